@@ -98,8 +98,8 @@ func unscramble(x uint32) uint32 {
 	return x ^ x>>16
 }
 
-// generate writes the words from position first on into out.
-func (p *Pattern) generate(out []uint32, first uint64) {
+// Generate writes the words from position first on into out.
+func (p *Pattern) Generate(out []uint32, first uint64) {
 	if p.Count != 1 || p.Summable || len(p.Overlay) > 1 || first>>32 != (first+uint64(len(out)))>>32 {
 		for i := range out {
 			out[i] = p.Word(first + uint64(i))

@@ -52,7 +52,7 @@ func Fill(words []uint32, first uint64, p *Pattern) Tally {
 	var tally Tally
 	for at := 0; at < len(words); at += scanWords {
 		part := words[at:min(at+scanWords, len(words))]
-		p.generate(part, first+uint64(at))
+		p.Generate(part, first+uint64(at))
 		for _, word := range part {
 			tally.Sum += uint64(word)
 		}
@@ -69,7 +69,7 @@ func Check(words []uint32, first uint64, p *Pattern) Tally {
 	for at := 0; at < len(words); at += scanWords {
 		got := words[at:min(at+scanWords, len(words))]
 		want := scratch[:len(got)]
-		p.generate(want, first+uint64(at))
+		p.Generate(want, first+uint64(at))
 		if bytes.Equal(abi.Cast[byte](got), abi.Cast[byte](want)) {
 			continue
 		}
