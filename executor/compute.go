@@ -50,7 +50,7 @@ func (e *Engine) resolveTasks(tasks []workload.Task, options transfer.Options) (
 	options, err := withDefaults(transfer.Options{
 		Iterations: options.Iterations, Duration: options.Duration, Warmups: options.Warmups, WarmupTime: options.WarmupTime,
 		SubIterations: options.SubIterations, HostClock: options.HostClock, StallLimit: options.StallLimit,
-		CPUThreads: options.CPUThreads, Validation: options.Validation, Pause: options.Pause,
+		CPUThreads: options.CPUThreads, Validation: options.Validation, Pause: options.Pause, MinIterations: options.MinIterations,
 	})
 	if err != nil {
 		return nil, err

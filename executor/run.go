@@ -148,7 +148,7 @@ func (t *trial) wantsMore(ctx context.Context) bool {
 	case t.endless():
 		return ctx.Err() == nil && !t.party.sawWrongData()
 	case t.options.Duration > 0:
-		return t.spent <= t.options.Duration
+		return t.spent <= t.options.Duration || t.party.timed < t.options.MinIterations
 	default:
 		return t.party.timed < t.options.Iterations
 	}

@@ -280,6 +280,9 @@ func TestIterationCounts(t *testing.T) {
 	if total := timed.Aggregate.Mean * float64(timed.Iterations); total <= 0.1 || total > 0.1+timed.Aggregate.Mean*1.01 {
 		t.Errorf("%d iterations took %v s in all, want just over 0.1", timed.Iterations, total)
 	}
+	if got := mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{Duration: time.Microsecond, MinIterations: 5}); got.Iterations != 5 {
+		t.Errorf("a short duration with at least 5 iterations gave %d", got.Iterations)
+	}
 	before := e.host.Now()
 	mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{WarmupTime: time.Second})
 	assertNear(t, "the time of a run with a second of warm-ups", (e.host.Now() - before).Seconds(), 1, 0.05)

@@ -23,6 +23,8 @@ type Options struct {
 	Iterations int
 	// Duration, when positive, replaces Iterations: they go on until their times add up to it.
 	Duration time.Duration
+	// MinIterations is the fewest timed iterations of a test that has a Duration.
+	MinIterations int
 	// Warmups counts the untimed iterations. A negative count means none.
 	Warmups int
 	// WarmupTime adds warm-ups until their times add up to it.
