@@ -29,11 +29,7 @@ func saveHealth(t *testing.T, machine string, faults ...string) string {
 
 func saveHealthWith(t *testing.T, flags string, faults ...string) string {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "result.json")
-	if _, stderr, code := runLine(t, "healthcheck --output "+file+" "+flags+" --fault "+strings.Join(faults, " --fault "), false); code != 0 && code != 2 {
-		t.Fatalf("exit code %d: %s", code, stderr)
-	}
-	return file
+	return saveRun(t, "healthcheck "+flags+" --fault "+strings.Join(faults, " --fault "))
 }
 
 func partsOf(findings []report.Finding) string {
@@ -52,7 +48,7 @@ func TestRunsOfAHealthyMachineCompareEqual(t *testing.T) {
 		file := saveHealth(t, "h100-pair", "noise=0.03", fmt.Sprint("seed=", seed))
 		for _, older := range files {
 			j := compare.Runs(older, file, 0.03)
-			if pairs++; j.Verdict != report.Pass || slices.ContainsFunc(j.Changes, func(c report.Change) bool { return c.Outcome == report.Better }) {
+			if pairs++; j.Verdict != report.Pass || slices.ContainsFunc(j.Changes, isChanged) {
 				unequal++
 			}
 		}

@@ -174,7 +174,7 @@ func (in *inquiry) ownParts() {
 		return r.unit == rateUnit && worst[gpu].unit == rateUnit && worst[gpu].value < r.reference
 	})
 	blameEach(health.HostLink)
-	in.explain(shares, func(_ int, r ruling) bool { return r.place.area == health.PairLink && !r.nvlink })
+	in.explain(shares, func(_ int, r ruling) bool { return r.multiHop || r.place.area == health.PairLink && !r.nvlink })
 }
 
 // links blames the GPUs all of whose pairs over NVLink, or all of whose other pairs, are worse.

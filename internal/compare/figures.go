@@ -26,6 +26,8 @@ type slot struct {
 	memory [2]string
 	// shared reports that other parts were at work too, so that it may suffer for their faults.
 	shared bool
+	// multiHop reports a transfer that crosses several links, any of which may hold it back.
+	multiHop bool
 }
 
 // isRate reports whether more is better. The rest are times.
@@ -40,6 +42,21 @@ func (s slot) loss(value, reference float64) float64 {
 		return (reference - value) / reference
 	}
 	return (value - reference) / math.Abs(reference)
+}
+
+// best returns the fastest of some values, and worst the slowest.
+func (s slot) best(values []float64) float64 {
+	if s.isRate() {
+		return slices.Max(values)
+	}
+	return slices.Min(values)
+}
+
+func (s slot) worst(values []float64) float64 {
+	if s.isRate() {
+		return slices.Min(values)
+	}
+	return slices.Max(values)
 }
 
 // A figure is what one run measured in a slot.
@@ -87,6 +104,7 @@ func testFigures(test report.Test) (figures []figure) {
 	line := unique.Make(strings.Join(strings.Fields(test.Line), " "))
 	for _, t := range test.Transfers {
 		f := figure{slot: slot{name: t.Route(), unit: rateUnit, place: placeOf(t)}, nvlink: overNVLink(t)}
+		f.multiHop = f.place.area == health.WholeGPU
 		if f.place.inNetwork() {
 			f.memory = [2]string{t.Src, t.Dst}
 		}

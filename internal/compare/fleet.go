@@ -187,6 +187,3 @@ func (j *Judgement) judge(n *node, norms norms, threshold float64) {
 		j.warn("%s is clearly better than most of its like in %s: they may share a fault", n, some(better, "figure"))
 	}
 }
-
-// grossLoss is a loss that does not pass merely because the machines disagree.
-const grossLoss = 0.25

@@ -12,9 +12,11 @@ import (
 	"github.com/go-transferbench/transferbench/internal/report"
 )
 
-// Incidental has patterns for the settings that do not bear on a measurement: they say how it is
-// shown or judged, when to give up, or how ranks find each other. Any other setting is taken to bear on it.
+// Incidental has patterns for the settings that do not change what a figure means: they say how many
+// samples to take, when data is checked, how a result is shown or judged, when to give up, or how ranks
+// find each other. Any other setting is taken to change it.
 var Incidental = []string{
+	"NUM_ITERATIONS", "NUM_WARMUPS", "PREWARM_MSEC", "TIMED_MSEC", "SWEEP_*_LIMIT", "ALWAYS_VALIDATE", "VALIDATE_SOURCE",
 	"OUTPUT_TO_CSV", "HIDE_ENV", "SHOW_*", "NUM_RESULTS", "CRITERIA",
 	"TB_DUMP_CFG_FILE", "TB_VERBOSE", "VERBOSE", "DEBUG", "SWEEP_FILE", "SWEEP_SEED",
 	"USE_INTERACTIVE", "CONTINUE_ON_ERROR", "STALL_LIMIT", "PNP_SPIN_LIMIT",
@@ -41,6 +43,10 @@ func bearingSettings(doc *report.Document) map[string]string {
 	// Its default is recorded as a number, which must not make a lost GPU look like a choice.
 	if count := "NUM_GPU_DEVICES"; doc.Machine != nil && settings[count] == fmt.Sprint(len(doc.Machine.GPUs)) {
 		settings[count] = "all"
+	}
+	// A workload's figure is that of one pass, and any batch of passes hides the cost of starting it.
+	if passes := "NUM_SUBITERATIONS"; len(doc.Tests) > 0 && len(doc.Tests[0].Workloads) > 0 && settings[passes] != "1" {
+		settings[passes] = "several"
 	}
 	return settings
 }

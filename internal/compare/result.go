@@ -19,6 +19,9 @@ import (
 // falseAlarms is the chance that noise alone shows as a change, however many figures are compared.
 const falseAlarms = 0.001
 
+// grossLoss is a loss that does not pass merely because the figures are noisy.
+const grossLoss = 0.25
+
 // A Judgement is what a comparison found.
 type Judgement struct {
 	Verdict  report.Verdict
@@ -91,6 +94,9 @@ func newResult(path string, doc *report.Document) (*result, error) {
 }
 
 func (r *result) String() string { return fmt.Sprintf("%s (%s)", r.host, r.path) }
+
+// endless reports whether its preset runs until a limit stops it, so that no two runs need have the same tests.
+func (r *result) endless() bool { return r.command == "sweep" || r.command == "rsweep" }
 
 // some names the first of a list, and counts the rest.
 func some(names []string, noun string) string { return plural.AndOthers(names[0], len(names), noun) }

@@ -2,18 +2,10 @@ package compare
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"strconv"
 
-	"golang.org/x/perf/benchmath"
-
-	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 )
-
-// mostFalseAlarms takes the place of falseAlarms where the samples are too few for that.
-const mostFalseAlarms = 0.01
 
 // Runs judges the result in one file by an older one. A figure has changed when it differs by
 // more than the noise of its samples, and by more than threshold, a share of the old figure.
@@ -40,6 +32,8 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 		j.fail(report.Degraded, "no figure was compared: %s has fewer GPUs or NICs than %s, so their numbers may not mean the same", newPath, oldPath)
 	} else if before, after := j.match(older, newer, oldFigures, newFigures); len(before) > 0 {
 		newer.addSlow(blame(newer, j.test(before, after, threshold), "before"))
+	} else if newer.command == "rsweep" {
+		j.fail(report.Incomplete, "%s and %s have no measurement in common; the same SWEEP_SEED gives the same tests", oldPath, newPath)
 	} else {
 		j.fail(report.Incomplete, "%s and %s have no measurement in common", oldPath, newPath)
 	}
@@ -88,9 +82,6 @@ func (j *Judgement) admit(older, newer *result) bool {
 		return false
 	}
 	j.warnOfRanks(older, newer)
-	if len(older.settings) != len(newer.settings) {
-		j.warn("the results are of versions with different settings; only those that both have were compared")
-	}
 	if older.verdict != report.Pass {
 		j.warn("%s has the verdict %s, and may be a poor standard", older.path, older.verdict)
 	}
@@ -117,6 +108,12 @@ func (j *Judgement) match(older, newer *result, oldFigures, newFigures []figure)
 			added = append(added, f.name)
 		}
 	}
+	if newer.endless() && len(before) > 0 {
+		if len(gone)+len(added) > 0 {
+			j.warn("the sweeps ran different tests, and only the figures that both have were compared: %d of %d in %s", len(before), len(newFigures), newer.path)
+		}
+		return before, after
+	}
 	const format = "%s was measured in %s, but not in %s"
 	if len(gone) > 0 {
 		j.fail(report.Incomplete, format, some(gone, "figure"), older.path, newer.path)
@@ -127,58 +124,36 @@ func (j *Judgement) match(older, newer *result, oldFigures, newFigures []figure)
 	return before, after
 }
 
-// test rules on each figure. They share the chance of a false alarm equally, as Bonferroni has it.
+// test rules on each pair of figures.
 func (j *Judgement) test(before, after []figure, threshold float64) (rulings []ruling) {
-	alpha, mostAlpha := falseAlarms/float64(len(before)), mostFalseAlarms/float64(len(before))
-	least := map[[2]int]float64{}
-	var tooFew []string
+	tests := newSignificance(before, after)
+	var untested, doubtful []string
 	for i, old := range before {
 		now := after[i]
-		counts := [2]int{len(old.samples), len(now.samples)}
-		if _, ok := least[counts]; !ok {
-			least[counts] = leastP(counts[0], counts[1])
-		}
 		r := ruling{slot: old.slot, nvlink: old.nvlink, value: median(now.samples), reference: median(old.samples), margin: threshold, outcome: report.Untested}
 		var p report.Figure
-		if least[counts] <= mostAlpha {
+		if test := tests.choose(old.samples, now.samples); test != nil {
 			r.outcome = outcomeOf(r.lost(), threshold, func() bool {
-				chance := rankTest(old.samples, now.samples)
+				chance, significant := test(old.samples, now.samples)
 				p = report.Known(chance)
-				// With ties, the same chance is worked out another way and may be rounded up.
-				return chance <= max(alpha, least[counts]*(1+1e-6))
+				return significant
 			})
 			rulings = append(rulings, r)
 		} else {
-			tooFew = append(tooFew, fmt.Sprintf("%s (%d and %d)", old.name, counts[0], counts[1]))
+			untested = append(untested, old.name)
+		}
+		if r.outcome == report.Noisy && old.loss(now.best(now.samples), old.worst(old.samples)) > grossLoss {
+			doubtful = append(doubtful, old.name)
 		}
 		change := r.change()
 		change.P = p
 		j.Changes = append(j.Changes, change)
 	}
-	if len(tooFew) > 0 {
-		needed := 2
-		for leastP(needed, needed) > mostAlpha {
-			needed++
-		}
-		j.fail(report.Incomplete, "there are too few samples for any change to show in %s; to compare %s, each needs %d, as from NUM_ITERATIONS=%[3]d",
-			some(tooFew, "figure"), plural.Count(len(before), "figure"), needed)
+	if len(untested) > 0 {
+		j.fail(report.Incomplete, "there are too few samples to tell a change from noise in %s; raise NUM_ITERATIONS", some(untested, "figure"))
+	}
+	if len(doubtful) > 0 {
+		j.fail(report.Incomplete, "every sample is over %.0f%% worse in %s, but the samples are too noisy to judge it", 100*grossLoss, some(doubtful, "figure"))
 	}
 	return rulings
-}
-
-// rankTest returns the chance that two samples from one source differ so much, by Mann and Whitney's test.
-func rankTest(a, b []float64) float64 {
-	sample := func(values []float64) *benchmath.Sample {
-		return benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds)
-	}
-	return benchmath.AssumeNothing.Compare(sample(a), sample(b)).P
-}
-
-// leastP returns the least that rankTest can give for samples of two sizes: that of two which do not overlap.
-func leastP(n, m int) float64 {
-	ranks := make([]float64, n+m)
-	for i := range ranks {
-		ranks[i] = float64(i)
-	}
-	return rankTest(ranks[:n], ranks[n:])
 }

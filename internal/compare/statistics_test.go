@@ -78,16 +78,54 @@ func TestAChangeMustExceedBothTheNoiseAndTheThreshold(t *testing.T) {
 	}
 }
 
-// Two samples of n that do not overlap arise by chance 2 times in C(2n, n). That is
-// 1 in 6,435 for 8 and 1 in 24,310 for 9, and 192 figures may each have 1 in 19,200.
-func TestTheNumberOfSamplesAskedForIsTheLeastThatWorks(t *testing.T) {
-	dice := rand.New(rand.NewPCG(5, 6))
-	for samples, want := range map[int]report.Verdict{1: report.Incomplete, 8: report.Incomplete, 9: report.Pass} {
+func TestFewSamplesShowALossAndRaiseNoFalseAlarm(t *testing.T) {
+	const trials = 100
+	for _, c := range []struct {
+		samples      int
+		noise, share float64
+		// wild is the noise of every tenth figure, as of small transfers among large ones.
+		wild float64
+	}{
+		{2, 0.01, 0.8, 0.01}, {3, 0.01, 0.88, 0.01}, {5, 0.01, 0.9, 0.01}, {3, 0.03, 0.65, 0.03},
+		{2, 0.01, 0.1, 0.1}, {3, 0.001, 0.9, 0.1}, {5, 0.005, 0.9, 0.2},
+	} {
+		dice := rand.New(rand.NewPCG(5, 6))
+		run := func(share float64) []figure {
+			figures, wild := noisyRun(dice, c.samples, c.noise, share), noisyRun(dice, c.samples, c.wild, 1)
+			for i := 5; i < len(figures); i += 10 {
+				figures[i] = wild[i]
+			}
+			return figures
+		}
+		alarms, misses := 0, 0
+		for range trials {
+			if len(changed(new(Judgement).test(run(1), run(1), threshold))) > 0 {
+				alarms++
+			}
+			if !slices.Contains(changed(new(Judgement).test(run(1), run(c.share), threshold)), "figure 0 worse") {
+				misses++
+			}
+		}
+		if alarms > trials/100 || misses > trials/100 {
+			t.Errorf("%+v: %d false alarms and %d misses in %d trials", c, alarms, misses, trials)
+		}
+	}
+}
+
+func TestWhatCannotBeJudgedIsNoPass(t *testing.T) {
+	for _, c := range []struct {
+		before, after []float64
+		outcome       report.Outcome
+		says          string
+	}{
+		{[]float64{50}, []float64{5}, report.Untested, "too few samples"},
+		{[]float64{50, 30}, []float64{20, 10}, report.Noisy, "too noisy to judge"},
+	} {
 		var j Judgement
-		rulings := j.test(noisyRun(dice, samples, 0.01, 1), noisyRun(dice, samples, 0.01, 0.5), threshold)
-		asks := strings.Contains(fmt.Sprint(j.Errors), "NUM_ITERATIONS=9")
-		if j.Verdict != want || asks == (want == report.Pass) || len(changed(rulings)) == 0 == (want == report.Pass) {
-			t.Errorf("with %d samples: %s, %q, %q", samples, j.Verdict, j.Errors, changed(rulings))
+		rate := slot{unit: rateUnit}
+		j.test([]figure{{slot: rate, samples: c.before}}, []figure{{slot: rate, samples: c.after}}, threshold)
+		if j.Verdict != report.Incomplete || j.Changes[0].Outcome != c.outcome || !strings.Contains(fmt.Sprint(j.Errors), c.says) {
+			t.Errorf("%+v: %s, %s, %q", c, j.Verdict, j.Changes[0].Outcome, j.Errors)
 		}
 	}
 }
