@@ -205,6 +205,17 @@ func TestWhatALoadAndATransferCostEachOther(t *testing.T) {
 	}
 }
 
+// The checks between iterations leave the load alone for a while, which must not raise its rate or lower its duty.
+func TestLoadRateLeavesOutTheGapsBetweenIterations(t *testing.T) {
+	e := openRanks(t, 1)
+	const line = "1 66 C0 G0 G0"
+	long, short := under("gemm", 32<<30), under("gemm", 1<<30)
+	long.Iterations, short.Iterations, short.Validation = 1, 5, transfer.ValidateEveryIteration
+	want, got := runLoaded(t, e, line, long, "G0").Loads[0], runLoaded(t, e, line, short, "G0").Loads[0]
+	assertNear(t, "the load's rate", got.Rate, want.Rate, 0.005)
+	assertNear(t, "the duty", got.Duty, 1, 0.005)
+}
+
 // While a transfer holds nearly every SM a pass takes very long, which says nothing of how many to queue for afterwards.
 func TestLoadOutlastsATransferThatFillsTheGPU(t *testing.T) {
 	options := under("relu", 0)

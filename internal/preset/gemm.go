@@ -35,7 +35,7 @@ func bgemm() Preset {
 func gemm() Preset {
 	return workloadPreset(Preset{
 		Name: "gemm", Summary: "Time a bfloat16 matrix product on each GPU, against its rated peak", Example: "gemm --gemm-own-kernel", Title: "Matrix product",
-		Settings: append([]settings.Any{gemmM, gemmN, gemmK, gemmOwn}, byTime()...),
+		Settings: append([]settings.Any{gemmM, gemmN, gemmK, gemmOwn}, byTime("500", "500")...),
 	}, func(w *workloadRun) error {
 		if w.onCPU() {
 			return fmt.Errorf("gemm runs only on a GPU, and %w", w.noGPU)

@@ -45,8 +45,8 @@ func overlap() Preset {
 		Name: "overlap", Summary: "Show what a transfer and a workload cost each other when they share a GPU",
 		Example: "overlap --overlap-src G0 --overlap-dst G1", Title: "Overlap",
 		Settings: slices.Concat(
-			[]settings.Any{executingGPU, overlapSource, overlapDestination, overlapBlocks}, byTime(),
-			[]settings.Any{only, settings.Size.WithDefault("1G"), kernelsOnly, settings.Memset.Fixed("0")}),
+			[]settings.Any{executingGPU, overlapSource, overlapDestination, overlapBlocks}, byTime("30", "100"),
+			[]settings.Any{settings.Warmups.WithDefault("1"), only, settings.Size.WithDefault("1G"), kernelsOnly, settings.Memset.Fixed("0")}),
 		OwnCSV: true, Columns: report.OverlapColumns(),
 		Run: runOverlap,
 	}

@@ -31,10 +31,15 @@ var (
 	}
 )
 
+// reluBatchElements caps the elements of all the passes in a default batch. It takes an H100 about 6 ms,
+// which is a thousand times the cost of timing a batch.
+const reluBatchElements = 8 << 30
+
 func relu() Preset {
+	batches := inBatches("200", fmt.Sprintf("Unless it is given, a batch of large passes has only as many as make %dG elements.", reluBatchElements>>30))
 	return workloadPreset(Preset{
 		Name: "relu", Summary: "Find the fastest way for each GPU to compute max(x, 0) on int8", Example: "relu --relu-elements 16M", Title: "ReLU",
-		Settings: append([]settings.Any{reluElements, threadBytes, blockSizes.WithDefault("64,128,256,512")}, inBatches("200")...),
+		Settings: append([]settings.Any{reluElements, threadBytes, blockSizes.WithDefault("64,128,256,512")}, batches...),
 	}, runRelu)
 }
 
@@ -58,15 +63,19 @@ func runRelu(w *workloadRun) error {
 	for _, shape := range shapes {
 		works = append(works, workload.Relu{Elements: int64(shape[0]), ThreadBytes: shape[1], BlockThreads: shape[2]})
 	}
-	if err := w.begin(works, "relu on int8: GB/s of bytes read plus written, by "+w.timeInBatches()+"\n"); err != nil {
+	if err := w.begin(works, "relu on int8: GB/s of bytes read plus written, by "+w.bestOfBatches()+"\n"); err != nil {
 		return err
 	}
 
 	var rows [][]string
+	passes := w.Options.SubIterations
 	for _, exe := range w.executors {
 		for sweep := range slices.Chunk(upTo(len(works)), len(widths)*len(blocks)) {
 			if w.Stopped() {
 				break
+			}
+			if elements := shapes[sweep[0]][0]; !settings.SubIterations.Given(w.Settings) {
+				w.Options.SubIterations = min(passes, max(reluBatchElements/elements, 1))
 			}
 			var records []report.Workload
 			for _, i := range sweep {
@@ -77,7 +86,7 @@ func runRelu(w *workloadRun) error {
 			if w.onCPU() {
 				keys[1], keys[2] = "-", "-"
 			} else {
-				w.Printf("%s, %s elements:\n%s\n", exe, keys[0], reluGrid(w, widths, blocks, records))
+				w.Printf("%s, %s elements, in batches of %d:\n%s\n", exe, keys[0], w.Options.SubIterations, reluGrid(w, widths, blocks, records))
 			}
 			rows = append(rows, slices.Concat([]string{best.Exe}, keys, workloadCells(best), []string{residence(best)}))
 		}

@@ -16,22 +16,26 @@ import (
 func workloadPresets() []Preset { return []Preset{relu(), avgPool(), bgemm(), gemm(), overlap()} }
 
 var timedTime = settings.Setting[int]{
-	Name: "TIMED_MSEC", Type: settings.Int(1, settings.Unbounded), Default: "500",
+	Name: "TIMED_MSEC", Type: settings.Int(1, settings.Unbounded),
 	Help:   "Time each test for at least this long",
-	Detail: "NUM_ITERATIONS takes its place when given.",
+	Detail: fmt.Sprintf("A test still has at least %d timed iterations. NUM_ITERATIONS takes its place when given.", leastSamples),
 }
 
-// byTime lists the settings of a preset that warms up and measures for a time. See timeByClock.
-func byTime() []settings.Any {
+// leastSamples is the fewest timed iterations that compare can judge a figure by.
+const leastSamples = 5
+
+// byTime lists the settings of a preset that warms up and measures for a time, with their defaults in milliseconds. See timeByClock.
+func byTime(warmup, timed string) []settings.Any {
 	iterations := settings.Iterations.WithDefault("")
 	iterations.Unset = "by time"
-	return []settings.Any{prewarm.WithDefault("500"), timedTime, iterations}
+	return []settings.Any{prewarm.WithDefault(warmup), timedTime.WithDefault(timed), iterations}
 }
 
 func timeByClock(r *runner.Runner) {
 	r.Options.WarmupTime = time.Duration(prewarm.Get(r.Settings)) * time.Millisecond
 	if !settings.Iterations.Given(r.Settings) && settings.SubIterations.Get(r.Settings) > 0 {
 		r.Options.Iterations, r.Options.Duration = 0, time.Duration(timedTime.Get(r.Settings))*time.Millisecond
+		r.Options.MinIterations = leastSamples
 	}
 }
 
@@ -39,10 +43,11 @@ func timeByClock(r *runner.Runner) {
 const cpuPasses = 2
 
 // inBatches lists the settings of a preset whose figure is the best of some batches, of so many passes on a GPU.
-func inBatches(passes string) []settings.Any {
-	batches, launches := settings.Iterations.WithDefault("5"), settings.SubIterations.WithDefault(passes)
+// The remarks go into the help on the passes.
+func inBatches(passes string, remarks ...string) []settings.Any {
+	batches, launches := settings.Iterations.WithDefault(fmt.Sprint(leastSamples)), settings.SubIterations.WithDefault(passes)
 	batches.Help, launches.Help = "Timed batches, of which the best counts", "Passes in a batch"
-	launches.Detail = fmt.Sprintf("On a CPU the default is %d.", cpuPasses)
+	launches.Detail = strings.Join(append(remarks, fmt.Sprintf("On a CPU the default is %d.", cpuPasses)), " ")
 	return []settings.Any{batches, launches, settings.Warmups.WithDefault("1"), prewarm}
 }
 
@@ -112,6 +117,12 @@ func shapeOf[T any](w *workloadRun, s settings.Setting[T], onCPU T) T {
 
 // timeInBatches makes each figure the best of the batches, and says so in words.
 func (w *workloadRun) timeInBatches() string {
+	batches := w.bestOfBatches()
+	return fmt.Sprintf("%s of %d", batches, w.Options.SubIterations)
+}
+
+// bestOfBatches is like timeInBatches, but its words leave out the passes in a batch.
+func (w *workloadRun) bestOfBatches() string {
 	w.best, w.Options.WarmupTime = true, time.Duration(prewarm.Get(w.Settings))*time.Millisecond
 	w.Options.SubIterations = max(shapeOf(w, settings.SubIterations, cpuPasses), 1)
 	batches := "batches"
@@ -120,7 +131,7 @@ func (w *workloadRun) timeInBatches() string {
 	} else if count > 1 {
 		batches = fmt.Sprint(count, " batches")
 	}
-	return fmt.Sprintf("one pass in the best of %s of %d", batches, w.Options.SubIterations)
+	return "one pass in the best of " + batches
 }
 
 // begin refuses a shape that no executor can run, and then prints the heading.

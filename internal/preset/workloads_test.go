@@ -100,16 +100,20 @@ func TestWorkloadLayouts(t *testing.T) {
 
 func TestHowWorkloadsAreTimed(t *testing.T) {
 	for command, want := range map[string]string{
-		"relu":                      "5 of 200 for 0s, after 1 and 50ms",
-		"NUM_GPU_DEVICES=0 relu":    "5 of 2 for 0s, after 1 and 50ms",
-		"NUM_SUBITERATIONS=7 bgemm": "5 of 7 for 0s, after 1 and 50ms",
-		"gemm":                      "0 of 1 for 500ms, after 3 and 500ms",
-		"NUM_ITERATIONS=4 gemm":     "4 of 1 for 0s, after 3 and 500ms",
+		"NUM_GPU_DEVICES=0 relu":                      "5 of 2 for 0s, after 1 and 50ms",
+		"NUM_SUBITERATIONS=7 bgemm":                   "5 of 7 for 0s, after 1 and 50ms",
+		"gemm":                                        "5 of 1 for 500ms, after 3 and 500ms",
+		"RELU_ELEMENTS=1G relu":                       "5 of 8 for 0s, after 1 and 50ms",
+		"RELU_ELEMENTS=9G relu":                       "5 of 1 for 0s, after 1 and 50ms",
+		"RELU_ELEMENTS=1G,16M NUM_GPU_DEVICES=1 relu": "5 of 200 for 0s, after 1 and 50ms",
+		"NUM_SUBITERATIONS=200 relu":                  "5 of 200 for 0s, after 1 and 50ms",
+		"overlap":                                     "5 of 1 for 100ms, after 1 and 30ms",
+		"NUM_ITERATIONS=4 gemm":                       "4 of 1 for 0s, after 3 and 500ms",
 	} {
 		engine := &computer{}
 		playOn(t, engine, command, report.Text)
-		o := engine.options[0]
-		if got := fmt.Sprintf("%d of %d for %s, after %d and %s", o.Iterations, o.SubIterations, o.Duration, o.Warmups, o.WarmupTime); got != want {
+		o := engine.options[len(engine.options)-1]
+		if got := fmt.Sprintf("%d of %d for %s, after %d and %s", cmp.Or(o.Iterations, o.MinIterations), o.SubIterations, o.Duration, o.Warmups, o.WarmupTime); got != want {
 			t.Errorf("%s runs %s, want %s", command, got, want)
 		}
 	}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -27,8 +28,13 @@ const (
 	briefBudget     = 5e6
 )
 
-// readAheadBytes is enough to make the cost of a call to the driver small.
-const readAheadBytes = 128 << 10
+// The output is read one piece at a time, and each read pays for a call to the driver and a wait for the GPU.
+const (
+	// readAheadBytes is the size of a read when it is not known which elements come next.
+	readAheadBytes = 128 << 10
+	// mostReadBytes is the largest read. It is enough for the copy to outweigh the call.
+	mostReadBytes = 2 << 20
+)
 
 // A stretch is the elements, rows or columns from one up to, but without, another.
 type stretch struct{ from, to int64 }
@@ -96,7 +102,7 @@ func (a *audit) inParallel(ctx context.Context, jobs int, start func(*auditor) f
 	var next atomic.Int64
 	for range min(jobs, runtime.GOMAXPROCS(0)) {
 		group.Go(func() error {
-			u := &auditor{audit: a, buffer: make([]byte, min(readAheadBytes, a.elements*a.size))}
+			u := &auditor{audit: a}
 			do := start(u)
 			for job := int(next.Add(1) - 1); job < jobs && u.err == nil; job = int(next.Add(1) - 1) {
 				if err := context.Cause(ctx); err != nil {
@@ -120,21 +126,38 @@ type auditor struct {
 	// buffer holds the elements of held. After an error it holds anything.
 	buffer []byte
 	held   stretch
-	err    error
+	// upcoming is the elements that the current job is about to go through, if it has said so.
+	upcoming stretch
+	err      error
 }
 
 // output returns the bytes of element i, which must exist, and of some that follow it.
 func (u *auditor) output(i int64) []byte {
 	if i < u.held.from || i >= u.held.to {
-		part, _ := slices.BinarySearchFunc(u.parts, i, func(part stretch, i int64) int { return cmp.Compare(part.to-1, i) })
-		u.held = stretch{i, min(i+int64(len(u.buffer))/u.size, u.parts[part].to)}
-		if u.err == nil {
-			u.mu.Lock()
-			u.err = u.Read(u.buffer[:u.held.count()*u.size], i*u.size)
-			u.mu.Unlock()
-		}
+		u.readFrom(i)
 	}
-	return u.buffer[(i-u.held.from)*u.size : u.held.count()*u.size]
+	return u.buffer[(i-u.held.from)*u.size:]
+}
+
+// readFrom fills the buffer with element i and some that follow it.
+func (u *auditor) readFrom(i int64) {
+	end := i + readAheadBytes/u.size
+	if u.upcoming.from <= i && i < u.upcoming.to {
+		end = min(i+mostReadBytes/u.size, u.upcoming.to)
+	}
+	part, _ := slices.BinarySearchFunc(u.parts, i, func(part stretch, i int64) int { return cmp.Compare(part.to-1, i) })
+	u.held = stretch{i, min(end, u.parts[part].to)}
+	size := int(u.held.count() * u.size)
+	if size > cap(u.buffer) {
+		// Writing to new memory now keeps its page faults outside the lock.
+		u.buffer = bytes.Repeat([]byte{PoisonWord & 0xFF}, size)
+	}
+	u.buffer = u.buffer[:size]
+	if u.err == nil {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.err = u.Read(u.buffer, i*u.size)
+	}
 }
 
 // element returns the value and the bits of element i.

@@ -46,6 +46,7 @@ func (p AvgPool) Check(ctx context.Context, evidence Evidence) (*transfer.Mismat
 		s := &pooling{AvgPool: p, input: &evidence.Inputs[0], pooledH: pooledH, pooledW: pooledW}
 		var totals []total
 		return func(job int) {
+			u.upcoming = runs[job]
 			for i, to := runs[job].from, runs[job].to; i < to; {
 				count := int(min(to-i, row-i%row))
 				totals = slices.Grow(totals[:0], count)[:count]

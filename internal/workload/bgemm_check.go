@@ -76,7 +76,9 @@ func (b BGemm) screen(ctx context.Context, p *product[uint32]) ([]patch, error) 
 	err = p.inParallel(ctx, (b.M+rows-1)/rows, func(u *auditor) func(int) {
 		row := make([]uint32, p.depth)
 		return func(job int) {
-			for i := job * rows; i < min((job+1)*rows, b.M); i++ {
+			end := min((job+1)*rows, b.M)
+			u.upcoming = stretch{int64(job*rows) * p.width, int64(end) * p.width}
+			for i := job * rows; i < end; i++ {
 				p.row(row, int64(i))
 				var difference uint64
 				for bit, x := range br[:b.Bits] {

@@ -51,6 +51,42 @@ func TestRandomShapesPassUntilOneElementIsWrong(t *testing.T) {
 	}
 }
 
+func TestReluAcceptsOneOutputForEachInput(t *testing.T) {
+	for x := range 256 {
+		input, output := make([]byte, 16), make([]byte, 16)
+		for y := range 256 {
+			at := (x + y) % len(input)
+			input[at], output[at] = byte(x), byte(y)
+			if got, want := rectifiedPrefix(input, output) == len(input), y == int(max(int8(x), 0)); got != want {
+				t.Fatalf("whether %d passes for max(%d, 0) is %t", int8(y), int8(x), got)
+			}
+			input[at], output[at] = 0, 0
+		}
+	}
+}
+
+func TestALargeOutputIsReadOnceInLargePieces(t *testing.T) {
+	const elements = 3*mostReadBytes + 21
+	s := newSpecimen(Relu{Elements: elements}, 6).compute(1)
+	evidence, reads, total := s.evidence(), 0, 0
+	read := evidence.Read
+	evidence.Read = func(into []byte, offset int64) error {
+		reads, total = reads+1, total+len(into)
+		return read(into, offset)
+	}
+	// The last read is of the padding.
+	if m := s.checkWith(t, evidence); m != nil || reads != 5 || total != len(s.output) {
+		t.Errorf("%d reads of %d bytes in all gave %+v", reads, total, m)
+	}
+	for _, i := range []int{8191, 8192, mostReadBytes - 1, mostReadBytes, 3*mostReadBytes + 15, elements - 1} {
+		undo := s.change(i, plus(1))
+		if m := s.check(t); m == nil || m.Offset != int64(i) || !strings.HasSuffix(m.Origin, fmt.Sprintf("(1 wrong of %d checked)", elements)) {
+			t.Errorf("element %d wrong gave %+v", i, m)
+		}
+		undo()
+	}
+}
+
 func TestPoisonNeverPasses(t *testing.T) {
 	r := rand.New(rand.NewPCG(7, 2))
 	for range 50 {
@@ -203,9 +239,9 @@ func BenchmarkCheck(b *testing.B) {
 		BGemm{M: 8192, K: 8192, Bits: 8192}, Gemm{M: 8192, N: 8192, K: 8192}, Gemm{M: 16384, N: 16384, K: 16384},
 	}
 	for _, work := range works {
-		operands, result := work.Operands(), make([]byte, readAheadBytes)
+		operands, result := work.Operands(), make([]byte, mostReadBytes)
 		if product, ok := work.(BGemm); ok {
-			result = abi.Cast[byte](slices.Repeat([]float32{float32(product.Bits)}, readAheadBytes/4))
+			result = abi.Cast[byte](slices.Repeat([]float32{float32(product.Bits)}, mostReadBytes/4))
 		}
 		for _, brief := range []bool{false, true} {
 			evidence := Evidence{

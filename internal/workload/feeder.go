@@ -42,6 +42,21 @@ type Feeder struct {
 	iteration, origin time.Duration
 	timing, timed     bool
 	seen              Seen
+	// firstWithin numbers the first batch that began after the current timed iteration did.
+	firstWithin int
+	// beside totals the batches that ran during some of a timed iteration, and within those that ran wholly inside one.
+	beside, within passTotal
+}
+
+// A passTotal is a count of passes and the GPU's time for them.
+type passTotal struct {
+	passes int
+	time   time.Duration
+}
+
+func (t *passTotal) add(passes int, took time.Duration) {
+	t.passes += passes
+	t.time += took
 }
 
 type batch struct {
@@ -58,7 +73,8 @@ type Seen struct {
 	Start, Stop, TimedStop time.Duration
 	// Timed is their total time, and Dry the most of that for which it may have had nothing queued.
 	Timed, Dry time.Duration
-	// Passes counts those of the batches that ran beside them, and PassTime is the GPU's time for these.
+	// Passes counts those of the batches that ran wholly within them, and PassTime is the GPU's time for these.
+	// Where such batches fill less than half of Timed, the batches that ran partly within them count too.
 	Passes   int
 	PassTime time.Duration
 }
@@ -108,8 +124,12 @@ func (f *Feeder) retire() (busy bool, err error) {
 		}
 		took := time.Duration(seconds * float64(time.Second))
 		each := max(took/time.Duration(b.passes), 1)
-		if f.passTime = min(cmp.Or(f.passTime, each), each); b.beside {
-			f.seen.Passes, f.seen.PassTime = f.seen.Passes+b.passes, f.seen.PassTime+took
+		f.passTime = min(cmp.Or(f.passTime, each), each)
+		if b.beside {
+			f.beside.add(b.passes, took)
+		}
+		if f.timing && f.oldest >= f.firstWithin {
+			f.within.add(b.passes, took)
 		}
 	}
 	f.started = false
@@ -185,7 +205,7 @@ func (f *Feeder) Drained() (bool, error) {
 
 // BeginTimed notes that a timed iteration begins now, just after a call of Feed.
 func (f *Feeder) BeginTimed() {
-	f.iteration, f.timing = f.now(), true
+	f.iteration, f.timing, f.firstWithin = f.now(), true, f.oldest+1
 	if !f.timed {
 		f.origin, f.timed = f.iteration, true
 		f.seen.Start = f.since - f.origin
@@ -208,5 +228,11 @@ func (f *Feeder) EndTimed(lasted time.Duration) error {
 func (f *Feeder) Seen() Seen {
 	seen := f.seen
 	seen.Stop, seen.Dry = f.busy-f.origin, min(seen.Dry, seen.Timed)
+	// A batch that straddles the start or end of an iteration ran partly alone, or beside the engine's checks.
+	counted := f.within
+	if 2*counted.time <= seen.Timed {
+		counted = f.beside
+	}
+	seen.Passes, seen.PassTime = counted.passes, counted.time
 	return seen
 }

@@ -83,6 +83,7 @@ func (g Gemm) screen(ctx context.Context, p *product[float64]) ([]patch, error) 
 		uA, scratch, sums := make([]float64, g.K), make([]float64, g.K), make([]float64, bands(g.N))
 		return func(m int) {
 			rows := band(m, g.M)
+			reader.upcoming = stretch{rows.from * p.width, rows.to * p.width}
 			clear(uA)
 			clear(sums)
 			addVectors(uA, scratch, p.row, rows, u)

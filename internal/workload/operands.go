@@ -35,16 +35,16 @@ func (e Element) input(count int64) Input {
 
 // generate gives the numbers of an input from one on.
 func (e Element) generate(into []float64, input *verify.Pattern, first int64) {
-	var buffer [128]uint32
+	var buffer [256]uint32
 	for len(into) > 0 {
 		count := min(len(into), len(buffer))
 		if e == Float32 {
-			verify.Fill(buffer[:count], uint64(first), input)
+			input.Generate(buffer[:count], uint64(first))
 			for i, word := range buffer[:count] {
 				into[i] = float64(math.Float32frombits(word))
 			}
 		} else {
-			verify.Fill(buffer[:count/2+1], uint64(first/2), input)
+			input.Generate(buffer[:count/2+1], uint64(first/2))
 			for i, half := range abi.Cast[uint16](buffer[:])[first%2:][:count] {
 				into[i] = float64(math.Float32frombits(uint32(half) << 16))
 			}

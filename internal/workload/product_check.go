@@ -109,12 +109,17 @@ func (p *product[T]) cover(ctx context.Context, lattices []lattice) error {
 		var columns []T
 		return func(job int) {
 			l := jobs[job]
+			// Reading ahead is of use only if it reaches the next row of the lattice.
+			sparseRows := (l.rows[len(l.rows)-1]-l.rows[0])*p.width*p.size >= int64(len(l.rows))*readAheadBytes/2
 			columns = slices.Grow(columns[:0], len(l.columns)*p.depth)
 			for n, j := range l.columns {
 				p.column(columns[n*p.depth:(n+1)*p.depth], j)
 			}
 			for _, i := range l.rows {
 				p.row(row, i)
+				if span := (stretch{i*p.width + l.columns[0], i*p.width + l.columns[len(l.columns)-1] + 1}); sparseRows && span.count()*p.size < readAheadBytes {
+					u.upcoming = span
+				}
 				for n, j := range l.columns {
 					u.expect(i*p.width+j, p.dot(row, columns[n*p.depth:(n+1)*p.depth]), p.slack)
 				}

@@ -1,38 +1,47 @@
 package workload
 
 import (
-	"bytes"
 	"context"
-	"slices"
+	"encoding/binary"
 
 	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // Check is exact, and covers every element of an output of up to 2 GB.
 func (r Relu) Check(ctx context.Context, evidence Evidence) (*transfer.Mismatch, error) {
-	const cost = 2
+	// A tile of the input stays in the L1 cache between being generated and being compared.
+	const cost, tileBytes = 2, 8 << 10
 	a := newAudit(evidence, 1, int(r.Elements))
 	runs := a.sample(cost)
 	return a.verdict(a.inParallel(ctx, len(runs), func(u *auditor) func(int) {
-		var words []uint32
+		words := make([]uint32, tileBytes/wordBytes+1)
 		return func(job int) {
-			run := runs[job]
-			count := int(run.count()/wordBytes + 2)
-			words = slices.Grow(words[:0], count)[:count]
-			verify.Fill(words, uint64(run.from/wordBytes), &evidence.Inputs[0])
-			want := abi.Cast[byte](words)[run.from%wordBytes:][:run.count()]
-			for i, x := range want {
-				want[i] = byte(max(int32(int8(x)), 0))
-			}
-			if bytes.HasPrefix(u.output(run.from), want) {
-				u.own.checked += run.count()
-				return
-			}
-			for i, x := range want {
-				u.expect(run.from+int64(i), float64(x), 0)
+			u.upcoming = runs[job]
+			for from, to := runs[job].from, runs[job].to; from < to; from += tileBytes {
+				evidence.Inputs[0].Generate(words, uint64(from/wordBytes))
+				input := abi.Cast[byte](words)[from%wordBytes:][:min(tileBytes, to-from)]
+				right := rectifiedPrefix(input, u.output(from))
+				u.own.checked += int64(right)
+				for i := right; i < len(input); i++ {
+					u.expect(from+int64(i), float64(max(int8(input[i]), 0)), 0)
+				}
 			}
 		}
 	}))
+}
+
+// rectifiedPrefix compares 16 elements at a time, and returns how many it found right before the first doubt.
+func rectifiedPrefix(input, output []byte) int {
+	difference := func(input, output []byte) uint64 {
+		x := binary.LittleEndian.Uint64(input)
+		signs := x & 0x8080808080808080
+		negatives := signs | (signs - signs>>7)
+		return x&^negatives ^ binary.LittleEndian.Uint64(output)
+	}
+	rest := input
+	for len(rest) >= 16 && len(output) >= 16 && difference(rest, output)|difference(rest[8:], output[8:]) == 0 {
+		rest, output = rest[16:], output[16:]
+	}
+	return len(input) - len(rest)
 }

@@ -17,10 +17,10 @@ func (a *audit) sample(cost float64, landmarks ...int64) (runs []stretch) {
 	}
 	affordable := int64(a.budget / cost)
 	// A run is the job of one core, and is short enough that a check can be interrupted.
-	longest := max(1, min(readAheadBytes/a.size, int64(briefBudget/cost)))
+	longest := max(1, min(mostReadBytes/a.size, int64(briefBudget/cost)))
 	length := longest
 	if affordable < existing {
-		length = max(1, min(longest, affordable/leastStrata), affordable/mostStrata)
+		length = max(1, min(longest, readAheadBytes/a.size, affordable/leastStrata), affordable/mostStrata)
 	}
 	var chosen []stretch
 	for _, part := range a.parts {
