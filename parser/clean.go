@@ -118,5 +118,5 @@ func (l line) report(p *problem) *Error {
 	if len(l.text) > maxLineBytes {
 		l.text = l.text[:maxWordBytes] // enough to know it by, since it was not read
 	}
-	return &Error{File: l.file, Line: l.number, Column: column, Text: printable(l.text), Message: printable(p.message)}
+	return &Error{File: l.file, Line: l.number, Column: column, Text: printable(l.text), Message: printable(p.message), Surplus: p.surplus}
 }

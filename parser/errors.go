@@ -18,6 +18,9 @@ type Error struct {
 	// Text is the line, with U+FFFD for each character that is unsafe to print.
 	Text    string
 	Message string
+	// Surplus reports that the line has more transfers than its count. [Read] returns this among the
+	// warnings, so that a stored config still opens. A run that leaves those transfers out must not pass.
+	Surplus bool
 }
 
 // Error returns "file:line:column: message", less the parts that e lacks.
@@ -85,6 +88,8 @@ type problem struct {
 	outcome string
 	// limit reports that something is too large.
 	limit bool
+	// surplus is [Error.Surplus].
+	surplus bool
 }
 
 func problemAt(offset int, format string, args ...any) *problem {

@@ -149,6 +149,10 @@ func TestWarnings(t *testing.T) {
 		{"‸0 4 G0 G0 G1", "count of transfers is 0", ""},
 		{"1 4 (G0 G0 G1) (‸G1 G1 G0)", "more transfers than the 1", "G0->G0->G1/4/0"},
 		{"-1 (G0 G0 G1 4) (‸G1 G1 G0 2 1M)", "more transfers than the 1", "G0->G0->G1/4/0"},
+		{"1 4 (G0 G0 G1), (‸G1 G1 G0)", "more transfers than the 1", "G0->G0->G1/4/0"},
+		{"1 4 (G0 G0 G1); (‸G1 G1 G0) # back", "more transfers than the 1", "G0->G0->G1/4/0"},
+		{"1 4 (G0 G0 G1) and ‸G*->D1->C0", "more transfers than the 1", "G0->G0->G1/4/0"},
+		{"1 4 (G0 G0 G1) ‸// (G1 G1 G0)", "rest of the line is ignored", "G0->G0->G1/4/0"},
 		{"1 4 G0 G0 G1 ‸peer copy, 2 + 2", "rest of the line is ignored", "G0->G0->G1/4/0"},
 		{"1 4 G0 G0 G1 (‸H100 run)", "rest of the line is ignored", "G0->G0->G1/4/0"},
 	} {
@@ -156,6 +160,9 @@ func TestWarnings(t *testing.T) {
 			line, column := unmark(c.marked)
 			config := mustRead(t, line+"\n1 1 C0 C0 C0", threeGPUs)
 			checkReport(t, config.Warnings, column, c.phrase)
+			if got, want := config.Warnings[0].Surplus, strings.HasPrefix(c.phrase, "more transfers"); got != want {
+				t.Errorf("Surplus is %v, want %v", got, want)
+			}
 			var runs string
 			if first := config.Entries[0]; first.Number == 1 {
 				runs = describe(first.Test)
@@ -167,6 +174,13 @@ func TestWarnings(t *testing.T) {
 				t.Errorf("Line gave %v", test)
 			}
 		})
+	}
+}
+
+func TestASurplusIsReportedAfterTooManyWarnings(t *testing.T) {
+	config := mustRead(t, strings.Repeat("A title\n", maxReports+5)+"1 4 (G0 G0 G1) (G1 G1 G0)", threeGPUs)
+	if last := config.Warnings[len(config.Warnings)-1]; !last.Surplus {
+		t.Errorf("the last warning is %v", last)
 	}
 }
 

@@ -16,6 +16,8 @@ var (
 	likeCounts = regexp.MustCompile(`^[( ]*(-\d+([ (]|$)|\+?\d+($|[ (]+[-+]?\d+([ (]|$)))`)
 	// likeProse is two letters, or what begins a comment in another language.
 	likeProse = regexp.MustCompile(`^[( ]*(\pL\pL|//|/\*|[;%!])`)
+	// foreignComment begins a comment after a test. A semicolon does not, because it may separate two transfers.
+	foreignComment = regexp.MustCompile(`//|/\*|[%!]`)
 )
 
 // hasContent reports whether a clean line is more than a blank or a rule such as "=====".

@@ -24,6 +24,8 @@ type reader struct {
 	buffers int
 	// rejected counts the bytes of the lines that are bad or skipped.
 	rejected int
+	// hasSurplus reports that some line has more transfers than its count.
+	hasSurplus bool
 	// noted holds the warnings that are given once a file.
 	noted map[string]bool
 }
@@ -165,7 +167,7 @@ func (r *reader) leaveOut(l line, what *problem) *problem {
 	if r.strict {
 		return what
 	}
-	r.warn(l, &problem{offset: what.offset, message: what.outcome + ": " + what.message})
+	r.warn(l, &problem{offset: what.offset, message: what.outcome + ": " + what.message, surplus: what.surplus})
 	return nil
 }
 
@@ -177,8 +179,11 @@ func (r *reader) noteOnce(l line, note *problem) {
 }
 
 func (r *reader) warn(l line, warning *problem) {
+	// The first surplus is kept even beyond the limit, because it decides the verdict.
+	firstSurplus := warning.surplus && !r.hasSurplus
+	r.hasSurplus = r.hasSurplus || warning.surplus
 	switch n := len(r.warnings); {
-	case n < maxReports:
+	case n < maxReports, firstSurplus:
 		r.warnings = append(r.warnings, l.report(warning))
 	case n == maxReports:
 		r.warnings = append(r.warnings, &Error{File: l.file, Message: fmt.Sprintf(

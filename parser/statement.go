@@ -238,17 +238,20 @@ func (p *lineParser) readRoute(g group, expr *expression) (bad *problem) {
 	return nil
 }
 
-// readTail judges the words after the stated number of transfers. They are ignored
-// with a warning, unless they look like the rest of the last transfer.
+// readTail judges the words after the stated number of transfers. Prose is ignored with a warning, a
+// further transfer is a surplus, and what looks like the rest of the last transfer is an error.
 func (p *lineParser) readTail() (ignored, bad *problem) {
 	if len(p.unread) == 0 {
 		return nil, nil
 	}
 	at, tail := p.unread[0].Pos.Offset, p.unread
 	isProse := func(w word) bool { return w.Type != numberWord && !looksLikeLocation(w) }
-	switch {
-	case beginsWithTransfer(tail):
-		ignored = problemAt(at, "the line has more transfers than the %d that its count says", p.count)
+	switch surplus := findTransfer(tail); {
+	case surplus >= 0 && !foreignComment.MatchString(p.clean[at:tail[surplus].Pos.Offset]):
+		ignored = problemAt(tail[surplus].Pos.Offset,
+			"the line has more transfers than the %d that its count says; raise the count, or put # before them", p.count)
+		ignored.surplus = true
+		return omission(ignored, "the rest of the line cannot run"), nil
 	case slices.ContainsFunc(tail, isProse):
 		ignored = problemAt(at, "expected the line to end, or # before a comment, found %s", quote(p.clean[at:]))
 	default:

@@ -90,9 +90,13 @@ func TestOldConfigsAndProfilesMeanTheSame(t *testing.T) {
 			line += " --ranks " + ranks
 		}
 		stdout, stderr, code := runLine(t, line, false)
-		if code != 0 {
+		// A transfer beyond a line's count was a warning, and is now an error. No other error may appear.
+		surplus := strings.Count(old, "more transfers than the")
+		if code != min(surplus, 1) || strings.Count(stderr, "more transfers than the") != surplus {
 			t.Fatalf("%s: exit code %d: %s", line, code, stderr)
 		}
+		wantJSON(t, stdout, "errors.len", fmt.Sprint(surplus))
+		wantJSON(t, stdout, "tests.*.reason", strings.TrimSpace(strings.Repeat(report.DryRun+" ", len(decodeJSON(t, old)["tests"].([]any)))))
 		wantWithin(t, file, decodeJSON(t, old)["machine"], decodeJSON(t, stdout)["machine"])
 		for _, field := range strings.Fields("len *.src *.exe *.dst *.sub_executors *.bytes *.src_link *.dst_link") {
 			want, err := jsonValues(old, "tests.*.transfers."+field)

@@ -68,6 +68,10 @@ func readLine(r *runner.Runner) (parser.Config, error) {
 			r.Warn(fmt.Sprintf("this takes a line, and not a file: transferbench %s runs that, and with --dry-run only checks it", r.Operands[0]))
 		}
 	}
+	// Unlike a stored config, a line that was just typed is refused for a surplus of transfers.
+	if i := slices.IndexFunc(config.Warnings, func(w *parser.Error) bool { return w.Surplus }); i >= 0 && err == nil {
+		return parser.Config{}, parser.Errors{config.Warnings[i]}
+	}
 	return config, err
 }
 

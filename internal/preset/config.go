@@ -76,7 +76,12 @@ func runConfig(r *runner.Runner, name string, config parser.Config, readErr erro
 // parseErrors gives the parser's warnings, and tells its bad lines from a failure to read.
 func parseErrors(r *runner.Runner, config parser.Config, readErr error) (parser.Errors, error) {
 	for _, warning := range config.Warnings {
-		r.Warn(warning.Error())
+		if warning.Surplus {
+			// Stored configs have such lines and must still open, so the tests run, but the run cannot pass.
+			r.Fail(explain(parser.Errors{warning}))
+		} else {
+			r.Warn(warning.Error())
+		}
 	}
 	var bad parser.Errors
 	if errors.As(readErr, &bad) {

@@ -14,6 +14,9 @@ func (r *Runner) Incomplete(reason string) {
 	}
 }
 
+// Fail reports an error that keeps the run from passing, and lets the tests go on.
+func (r *Runner) Fail(err error) { r.report.Fail(report.Incomplete, err.Error()) }
+
 // LeftOut keeps a run from passing if the reason why something is left out quotes a driver's failure.
 // A machine without GPUs may pass on its CPUs, but that one may well have some.
 func (r *Runner) LeftOut(reason string) {
