@@ -32,7 +32,7 @@ func newRequest(line *commandLine) *request {
 	p, args, choiceErr := choose(line.Args)
 	var jobErr error
 	r.preset = p
-	r.values, r.operands, r.err = p.Resolve(args, settings.Input{Flags: line.settings, Getenv: os.Getenv})
+	r.values, r.operands, r.err = p.Resolve(args, settings.Input{Flags: line.settings, Getenv: os.Getenv, Environ: os.Environ()})
 	r.job, jobErr = launch.Detect(r.values.Getenv)
 	if r.follows() {
 		// Only rank 0 needs the config.

@@ -46,6 +46,17 @@ func (p Preset) Flags() []string {
 	return flags
 }
 
+// knownVariables returns the environment variables that any preset reads.
+func knownVariables() (names []string) {
+	for _, group := range append(settings.Common(), mapped(All(), Preset.Group)...) {
+		for _, d := range group.Describe() {
+			names = append(names, d.Variables()...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // strayFlagHint says whose flag it is, and which of this preset's may have been meant.
 func (p Preset) strayFlagHint(flag string) string {
 	owners := slices.DeleteFunc(All(), func(other Preset) bool { return !slices.Contains(other.Flags(), flag) })

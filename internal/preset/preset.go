@@ -148,5 +148,5 @@ func (p Preset) Resolve(args []string, in settings.Input) (values *settings.Valu
 	if settings.Size.Get(values) == 0 && !p.Sweeps {
 		errs = append(errs, settings.Size.Reject(values, "above 0, since "+p.Name+" does not sweep sizes"))
 	}
-	return values, operands, errors.Join(append(errs, err)...)
+	return values, operands, errors.Join(append(errs, err, values.CheckSpelling(in.Environ, knownVariables()))...)
 }

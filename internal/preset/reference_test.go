@@ -16,11 +16,24 @@ const referenceIntroduction = `# Settings
 A setting can be an environment variable or a flag. A flag wins over a preset's positional argument, and that wins
 over the environment. An empty variable counts as unset. A value outside its range is an error, and nothing runs.
 
-A setting that is 0 or 1 also takes true, yes and on, or false, no and off. Its flag alone means 1; to give a value,
+A setting that is 0 or 1 also takes true, yes and on, or false, no and off, but no other number. Its flag alone means 1; to give a value,
 join it with an equals sign, as in ` + "`--show-borders=0`" + `.
 
 A kernel setting that is "tuned" is chosen for the GPU and the transfer. Settings that are only for AMD hardware draw one
 warning and have no effect. The text header and the JSON show the values in effect.
+
+## Misspelt variables
+
+A variable whose name is a near miss of a setting's is reported with the name that was probably meant. A near miss differs
+in case, in its underscores, by a letter or two in a word, or by a last word that is cut short or spelt out.
+
+| Near miss of | Example | Result |
+|---|---|---|
+| A name that begins with EXPECT_, LIMIT_ or TB_ | EXPECT_GPU, LIMIT_BIDIR, TB_MASTER_ADDRESS | An error, and nothing runs |
+| Any other name | NUM_ITERATION | A warning |
+
+Other programs' variables, such as HF_TOKEN, TB_LOG_DIR or LIMIT_MEMORY, are left alone. If one is mistaken for a near miss,
+start transferbench with ` + "`env -u NAME`" + `.
 `
 
 func TestSettingsReferenceIsCurrent(t *testing.T) {

@@ -21,7 +21,7 @@ var (
 		return count, ok && count > 0
 	}}
 	tensorType = settings.Type[sol.Type]{
-		Range: "float32, fp16, fp8, fp4 or one of " + strings.ReplaceAll(strings.Trim(fmt.Sprint(sol.Types()), "[]"), " ", ", "), Parse: sol.ParseType,
+		Range: "one of " + strings.Join(sol.TypeNames(), ", "), Parse: sol.ParseType,
 	}
 
 	modelParameters     = estimateCount("PARAMETERS", positiveCount, "A transformer's parameters, without those of the embedding")

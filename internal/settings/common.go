@@ -213,13 +213,13 @@ var (
 	Debug = Setting[bool]{
 		Name: "DEBUG", Type: tolerantSwitch, Default: "0", perRank: true,
 		Help:   "Say on stderr what share each sub-executor has",
-		Detail: "Other programs read this variable too, so any other text means 0.",
+		Detail: "Other programs read this variable too, so any text but 1, true, yes or on means 0.",
 	}
 )
 
-var tolerantSwitch = Type[bool]{Range: Switch.Range, Switch: true, Parse: func(text string) (bool, bool) {
-	on, ok := Switch.Parse(text)
-	return on && ok, true
+var tolerantSwitch = Type[bool]{Range: Text.Range, Switch: true, Parse: func(text string) (bool, bool) {
+	on, _ := Switch.Parse(text)
+	return on, true
 }}
 
 // Counts of a GPU's sub-executors and of a CPU's.
@@ -265,13 +265,9 @@ var validationType = Type[int]{
 	Range:  "-1, 0 or 1",
 	Switch: true,
 	Parse: func(text string) (int, bool) {
-		on, ok := Switch.Parse(text)
-		switch {
-		case !on:
-			return 0, ok
-		case strings.HasPrefix(text, "-"):
-			return -1, ok
+		if on, ok := SwitchWord(text); ok {
+			text = show(on, text)
 		}
-		return 1, ok
+		return OneOf(-1, 0, 1).Parse(text)
 	},
 }

@@ -27,9 +27,8 @@ var Switch = Type[bool]{
 		if on, ok = SwitchWord(text); ok {
 			return on, true
 		}
-		// TransferBench takes any other number as on.
-		n, err := strconv.Atoi(text)
-		return n != 0, err == nil
+		n, ok := OneOf(0, 1).Parse(text)
+		return n == 1, ok
 	},
 }
 

@@ -18,6 +18,8 @@ type Input struct {
 	// Arguments is keyed by the setting's name.
 	Arguments map[string]string
 	Getenv    func(name string) string
+	// Environ lists the whole environment as NAME=value, for [Values.CheckSpelling]. It may be nil.
+	Environ []string
 	// StrayHint, when set, returns the end of the error for a flag of another preset.
 	StrayHint func(flag string) string
 }

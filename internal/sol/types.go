@@ -1,6 +1,7 @@
 package sol
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,15 @@ func Types() []Type {
 var aliases = map[string]Type{
 	"float32": "tf32", "fp32": "tf32", "bfloat16": "bf16", "float16": "fp16_acc32", "fp16": "fp16_acc32",
 	"float8": "fp8_acc32", "fp8": "fp8_acc32", "float4": "fp4_acc32", "fp4": "fp4_acc32",
+}
+
+// TypeNames lists every name that [ParseType] takes.
+func TypeNames() []string {
+	names := slices.Sorted(maps.Keys(aliases))
+	for _, t := range Types() {
+		names = append(names, string(t))
+	}
+	return names
 }
 
 // ParseType returns the type at whose rate a named one is multiplied. For float32 that is tf32.

@@ -9,15 +9,20 @@ func Nearest(typed string, names []string) (nearest int, ok bool) {
 		if len(typed)-len(name) >= fewest {
 			continue // however long the argument, it costs nothing
 		}
-		if edits := distance(typed, name); edits < fewest {
+		if edits := Distance(typed, name); edits < fewest {
 			nearest, fewest, ok = i, edits, true
 		}
 	}
 	return nearest, ok
 }
 
-// distance counts the insertions, deletions, replacements and swaps of neighbours that turn a into b.
-func distance(a, b string) int {
+// Within reports whether at most so many edits turn a into b.
+func Within(a, b string, edits int) bool {
+	return max(len(a)-len(b), len(b)-len(a)) <= edits && Distance(a, b) <= edits
+}
+
+// Distance counts the insertions, deletions, replacements and swaps of neighbours that turn a into b.
+func Distance(a, b string) int {
 	table := make([][]int, len(a)+1)
 	for i := range table {
 		table[i] = make([]int, len(b)+1)
