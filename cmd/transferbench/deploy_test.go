@@ -36,7 +36,7 @@ var nodeStates = []nodeState{
 	{"busy", simulatedNode("busy:G0"), ""},
 	{"out of memory", simulatedNode("oom:G0"), ""},
 	{"bad flag", `exec "$REAL" "$@" --no-such-flag`, ""},
-	{"crash", "echo 'fatal error: unexpected signal' >&2; exit 2", ""},
+	{"crash", "echo 'fatal error: unexpected signal' >&2; exit 134", ""},
 	{"driver never starts", "exit 4", "Verdict: stuck: the check did not start in time"},
 }
 

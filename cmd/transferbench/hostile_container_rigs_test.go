@@ -70,3 +70,10 @@ func TestEveryPresetInASandbox(t *testing.T) {
 		}
 	}
 }
+
+// The first process of a PID namespace is immune to the signal that ends any other process that has crashed.
+func TestACrashOfAContainersFirstProcessIsNoVerdict(t *testing.T) {
+	cmd := allowingCores(t, exec.Command("crashing", "panic"))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+	wantExit(t, cmd.Run(), 134)
+}

@@ -8,11 +8,31 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 )
 
 // TestHostileDrivers runs the command, unsimulated, on stubs of libcuda and NVML.
 func TestHostileDrivers(t *testing.T) { runScripts(t, "testdata/drivers", stubDrivers(t)...) }
+
+// folderOf returns the folder of one of the builds of stubDrivers.
+func folderOf(stubs []string, name string) string {
+	i := slices.IndexFunc(stubs, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+	return strings.TrimPrefix(stubs[i], name+"=")
+}
+
+func TestACrashInTheDriverIsNoVerdict(t *testing.T) {
+	t.Parallel()
+	libraries := "LD_LIBRARY_PATH=" + folderOf(stubDrivers(t), "CUDA")
+	for way, signal := range map[string]syscall.Signal{
+		"fault": syscall.SIGABRT, "abort": syscall.SIGABRT, "fault on a thread": syscall.SIGSEGV, "abort on a thread": syscall.SIGABRT,
+	} {
+		cmd := allowingCores(t, command(t, "", "p2p", "4K"))
+		cmd.Env = append(cmd.Env, libraries, "STUB_CRASH="+way)
+		_ = cmd.Run() // the status is in ProcessState
+		wantCrash(t, cmd, signal)
+	}
+}
 
 // stubDrivers builds the stubs, and returns a variable with the folder of each build, for a script's LD_LIBRARY_PATH.
 func stubDrivers(t *testing.T) []string {
@@ -36,7 +56,7 @@ func stubDrivers(t *testing.T) []string {
 		"NVML_BARE": without(nvml, "nvmlInit_v2"),
 	} {
 		folder := t.TempDir()
-		gcc := exec.Command("gcc", append([]string{"-shared", "-fPIC", "-o", filepath.Join(folder, build[0])}, build[1:]...)...)
+		gcc := exec.Command("gcc", append([]string{"-shared", "-fPIC", "-pthread", "-o", filepath.Join(folder, build[0])}, build[1:]...)...)
 		if output, err := gcc.CombinedOutput(); err != nil {
 			t.Fatalf("gcc: %v\n%s", err, output)
 		}

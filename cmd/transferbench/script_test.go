@@ -20,7 +20,7 @@ import (
 
 // TestMain puts the test binary on the PATH as transferbench, so tests need no Go tool.
 func TestMain(m *testing.M) {
-	testscript.Main(withSchema{m}, map[string]func(){"transferbench": checkedMain})
+	testscript.Main(withSchema{m}, map[string]func(){"transferbench": checkedMain, "crashing": crashingMain})
 }
 
 // noGPU hides any real GPU, so that a test means the same on every machine.

@@ -15,8 +15,7 @@ status=$?
 printf '%s\n' "$output"
 reason=$(printf '%s\n' "$output" | tail -n 1)
 
-# A crash can exit with 2 as well, so the verdict has to agree. Only a driver that
-# never starts leaves 4 without one.
+# A time limit that passes before the check has begun gives 4 without a verdict line.
 case $status:$reason in
 [234]:"Verdict: "*) ;;
 4:*) reason="Verdict: stuck: the check did not start in time" ;;

@@ -1,6 +1,8 @@
 // A stand-in for libcuda.so.1 that shows the GPUs of cards.h as CUDA_VISIBLE_DEVICES says. It gets
 // as far as loading a kernel, which fails with STUB_LOAD. STUB_INIT, STUB_OPEN, STUB_VERSION and
 // STUB_MODE give the answers of cuInit, of making a context, the version and the compute mode.
+// STUB_CRASH makes cuInit crash.
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -23,7 +25,16 @@ static struct device *find(const char *name) {
   return NULL;
 }
 
+static void *crash(void *way) {
+  if (strstr(way, "abort")) abort();
+  return *(void *volatile *)8;
+}
+
 int cuInit(unsigned flags) {
+  char *way = getenv("STUB_CRASH");
+  pthread_t thread;
+  if (way && !strstr(way, "thread")) crash(way);
+  if (way && pthread_create(&thread, NULL, crash, way) == 0) pthread_join(thread, NULL);
   for (int card = 0; card < CARD_COUNT; card++) {
     if (card == SLICED_CARD && getenv("STUB_MIG")) {
       for (int slice = 0; slice < SLICE_COUNT; slice++) all[present++] = (struct device){card, slice};
