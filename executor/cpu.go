@@ -15,18 +15,35 @@ import (
 // assumedCacheBytes stands in where the kernel does not give the size of a node's cache.
 const assumedCacheBytes = 32 << 20
 
+// leastSharedBytes is the size for each thread from which sharing out the work as it goes is worth its cost.
+const leastSharedBytes = 1 << 20
+
+// streamingThreshold returns the footprint above which a node's caches no longer help so many threads.
+func streamingThreshold(node transfer.Node, threads int) int64 {
+	// A cache never holds its full size of one program's data.
+	threshold := cmp.Or(cacheBytes(node, threads), assumedCacheBytes) * 3 / 4
+	if node.Caches <= 1 {
+		// A virtual machine is told the size of its socket's whole cache, though it shares that with the other guests.
+		const baseBytes, bytesPerThread = 24 << 20, 4 << 20
+		threshold = min(threshold, baseBytes+bytesPerThread*int64(min(threads, len(node.CPUs))))
+	}
+	return threshold
+}
+
 // cpuTasks is executor C: a slice of the transfer for each thread.
 func (e *Engine) cpuTasks(r *runner, f footprint, options *transfer.Options) []host.Task {
 	node := e.topology.Nodes[r.Exe.Index]
-	streaming := f.bytes > cmp.Or(cacheBytes(node, f.workers), assumedCacheBytes)
+	streaming := f.bytes > streamingThreshold(node, f.workers)
 	if r.method = plural.Count(r.SubExecutors, "thread"); streaming && len(r.Dst) > 0 {
 		r.method += ", streaming stores"
 	}
 	var tasks []host.Task
-	for _, slice := range partition.Split(r.Bytes, options.BlockBytes, r.SubExecutors) {
+	// Within the caches, a thread is fastest on the slice that its own cache holds.
+	shared := streaming && r.Bytes >= leastSharedBytes*int64(r.SubExecutors)
+	for i, slice := range partition.Split(r.Bytes, options.BlockBytes, r.SubExecutors) {
 		task := host.Task{
 			Node: node.ID, Src: addresses(r.sources()), Dst: addresses(r.destinations()),
-			Bytes: slice.Bytes, Repeats: options.SubIterations, Streaming: streaming,
+			Bytes: slice.Bytes, Repeats: options.SubIterations, Streaming: streaming, Continues: shared && i > 0,
 		}
 		for _, end := range [][]uint64{task.Src, task.Dst} {
 			for i := range end {

@@ -43,22 +43,34 @@
 	move Y6, 192(SI) \
 	move Y7, 224(SI)
 
+// EACH does something to each vector of a block in turn, given its offset, its register and a kind of store.
+#define EACH(action, move) \
+	action(0, Y0, move)   \
+	action(32, Y1, move)  \
+	action(64, Y2, move)  \
+	action(96, Y3, move)  \
+	action(128, Y4, move) \
+	action(160, Y5, move) \
+	action(192, Y6, move) \
+	action(224, Y7, move)
+
 // PAIR adds a vector to the sums of pairs, and its high words to theirs.
 #define PAIR(v, pairs, highs) \
 	VPADDQ v, pairs, pairs \
 	VPSRLQ $32, v, v       \
 	VPADDQ v, highs, highs
 
+// TALLY keeps four sums of each kind, since an addition can take two cycles.
 #define TALLY \
-	LOAD              \
-	PAIR(Y0, Y8, Y10) \
-	PAIR(Y1, Y9, Y11) \
-	PAIR(Y2, Y8, Y10) \
-	PAIR(Y3, Y9, Y11) \
-	PAIR(Y4, Y8, Y10) \
-	PAIR(Y5, Y9, Y11) \
-	PAIR(Y6, Y8, Y10) \
-	PAIR(Y7, Y9, Y11)
+	LOAD               \
+	PAIR(Y0, Y8, Y12)  \
+	PAIR(Y1, Y9, Y13)  \
+	PAIR(Y2, Y10, Y14) \
+	PAIR(Y3, Y11, Y15) \
+	PAIR(Y4, Y8, Y12)  \
+	PAIR(Y5, Y9, Y13)  \
+	PAIR(Y6, Y10, Y14) \
+	PAIR(Y7, Y11, Y15)
 
 #include "walk_amd64.h"
 
@@ -76,10 +88,18 @@ TEXT ·readAVX2(SB), NOSPLIT, $0-8
 	VPXOR   Y9, Y9, Y9
 	VPXOR   Y10, Y10, Y10
 	VPXOR   Y11, Y11, Y11
+	VPXOR   Y12, Y12, Y12
+	VPXOR   Y13, Y13, Y13
+	VPXOR   Y14, Y14, Y14
+	VPXOR   Y15, Y15, Y15
 	READ
+	VPADDQ  Y10, Y8, Y8
+	VPADDQ  Y11, Y9, Y9
 	VMOVDQU Y8, pass_pairs(AX)
 	VMOVDQU Y9, (pass_pairs+32)(AX)
-	VMOVDQU Y10, pass_highs(AX)
-	VMOVDQU Y11, (pass_highs+32)(AX)
+	VPADDQ  Y14, Y12, Y12
+	VPADDQ  Y15, Y13, Y13
+	VMOVDQU Y12, pass_highs(AX)
+	VMOVDQU Y13, (pass_highs+32)(AX)
 	VZEROUPPER
 	RET

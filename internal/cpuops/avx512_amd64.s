@@ -27,18 +27,26 @@
 	move Z2, 128(SI) \
 	move Z3, 192(SI)
 
+// EACH does something to each vector of a block in turn, given its offset, its register and a kind of store.
+#define EACH(action, move) \
+	action(0, Z0, move)   \
+	action(64, Z1, move)  \
+	action(128, Z2, move) \
+	action(192, Z3, move)
+
 // PAIR adds a vector to the sums of pairs, and its high words to theirs.
 #define PAIR(v, pairs, highs) \
 	VPADDQ v, pairs, pairs \
 	VPSRLQ $32, v, v       \
 	VPADDQ v, highs, highs
 
+// TALLY keeps four sums of each kind, since an addition can take two cycles.
 #define TALLY \
-	LOAD             \
-	PAIR(Z0, Z8, Z9) \
-	PAIR(Z1, Z8, Z9) \
-	PAIR(Z2, Z8, Z9) \
-	PAIR(Z3, Z8, Z9)
+	LOAD               \
+	PAIR(Z0, Z8, Z12)  \
+	PAIR(Z1, Z9, Z13)  \
+	PAIR(Z2, Z10, Z14) \
+	PAIR(Z3, Z11, Z15)
 
 #include "walk_amd64.h"
 
@@ -54,8 +62,20 @@ TEXT ·readAVX512(SB), NOSPLIT, $0-8
 	MOVQ      p+0(FP), AX
 	VPXORQ    Z8, Z8, Z8
 	VPXORQ    Z9, Z9, Z9
+	VPXORQ    Z10, Z10, Z10
+	VPXORQ    Z11, Z11, Z11
+	VPXORQ    Z12, Z12, Z12
+	VPXORQ    Z13, Z13, Z13
+	VPXORQ    Z14, Z14, Z14
+	VPXORQ    Z15, Z15, Z15
 	READ
+	VPADDQ    Z10, Z8, Z8
+	VPADDQ    Z11, Z9, Z9
+	VPADDQ    Z9, Z8, Z8
 	VMOVDQU64 Z8, pass_pairs(AX)
-	VMOVDQU64 Z9, pass_highs(AX)
+	VPADDQ    Z14, Z12, Z12
+	VPADDQ    Z15, Z13, Z13
+	VPADDQ    Z13, Z12, Z12
+	VMOVDQU64 Z12, pass_highs(AX)
 	VZEROUPPER
 	RET

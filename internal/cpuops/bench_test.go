@@ -16,6 +16,8 @@ import (
 // candidates are the tunings worth comparing.
 var candidates = []tuning{
 	straight,
+	byStrings,
+	{pages: 1, prefetch: prefetchL1, ahead: 2 * pageBytes},
 	{pages: 1, prefetch: prefetchL1, ahead: 1024},
 	{pages: 1, prefetch: prefetchL2, ahead: 2 * pageBytes},
 	{pages: 2, prefetch: prefetchL1, ahead: blockBytes},
@@ -27,6 +29,9 @@ var candidates = []tuning{
 }
 
 func (t tuning) String() string {
+	if t.stringOps {
+		return "strings"
+	}
 	if t.prefetch == prefetchNone {
 		return fmt.Sprintf("%dpages", t.pages)
 	}

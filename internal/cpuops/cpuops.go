@@ -53,6 +53,7 @@ func newJob(src, dst [][]uint32, streaming bool, set instructionSet, t tuning) *
 			panic("cpuops: buffers differ in length") // the assembly checks no bounds
 		}
 	}
+	j.pass.loop = chooseLoop(src, dst, t)
 	for _, buffer := range dst {
 		if address(buffer)%lineBytes != j.lead%lineBytes {
 			j.pass.stream = false // a streaming store faults unless it is aligned
@@ -61,22 +62,41 @@ func newJob(src, dst [][]uint32, streaming bool, set instructionSet, t tuning) *
 	return j
 }
 
+// chooseLoop returns the simplest loop that can carry out a job with a tuning.
+func chooseLoop(src, dst [][]uint32, t tuning) loop {
+	switch {
+	case t.stringOps && len(dst) == 1 && len(src) == 0,
+		// A string copy is slow between buffers that lie differently within their cache lines.
+		t.stringOps && len(dst) == 1 && len(src) == 1 && (address(src[0])-address(dst[0]))%lineBytes == 0:
+		return stringLoop
+	case t.pages == 1 && t.prefetch == prefetchNone && len(dst) == 1 && (len(src) == 1 || len(src) == 2),
+		t.pages == 1 && t.prefetch != prefetchL2 && len(dst) == 0 && len(src) == 1:
+		return shortLoop
+	}
+	return generalLoop
+}
+
 func address(buffer []uint32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) }
 
 // Run carries the job out once, without allocating. The checksum is the sum of
 // the words read by a job with no destination. Run gives up soon after stop is set.
 func (j *Job) Run(stop *atomic.Bool) (checksum uint64, finished bool) {
-	for at := 0; !stop.Load(); {
-		if at == j.bytes {
+	return j.runRange(0, j.bytes, stop)
+}
+
+// runRange is Run for bytes [from, to) of the buffers.
+func (j *Job) runRange(from, to int, stop *atomic.Bool) (checksum uint64, finished bool) {
+	for at := from; !stop.Load(); {
+		if at == to {
 			return checksum, true
 		}
-		bytes, sum := j.step(at)
+		bytes, sum := j.step(at, to)
 		at, checksum = at+bytes, checksum+sum
 	}
 	return 0, false
 }
 
-// step carries out the next stretch of the job, from byte at. A job goes by
+// step carries out the next stretch of the job, from byte at and short of byte to. A job goes by
 // words to the edge of a block, by blocks to the edge of a page, by groups of
 // pages, and then by blocks and words again.
 //
@@ -84,8 +104,8 @@ func (j *Job) Run(stop *atomic.Bool) (checksum uint64, finished bool) {
 // It can on entry to a Go function, so this one must stay a function.
 //
 //go:noinline
-func (j *Job) step(at int) (bytes int, checksum uint64) {
-	left := min(j.bytes-at, j.chunk)
+func (j *Job) step(at, to int) (bytes int, checksum uint64) {
+	left := min(to-at, j.chunk)
 	toPage := int(-(j.lead + uintptr(at)) % pageBytes)
 	switch {
 	case j.set.move == nil:

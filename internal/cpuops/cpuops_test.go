@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"unsafe"
@@ -133,7 +134,9 @@ func TestEveryAlignmentAndTail(t *testing.T) {
 		for dstAt := range blockWords {
 			for words := range 3 * blockWords {
 				// Over the lengths, each place of the source in a line meets each of the destination.
-				check(trial{tuning: straight, words: words, dstAt: dstAt, srcAt: (dstAt + words/3) % blockWords})
+				for _, tuning := range []tuning{straight, byStrings} {
+					check(trial{tuning: tuning, words: words, dstAt: dstAt, srcAt: (dstAt + words/3) % blockWords})
+				}
 			}
 		}
 	})
@@ -246,6 +249,50 @@ func TestRunStopsBetweenChunks(t *testing.T) {
 	interrupted := instructionSet{move: func(*pass) { passes++; stop.Store(true) }}
 	if _, finished := newJob(nil, [][]uint32{dst}, false, interrupted, straight).Run(&stop); finished || passes != 1 {
 		t.Errorf("finished is %v after %d passes", finished, passes)
+	}
+}
+
+func TestAQueueHasEveryWordDoneOnceInEachRepeat(t *testing.T) {
+	const threads, repeats, words = 3, 2, 41*queueUnitBytes/wordBytes + 77
+	b := newBench(t, shape{1, 1}, words+2)
+	src, dst := [][]uint32{b.src[0][1:][:words]}, [][]uint32{b.dst[0][1:][:words]}
+	queue := NewQueue(threads, repeats)
+	run := func(dst [][]uint32) uint64 {
+		var (
+			checksum atomic.Uint64
+			running  sync.WaitGroup
+		)
+		for range threads {
+			running.Go(func() {
+				sum, _ := queue.Run(New(src, dst, true), new(atomic.Bool))
+				checksum.Add(sum)
+			})
+		}
+		running.Wait()
+		return checksum.Load()
+	}
+	for range 3 {
+		if got, want := run(nil), repeats*portable(src, nil, 0, words); got != want {
+			t.Errorf("checksum %#x, want %#x", got, want)
+		}
+		clear(b.dst[0])
+		if run(dst); !slices.Equal(dst[0], src[0]) || b.dst[0][0] != 0 || b.dst[0][words+1] != 0 {
+			t.Error("the copy is wrong")
+		}
+	}
+}
+
+func TestAQueueKeepsThreadsOnDifferentBytes(t *testing.T) {
+	const threads, units = 4, 1000
+	queue, next := NewQueue(threads, 50), int64(0)
+	for first, count := queue.claim(units); count > 0; first, count = queue.claim(units) {
+		if first != next%units || count > units/claimsPerThread/threads {
+			t.Fatalf("after %d units, a thread took %d from unit %d on", next, count, first)
+		}
+		next += count
+	}
+	if next != 50*units {
+		t.Errorf("%d units were taken", next)
 	}
 }
 

@@ -37,6 +37,7 @@ type pass struct {
 	prefetch prefetch
 	// stream asks for non-temporal stores. Every destination is then aligned to a line at from.
 	stream bool
+	loop   loop
 
 	// A read takes the words two at a time, in 64-bit lanes. It leaves the sums
 	// of the pairs, which may wrap, and the sums of their high words.
@@ -51,6 +52,20 @@ func (p *pass) checksum() (sum uint64) {
 	}
 	return sum
 }
+
+// loop names the form of the assembly's loop. Only amd64 has more than the general one.
+type loop uint8
+
+const (
+	// generalLoop takes any buffers in any order of blocks, and reads their addresses again for each block.
+	generalLoop loop = iota
+	// shortLoop goes straight through with the addresses in registers, which leaves the core room for more
+	// cache misses at once. It copies one source or sums two into one destination, with no prefetch,
+	// or it reads one source, with a prefetch to L1 or none.
+	shortLoop
+	// stringLoop writes or copies to one destination with REP STOSB or REP MOVSB.
+	stringLoop
+)
 
 // prefetch names the cache that sources are fetched into ahead of their use.
 type prefetch uint8

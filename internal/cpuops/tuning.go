@@ -11,13 +11,23 @@ type tuning struct {
 	prefetch prefetch
 	// ahead is the distance of the prefetch in bytes.
 	ahead int
+	// stringOps asks for x86's string instructions where they can do the job. They overwrite
+	// whole cache lines without reading them first, and leave them in the cache.
+	stringOps bool
 }
 
 // tunings are a processor's best for buffers beyond its caches.
-type tunings struct{ copy, read, write, sum tuning }
+type tunings struct {
+	copy, read, write, sum tuning
+	// fastStrings means that string instructions are the best for buffers within its caches.
+	fastStrings bool
+}
 
 // straight leaves everything to the hardware.
 var straight = tuning{pages: 1}
+
+// byStrings is like straight, but with string instructions.
+var byStrings = tuning{pages: 1, stringOps: true}
 
 const (
 	// uncachedBytes is more than any core has in caches of its own.
@@ -27,10 +37,13 @@ const (
 )
 
 func tune(src, dst [][]uint32, streaming bool) tuning {
+	best := processorTunings()
+	if !streaming && best.fastStrings && chooseLoop(src, dst, byStrings) == stringLoop {
+		return byStrings
+	}
 	if !streaming && (len(src) == 0 || len(src)*len(src[0])*wordBytes < uncachedBytes) {
 		return straight
 	}
-	best := processorTunings()
 	t := best.sum
 	switch {
 	case len(dst) == 0:

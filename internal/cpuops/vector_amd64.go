@@ -18,19 +18,28 @@ func vectorSets() (sets []instructionSet) {
 
 // processorTunings asks only once, since a hypervisor traps CPUID.
 var processorTunings = sync.OnceValue(func() tunings {
-	const genuineIntel = 'G' | 'e'<<8 | 'n'<<16 | 'u'<<24
-	if vendor() != genuineIntel {
+	const genuineIntel, zen5Family = 'G' | 'e'<<8 | 'n'<<16 | 'u'<<24, 0x1A
+	_, vendor := cpuid(0)
+	signature, _ := cpuid(1)
+	switch family := signature>>8&0xF + signature>>20&0xFF; {
+	case vendor == genuineIntel:
+		// A Xeon's core has few misses in flight at L1, and many more at L2, one stream a page.
+		interleaved := tuning{pages: 4, prefetch: prefetchL2, ahead: 4 * pageBytes}
+		return tunings{copy: interleaved, read: interleaved, write: straight, sum: interleaved, fastStrings: cpu.X86.HasERMS}
+	case family >= zen5Family:
+		// On Zen 5 a software prefetch slows a copy, and helps a read only from far ahead.
+		far := tuning{pages: 1, prefetch: prefetchL1, ahead: 2 * pageBytes}
+		return tunings{copy: straight, read: far, write: straight, sum: straight, fastStrings: cpu.X86.HasERMS}
+	default:
 		// On Zen 3, walking several pages at once slows a copy by a third or more.
 		near := tuning{pages: 1, prefetch: prefetchL1, ahead: 1024}
 		return tunings{copy: near, read: near, write: straight, sum: straight}
 	}
-	// A Xeon's core has few misses in flight at L1, and many more at L2, one stream a page.
-	interleaved := tuning{pages: 4, prefetch: prefetchL2, ahead: 4 * pageBytes}
-	return tunings{copy: interleaved, read: interleaved, write: straight, sum: interleaved}
 })
 
-// vendor returns the first four letters of the maker's name.
-func vendor() uint32
+// cpuid returns two registers of a leaf. Leaf 0 has the first four letters of the
+// maker's name in EBX, and leaf 1 has the processor's family in EAX.
+func cpuid(leaf uint32) (eax, ebx uint32)
 
 func moveAVX2(p *pass)
 func readAVX2(p *pass)

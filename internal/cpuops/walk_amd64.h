@@ -1,6 +1,6 @@
 // The order in which a pass visits its blocks, and the loops over its buffers,
 // for any width of vector. The including file defines what is done to one
-// block, at SI: FILL, LOAD, ADD, STORE and TALLY.
+// block, at SI: FILL, LOAD, ADD, STORE and TALLY, and EACH.
 //
 // AX  the pass
 // BX  offset of the block
@@ -43,13 +43,13 @@ block:
 
 // FIRST goes to the first of the sources or destinations.
 #define FIRST(buffers) \
-	MOVQ buffers(AX), DI \
+	MOVQ buffers(AX), DI      \
 	MOVQ (buffers+8)(AX), R13
 
 // TAKE points SI at the block in the current buffer, and goes on to the next.
 #define TAKE \
-	MOVQ (DI), SI \
-	ADDQ BX, SI   \
+	MOVQ (DI), SI         \
+	ADDQ BX, SI           \
 	ADDQ $SLICE_BYTES, DI
 
 #define LINES(fetch) \
@@ -69,10 +69,10 @@ far:                            \
 	LINES(PREFETCHT1)           \
 done:
 
-// MOVE sums the sources in registers and stores them to each destination. With
+// GENERAL_MOVE sums the sources in registers and stores them to each destination. With
 // no source the registers keep the constant, and with one nothing is added, so
-// every bit survives. The fence makes streamed stores visible before the clock is read.
-#define MOVE \
+// every bit survives.
+#define GENERAL_MOVE \
 	MOVBLZX pass_stream(AX), R12     \
 	MOVL    $const_constant, BX      \
 	VMOVD   BX, X0                   \
@@ -108,11 +108,10 @@ store:                               \
 	DECQ    R13                      \
 	JNZ     store                    \
 stored:                              \
-	NEXT                             \
-	SFENCE
+	NEXT
 
-// READ tallies the block of each source.
-#define READ \
+// GENERAL_READ tallies the block of each source.
+#define GENERAL_READ \
 	WALK                   \
 	FIRST(pass_src)        \
 source:                    \
@@ -122,3 +121,97 @@ source:                    \
 	DECQ R13               \
 	JNZ  source            \
 	NEXT
+
+// The other loops go straight from offset BX to offset DX, and keep the addresses of
+// the sources in R8 and R9, and that of the destination in DI.
+
+// BUFFER gets the address of one of the sources or destinations.
+#define BUFFER(buffers, index, address) \
+	MOVQ buffers(AX), address                  \
+	MOVQ (index*SLICE_BYTES)(address), address
+
+#define COPY_VECTOR(offset, v, move) \
+	VMOVUPS offset(R8)(BX*1), v \
+	move    v, offset(DI)(BX*1)
+
+#define SUM_VECTOR(offset, v, move) \
+	VMOVUPS offset(R8)(BX*1), v    \
+	VADDPS  offset(R9)(BX*1), v, v \
+	move    v, offset(DI)(BX*1)
+
+// REPEAT goes back to a label for the next block, if there is one.
+#define REPEAT(label) \
+	ADDQ $const_blockBytes, BX \
+	CMPQ BX, DX                \
+	JLT  label
+
+// SHORT_MOVE takes a kind of store, and two labels for its own use.
+#define SHORT_MOVE(move, copying, summing) \
+	CMPQ (pass_src+8)(AX), $1 \
+	JEQ  copying              \
+	BUFFER(pass_src, 1, R9)   \
+summing:                      \
+	EACH(SUM_VECTOR, move)    \
+	REPEAT(summing)           \
+	JMP  moved                \
+copying:                      \
+	EACH(COPY_VECTOR, move)   \
+	REPEAT(copying)           \
+	JMP  moved
+
+#define STRING_MOVE \
+	ADDQ BX, DI               \
+	MOVQ DX, CX               \
+	SUBQ BX, CX               \
+	CMPQ (pass_src+8)(AX), $0 \
+	JEQ  stringWrite          \
+	BUFFER(pass_src, 0, SI)   \
+	ADDQ BX, SI               \
+	REP; MOVSB                \
+	JMP  moved                \
+stringWrite:                  \
+	MOVL $const_constant, AX  \
+	REP; STOSB                \
+	JMP  moved
+
+// MOVE runs the loop that the pass names. The fence makes streamed stores visible before the clock is read.
+#define MOVE \
+	MOVQ pass_from(AX), BX                      \
+	MOVQ pass_to(AX), DX                        \
+	BUFFER(pass_dst, 0, DI)                     \
+	CMPB pass_loop(AX), $const_shortLoop        \
+	JLT  general                                \
+	JGT  strings                                \
+	BUFFER(pass_src, 0, R8)                     \
+	CMPB pass_stream(AX), $0                    \
+	JEQ  cached                                 \
+	SHORT_MOVE(VMOVNTPS, streamCopy, streamSum) \
+cached:                                         \
+	SHORT_MOVE(VMOVUPS, cachedCopy, cachedSum)  \
+strings:                                        \
+	STRING_MOVE                                 \
+general:                                        \
+	GENERAL_MOVE                                \
+moved:                                          \
+	SFENCE
+
+// READ runs the loop that the pass names.
+#define READ \
+	CMPB pass_loop(AX), $const_shortLoop \
+	JNE  general                         \
+	MOVQ pass_from(AX), BX               \
+	MOVQ pass_to(AX), DX                 \
+	MOVQ pass_ahead(AX), R10             \
+	BUFFER(pass_src, 0, R8)              \
+short:                                   \
+	LEAQ (R8)(BX*1), SI                  \
+	CMPQ R10, $0                         \
+	JEQ  tally                           \
+	LINES(PREFETCHT0)                    \
+tally:                                   \
+	TALLY                                \
+	REPEAT(short)                        \
+	JMP  tallied                         \
+general:                                 \
+	GENERAL_READ                         \
+tallied:

@@ -40,6 +40,7 @@ type crew struct {
 // worker is one thread and its task, which is a job, a computation or a call.
 type worker struct {
 	job     *cpuops.Job
+	queue   *cpuops.Queue
 	repeats int
 	compute func()
 	call    func() error
@@ -54,8 +55,9 @@ type worker struct {
 func newCrew(tasks []Task, cpus [][]int, now func() time.Duration, spin bool) (*crew, error) {
 	c := &crew{now: now, spin: spin}
 	c.arriving.zero, c.running.zero = c.newBell(), c.newBell()
+	tasks, queues := shareSeries(tasks)
 	for i, task := range tasks {
-		w, err := newWorker(task, c.newBell())
+		w, err := newWorker(task, queues[i], c.newBell())
 		if err == nil {
 			err = c.start(w, cpus[i])
 		}
@@ -175,6 +177,11 @@ func (c *crew) perform(w *worker) (finished bool) {
 			if w.compute(); c.dismissed.Load() {
 				return false
 			}
+		}
+	case w.queue != nil:
+		report.Checksum, finished = w.queue.Run(w.job, &c.dismissed)
+		if !finished {
+			return false
 		}
 	default:
 		for range w.repeats {

@@ -127,6 +127,30 @@ func TestTasks(t *testing.T) {
 	})
 }
 
+func TestASeriesOfTasksSharesItsWork(t *testing.T) {
+	bothGates(t, func(r rig, hire func(...Task) Crew) {
+		const bytes, cut = 1<<20 + 4, 300 << 10
+		src, _ := r.buffer(bytes, 7)
+		dst, copied := r.buffer(bytes+4, 0)
+		c := hire(
+			Task{Src: []uint64{src}, Dst: []uint64{dst}, Bytes: cut, Repeats: 1},
+			Task{Src: []uint64{src + cut}, Dst: []uint64{dst + cut}, Bytes: bytes - cut, Repeats: 1, Continues: true},
+			Task{Src: []uint64{src}, Bytes: cut, Repeats: 3},
+			Task{Src: []uint64{src + cut}, Bytes: bytes - cut, Repeats: 3, Continues: true},
+		)
+		for range 3 {
+			clear(copied)
+			r.iterate(c)
+			if !slices.Equal(copied, append(slices.Repeat([]uint32{7}, bytes/4), 0)) {
+				r.Error("wrong copy")
+			}
+			if got, want := c.Report(2).Checksum+c.Report(3).Checksum, uint64(3*bytes/4*7); got != want {
+				r.Errorf("checksum %d, want %d", got, want)
+			}
+		}
+	})
+}
+
 func TestNothingRunsBeforeOpen(t *testing.T) {
 	bothGates(t, func(r rig, hire func(...Task) Crew) {
 		var calls atomic.Int64

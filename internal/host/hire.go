@@ -40,8 +40,28 @@ func (m *machine) Hire(tasks []Task) (Crew, error) {
 	return c, nil
 }
 
-func newWorker(task Task, wake bell) (*worker, error) {
-	w := &worker{call: task.Call, compute: task.Compute, repeats: max(task.Repeats, 1), wake: wake}
+// shareSeries gives each task of a series the buffers of the whole series, and returns the queue that
+// each task takes its work from. A task in no series has none. See [Task.Continues].
+func shareSeries(tasks []Task) ([]Task, []*cpuops.Queue) {
+	tasks = slices.Clone(tasks)
+	queues := make([]*cpuops.Queue, len(tasks))
+	for first, end := 0, 0; first < len(tasks); first = end {
+		whole := tasks[first]
+		for end = first + 1; end < len(tasks) && tasks[end].Continues; end++ {
+			whole.Bytes += tasks[end].Bytes
+		}
+		if end-first > 1 {
+			queue := cpuops.NewQueue(end-first, max(whole.Repeats, 1))
+			for i := first; i < end; i++ {
+				tasks[i], queues[i] = whole, queue
+			}
+		}
+	}
+	return tasks, queues
+}
+
+func newWorker(task Task, queue *cpuops.Queue, wake bell) (*worker, error) {
+	w := &worker{call: task.Call, compute: task.Compute, repeats: max(task.Repeats, 1), queue: queue, wake: wake}
 	if task.Call != nil || task.Compute != nil {
 		return w, nil
 	}

@@ -65,6 +65,9 @@ type Task struct {
 	Repeats  int
 	// Streaming asks for stores that bypass the cache.
 	Streaming bool
+	// Continues means that the buffers follow on from those of the task before. The threads of such
+	// a series may take over one another's work, so only their reports taken together have a meaning.
+	Continues bool
 	// Call, when set, is what the thread does instead.
 	Call func() error
 	// Compute, when set, is what it does instead, Repeats times. Unlike a Call it uses buffers.
