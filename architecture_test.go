@@ -33,6 +33,7 @@ var layers = [][]string{
 	{"cudaops", "internal/host", "internal/verify"},
 	{"numa", "internal/ptx", "internal/cublas", "internal/cpuops", "internal/nic", "internal/launch"},
 	{"internal/cu", "internal/abi", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/vitals"},
+	{"internal/drivercall"},
 	{"transfer"},
 }
 

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"sync"
 	"unsafe"
+
+	"github.com/go-transferbench/transferbench/internal/drivercall"
 )
 
 // Flags and attributes, as in cuda.h.
@@ -30,6 +32,7 @@ const (
 
 // context is the real Context.
 type context struct {
+	subject
 	handle C.handle
 	device C.int
 
@@ -42,14 +45,16 @@ type context struct {
 func (c *context) Close() error {
 	var first error
 	for _, module := range c.modules {
-		first = cmp.Or(first, failure("cuModuleUnload", C.call_cuModuleUnload(c.handle, module)))
+		first = cmp.Or(first, c.begin("cuModuleUnload").end(C.call_cuModuleUnload(c.handle, module)))
 	}
 	c.modules = nil
-	return cmp.Or(first, failure("cuDevicePrimaryCtxRelease", C.call_cuDevicePrimaryCtxRelease_v2(0, c.device)))
+	return cmp.Or(first, c.beginSlow("cuDevicePrimaryCtxRelease", drivercall.Startup).end(C.call_cuDevicePrimaryCtxRelease_v2(0, c.device)))
 }
 
+func (c *context) UUID() string { return string(c.subject) }
+
 func (c *context) MakeCurrent() error {
-	return failure("cuCtxSetCurrent", C.call_cuCtxSetCurrent(0, c.handle))
+	return c.begin("cuCtxSetCurrent").end(C.call_cuCtxSetCurrent(0, c.handle))
 }
 
 func (c *context) EnablePeer(peer Context) error {
@@ -57,7 +62,7 @@ func (c *context) EnablePeer(peer Context) error {
 	if !ok {
 		return &Error{Call: "cuCtxEnablePeerAccess", Code: ErrInvalidContext}
 	}
-	err := failure("cuCtxEnablePeerAccess", C.call_cuCtxEnablePeerAccess(c.handle, other.handle, 0))
+	err := c.begin("cuCtxEnablePeerAccess").end(C.call_cuCtxEnablePeerAccess(c.handle, other.handle, 0))
 	if errors.Is(err, ErrPeerAlreadyEnabled) {
 		return nil
 	}
@@ -66,7 +71,7 @@ func (c *context) EnablePeer(peer Context) error {
 
 func (c *context) FreeBytes() (int64, error) {
 	var free, total C.size_t
-	err := failure("cuMemGetInfo", C.call_cuMemGetInfo_v2(c.handle, &free, &total))
+	err := c.begin("cuMemGetInfo").end(C.call_cuMemGetInfo_v2(c.handle, &free, &total))
 	return int64(free), err
 }
 
@@ -78,9 +83,9 @@ func (c *context) Alloc(kind Memory, bytes int64) (Ptr, error) {
 	)
 	switch kind {
 	case DeviceMemory:
-		err = failure("cuMemAlloc", C.call_cuMemAlloc_v2(c.handle, &p, C.size_t(bytes)))
+		err = c.beginBuffer("cuMemAlloc", bytes).end(C.call_cuMemAlloc_v2(c.handle, &p, C.size_t(bytes)))
 	case ManagedMemory:
-		err = failure("cuMemAllocManaged", C.call_cuMemAllocManaged(c.handle, &p, C.size_t(bytes), attachGlobal))
+		err = c.beginBuffer("cuMemAllocManaged", bytes).end(C.call_cuMemAllocManaged(c.handle, &p, C.size_t(bytes), attachGlobal))
 	case PinnedMemory:
 		host, err = c.allocHost(bytes, hostPortableMapped)
 	case WriteCombinedMemory:
@@ -91,7 +96,7 @@ func (c *context) Alloc(kind Memory, bytes int64) (Ptr, error) {
 
 func (c *context) allocHost(bytes int64, flags C.uint) (unsafe.Pointer, error) {
 	var host unsafe.Pointer
-	if err := failure("cuMemHostAlloc", C.call_cuMemHostAlloc(c.handle, &host, C.size_t(bytes), flags)); err != nil {
+	if err := c.beginBuffer("cuMemHostAlloc", bytes).end(C.call_cuMemHostAlloc(c.handle, &host, C.size_t(bytes), flags)); err != nil {
 		return nil, err
 	}
 	p := Ptr(uintptr(host))
@@ -105,18 +110,19 @@ func (c *context) allocHost(bytes int64, flags C.uint) (unsafe.Pointer, error) {
 // driver does not promise for registered or write-combined memory.
 func (c *context) mappedInPlace(p Ptr) error {
 	var mapped C.address
-	code := C.call_cuMemHostGetDevicePointer_v2(c.handle, &mapped, C.address(p), 0)
-	if code == 0 && Ptr(mapped) != p {
-		code = C.int(ErrNotSupported)
+	const name = "cuMemHostGetDevicePointer"
+	err := c.begin(name).end(C.call_cuMemHostGetDevicePointer_v2(c.handle, &mapped, C.address(p), 0))
+	if err == nil && Ptr(mapped) != p {
+		return &Error{Call: name, Code: ErrNotSupported}
 	}
-	return failure("cuMemHostGetDevicePointer", code)
+	return err
 }
 
 func (c *context) Free(kind Memory, p Ptr) error {
 	if kind == PinnedMemory || kind == WriteCombinedMemory {
-		return failure("cuMemFreeHost", C.call_cuMemFreeHost(c.handle, C.address(p)))
+		return c.begin("cuMemFreeHost").end(C.call_cuMemFreeHost(c.handle, C.address(p)))
 	}
-	return failure("cuMemFree", C.call_cuMemFree_v2(c.handle, C.address(p)))
+	return c.begin("cuMemFree").end(C.call_cuMemFree_v2(c.handle, C.address(p)))
 }
 
 func (c *context) AllocMapped(bytes int) (Ptr, []byte, error) {
@@ -128,8 +134,7 @@ func (c *context) AllocMapped(bytes int) (Ptr, []byte, error) {
 }
 
 func (c *context) Register(p Ptr, bytes int64) error {
-	code := C.call_cuMemHostRegister_v2(c.handle, C.address(p), C.size_t(bytes), registerPortableMapped)
-	if err := failure("cuMemHostRegister", code); err != nil {
+	if err := c.beginBuffer("cuMemHostRegister", bytes).end(C.call_cuMemHostRegister_v2(c.handle, C.address(p), C.size_t(bytes), registerPortableMapped)); err != nil {
 		return err
 	}
 	if err := c.mappedInPlace(p); err != nil {
@@ -139,44 +144,45 @@ func (c *context) Register(p Ptr, bytes int64) error {
 }
 
 func (c *context) Unregister(p Ptr) error {
-	return failure("cuMemHostUnregister", C.call_cuMemHostUnregister(c.handle, C.address(p)))
+	return c.begin("cuMemHostUnregister").end(C.call_cuMemHostUnregister(c.handle, C.address(p)))
 }
 
 func (c *context) NewStream() (Stream, error) {
 	var stream C.handle
-	err := failure("cuStreamCreate", C.call_cuStreamCreate(c.handle, &stream, streamNonBlocking))
+	err := c.begin("cuStreamCreate").end(C.call_cuStreamCreate(c.handle, &stream, streamNonBlocking))
 	return Stream(stream), err
 }
 
 func (c *context) DestroyStream(s Stream) error {
-	return failure("cuStreamDestroy", C.call_cuStreamDestroy_v2(c.handle, C.handle(s)))
+	return c.begin("cuStreamDestroy").end(C.call_cuStreamDestroy_v2(c.handle, C.handle(s)))
 }
 
 func (c *context) NewEvent() (Event, error) {
 	var event C.handle
-	err := failure("cuEventCreate", C.call_cuEventCreate(c.handle, &event, 0))
+	err := c.begin("cuEventCreate").end(C.call_cuEventCreate(c.handle, &event, 0))
 	return Event(event), err
 }
 
 func (c *context) DestroyEvent(e Event) error {
-	return failure("cuEventDestroy", C.call_cuEventDestroy_v2(c.handle, C.handle(e)))
+	return c.begin("cuEventDestroy").end(C.call_cuEventDestroy_v2(c.handle, C.handle(e)))
 }
 
 func (c *context) Record(s Stream, e Event) error {
-	return failure("cuEventRecord", C.call_cuEventRecord(c.handle, C.handle(e), C.handle(s)))
+	return c.begin("cuEventRecord").end(C.call_cuEventRecord(c.handle, C.handle(e), C.handle(s)))
 }
 
 func (c *context) Reached(e Event) (bool, error) {
-	code := C.call_cuEventQuery(c.handle, C.handle(e))
-	if Code(code) == ErrNotReady {
-		return false, nil
+	const name = "cuEventQuery"
+	code := c.begin(name).code(C.call_cuEventQuery(c.handle, C.handle(e)))
+	if code != 0 && code != ErrNotReady {
+		return false, &Error{Call: name, Code: code}
 	}
-	return code == 0, failure("cuEventQuery", code)
+	return code == 0, nil
 }
 
 func (c *context) Elapsed(from, to Event) (float64, error) {
 	var ms C.float
-	err := failure("cuEventElapsedTime", C.call_cuEventElapsedTime(c.handle, &ms, C.handle(from), C.handle(to)))
+	err := c.begin("cuEventElapsedTime").end(C.call_cuEventElapsedTime(c.handle, &ms, C.handle(from), C.handle(to)))
 	return float64(ms) / 1e3, err
 }
 
@@ -188,48 +194,53 @@ func (c *context) Load(m Module) (Function, error) {
 		module, function C.handle
 		log              [4096]C.char
 	)
-	if code := C.loadModule(c.handle, &module, ptx, &log[0], C.size_t(len(log)-1)); code != 0 {
-		return 0, &Error{Call: "cuModuleLoadDataEx", Code: Code(code), Log: strings.TrimSpace(C.GoString(&log[0]))}
+	const name = "cuModuleLoadDataEx"
+	if code := c.beginSlow(name, drivercall.Compile).code(C.loadModule(c.handle, &module, ptx, &log[0], C.size_t(len(log)-1))); code != 0 {
+		return 0, &Error{Call: name, Code: code, Log: strings.TrimSpace(C.GoString(&log[0]))}
 	}
 	c.mu.Lock()
 	c.modules = append(c.modules, module)
 	c.mu.Unlock()
-	err := failure("cuModuleGetFunction", C.call_cuModuleGetFunction(c.handle, &function, module, entry))
+	err := c.beginSlow("cuModuleGetFunction", drivercall.Compile).end(C.call_cuModuleGetFunction(c.handle, &function, module, entry))
 	if err == nil && m.SharedBytes > 0 {
-		code := C.call_cuFuncSetAttribute(c.handle, function, functionMaxSharedBytes, C.int(m.SharedBytes))
-		err = failure("cuFuncSetAttribute", code)
+		err = c.begin("cuFuncSetAttribute").end(C.call_cuFuncSetAttribute(c.handle, function, functionMaxSharedBytes, C.int(m.SharedBytes)))
 	}
 	return Function(function), err
 }
 
 func (c *context) BlocksPerSM(f Function, threads, sharedBytes int) (int, error) {
 	var blocks C.int
-	code := C.call_cuOccupancyMaxActiveBlocksPerMultiprocessor(c.handle, &blocks, C.handle(f), C.int(threads), C.size_t(sharedBytes))
-	return int(blocks), failure("cuOccupancyMaxActiveBlocksPerMultiprocessor", code)
+	err := c.begin("cuOccupancyMaxActiveBlocksPerMultiprocessor").end(
+		C.call_cuOccupancyMaxActiveBlocksPerMultiprocessor(c.handle, &blocks, C.handle(f), C.int(threads), C.size_t(sharedBytes)))
+	return int(blocks), err
 }
 
 func (c *context) Launch(s Stream, f Function, grid Grid, params []byte) error {
-	return failure("cuLaunchKernel", C.launch(c.handle, C.handle(s), C.handle(f),
+	return c.begin("cuLaunchKernel").end(C.launch(c.handle, C.handle(s), C.handle(f),
 		C.uint(grid.Blocks), C.uint(grid.Threads), C.uint(grid.SharedBytes), unsafe.Pointer(&params[0])))
 }
 
 func (c *context) Copy(s Stream, dst, src Ptr, bytes int64) error {
-	return failure("cuMemcpyAsync", C.call_cuMemcpyAsync(c.handle, C.address(dst), C.address(src), C.size_t(bytes), C.handle(s)))
+	return c.beginCopy("cuMemcpyAsync", bytes).end(C.call_cuMemcpyAsync(c.handle, C.address(dst), C.address(src), C.size_t(bytes), C.handle(s)))
 }
 
 func (c *context) CopyBatch(s Stream, dst, src []Ptr, bytes []int64) error {
-	return failure("cuMemcpyBatchAsync", C.copyBatch(c.handle, C.handle(s),
+	var total int64
+	for _, each := range bytes {
+		total += each
+	}
+	return c.beginCopy("cuMemcpyBatchAsync", total).end(C.copyBatch(c.handle, C.handle(s),
 		(*C.address)(&dst[0]), (*C.address)(&src[0]), (*C.size_t)(unsafe.Pointer(&bytes[0])), C.size_t(len(dst))))
 }
 
 func (c *context) Set(s Stream, dst Ptr, word uint32, words int64) error {
-	return failure("cuMemsetD32Async", C.call_cuMemsetD32Async(c.handle, C.address(dst), C.uint(word), C.size_t(words), C.handle(s)))
+	return c.begin("cuMemsetD32Async").end(C.call_cuMemsetD32Async(c.handle, C.address(dst), C.uint(word), C.size_t(words), C.handle(s)))
 }
 
 func (c *context) Upload(s Stream, dst Ptr, data []byte) error {
-	return failure("cuMemcpyAsync", C.upload(c.handle, C.handle(s), C.address(dst), unsafe.Pointer(&data[0]), C.size_t(len(data))))
+	return c.beginCopy("cuMemcpyAsync", int64(len(data))).end(C.upload(c.handle, C.handle(s), C.address(dst), unsafe.Pointer(&data[0]), C.size_t(len(data))))
 }
 
 func (c *context) Download(s Stream, data []byte, src Ptr) error {
-	return failure("cuMemcpyAsync", C.download(c.handle, C.handle(s), unsafe.Pointer(&data[0]), C.address(src), C.size_t(len(data))))
+	return c.beginCopy("cuMemcpyAsync", int64(len(data))).end(C.download(c.handle, C.handle(s), unsafe.Pointer(&data[0]), C.address(src), C.size_t(len(data))))
 }

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"strings"
 	"unsafe"
+
+	"github.com/go-transferbench/transferbench/internal/drivercall"
 )
 
 // As in cuda.h.
@@ -35,7 +37,7 @@ func (d driver) Version() int { return d.version }
 
 func (driver) Devices() ([]Device, error) {
 	var count C.int
-	if err := failure("cuDeviceGetCount", C.call_cuDeviceGetCount(0, &count)); err != nil {
+	if err := allGPUs.begin("cuDeviceGetCount").end(C.call_cuDeviceGetCount(0, &count)); err != nil {
 		return nil, err
 	}
 	devices := make([]Device, count)
@@ -56,16 +58,17 @@ func describe(ordinal int, into *Device) error {
 		name, pci [256]C.char
 		total     C.size_t
 	)
-	uuid, err := uuidOf(device)
+	gpu := numbered(ordinal)
+	uuid, err := gpu.uuid(device)
 	errs := []error{
 		err,
-		failure("cuDeviceGetName", C.call_cuDeviceGetName(0, &name[0], C.int(len(name)-1), device)),
-		failure("cuDeviceGetPCIBusId", C.call_cuDeviceGetPCIBusId(0, &pci[0], C.int(len(pci)-1), device)),
-		failure("cuDeviceTotalMem", C.call_cuDeviceTotalMem_v2(0, &total, device)),
+		gpu.begin("cuDeviceGetName").end(C.call_cuDeviceGetName(0, &name[0], C.int(len(name)-1), device)),
+		gpu.begin("cuDeviceGetPCIBusId").end(C.call_cuDeviceGetPCIBusId(0, &pci[0], C.int(len(pci)-1), device)),
+		gpu.begin("cuDeviceTotalMem").end(C.call_cuDeviceTotalMem_v2(0, &total, device)),
 	}
 	attribute := func(which C.int) int {
 		var value C.int
-		errs = append(errs, failure("cuDeviceGetAttribute", C.call_cuDeviceGetAttribute(0, &value, which, device)))
+		errs = append(errs, gpu.begin("cuDeviceGetAttribute").end(C.call_cuDeviceGetAttribute(0, &value, which, device)))
 		return int(value)
 	}
 	*into = Device{
@@ -84,13 +87,16 @@ func describe(ordinal int, into *Device) error {
 	return cmp.Or(errs...)
 }
 
-// uuidOf returns what nvidia-smi -L lists, and CUDA_VISIBLE_DEVICES takes. The first version of
+// numbered is the subject of calls that are made before the UUID of a device is known.
+func numbered(ordinal int) subject { return subject(fmt.Sprint("CUDA device ", ordinal)) }
+
+// uuid returns what nvidia-smi -L lists, and CUDA_VISIBLE_DEVICES takes. The first version of
 // the call gives every MIG slice the UUID of its card, and the second came with CUDA 11.4.
-func uuidOf(device C.int) (string, error) {
+func (s subject) uuid(device C.int) (string, error) {
 	var card, slice [16]byte
-	err := failure("cuDeviceGetUuid", C.call_cuDeviceGetUuid(0, unsafe.Pointer(&card), device))
+	err := s.begin("cuDeviceGetUuid").end(C.call_cuDeviceGetUuid(0, unsafe.Pointer(&card), device))
 	kind, id := "GPU", card
-	if C.call_cuDeviceGetUuid_v2(0, unsafe.Pointer(&slice), device) == 0 && slice != card {
+	if s.begin("cuDeviceGetUuid").code(C.call_cuDeviceGetUuid_v2(0, unsafe.Pointer(&slice), device)) == 0 && slice != card {
 		kind, id = "MIG", slice
 	}
 	return fmt.Sprintf("%s-%x-%x-%x-%x-%x", kind, id[:4], id[4:6], id[6:8], id[8:10], id[10:]), err
@@ -115,7 +121,7 @@ func (driver) CanAccessPeer(device, peer int) (bool, error) {
 		return false, err
 	}
 	var can C.int
-	err = failure("cuDeviceCanAccessPeer", C.call_cuDeviceCanAccessPeer(0, &can, from, to))
+	err = numbered(device).begin("cuDeviceCanAccessPeer").end(C.call_cuDeviceCanAccessPeer(0, &can, from, to))
 	return can != 0, err
 }
 
@@ -124,18 +130,22 @@ func (driver) Open(ordinal int) (Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	var handle C.handle
-	if err := failure("cuDevicePrimaryCtxRetain", C.call_cuDevicePrimaryCtxRetain(0, &handle, device)); err != nil {
-		return nil, withComputeMode(err, device)
+	gpu := numbered(ordinal)
+	if uuid, err := gpu.uuid(device); err == nil {
+		gpu = subject(uuid)
 	}
-	return &context{handle: handle, device: device, mappings: map[Ptr]*mapping{}}, nil
+	var handle C.handle
+	if err := gpu.beginSlow("cuDevicePrimaryCtxRetain", drivercall.Startup).end(C.call_cuDevicePrimaryCtxRetain(0, &handle, device)); err != nil {
+		return nil, gpu.withComputeMode(err, device)
+	}
+	return &context{subject: gpu, handle: handle, device: device, mappings: map[Ptr]*mapping{}}, nil
 }
 
 // withComputeMode names a mode that keeps a context from being made, of which the driver's code says little or nothing.
-func withComputeMode(err error, device C.int) error {
+func (s subject) withComputeMode(err error, device C.int) error {
 	var mode C.int
 	switch {
-	case C.call_cuDeviceGetAttribute(0, &mode, attributeComputeMode, device) != 0:
+	case s.begin("cuDeviceGetAttribute").code(C.call_cuDeviceGetAttribute(0, &mode, attributeComputeMode, device)) != 0:
 	case mode == modeProhibited:
 		return fmt.Errorf("%w; its compute mode is Prohibited, which nvidia-smi -c changes", err)
 	case mode == modeExclusive && errors.Is(err, ErrDeviceUnavailable):
@@ -146,6 +156,6 @@ func withComputeMode(err error, device C.int) error {
 
 func deviceAt(ordinal int) (C.int, error) {
 	var device C.int
-	err := failure("cuDeviceGet", C.call_cuDeviceGet(0, &device, C.int(ordinal)))
+	err := numbered(ordinal).begin("cuDeviceGet").end(C.call_cuDeviceGet(0, &device, C.int(ordinal)))
 	return device, err
 }

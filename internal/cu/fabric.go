@@ -38,13 +38,13 @@ func (c *context) fabricGranularity() (C.size_t, error) {
 		return 0, errors.New("this GPU or its driver has no fabric handles, which memory on another machine needs")
 	}
 	var unit C.size_t
-	code := C.call_cuMemGetAllocationGranularity(c.handle, &unit, c.fabricProperties(), granularityMinimum)
-	return unit, failure("cuMemGetAllocationGranularity", code)
+	err := c.begin("cuMemGetAllocationGranularity").end(C.call_cuMemGetAllocationGranularity(c.handle, &unit, c.fabricProperties(), granularityMinimum))
+	return unit, err
 }
 
-// fabricFailure is [failure] for the calls that go through IMEX.
-func fabricFailure(call string, code C.int) error {
-	err := failure(call, code)
+// endFabric is end for the calls that go through IMEX.
+func (c call) endFabric(code C.int) error {
+	err := c.end(code)
 	switch Code(code) {
 	case 0, ErrOutOfMemory:
 		return err
@@ -62,11 +62,10 @@ func (c *context) allocFabric(bytes int64, shared *C.sharedHandle) (Ptr, int64, 
 	}
 	bytes = roundUp(bytes, int64(unit))
 	m := &mapping{bytes: C.size_t(bytes)}
-	if err := fabricFailure("cuMemCreate", C.call_cuMemCreate(c.handle, &m.memory, m.bytes, c.fabricProperties(), 0)); err != nil {
+	if err := c.beginBuffer("cuMemCreate", bytes).endFabric(C.call_cuMemCreate(c.handle, &m.memory, m.bytes, c.fabricProperties(), 0)); err != nil {
 		return 0, 0, err
 	}
-	code := C.call_cuMemExportToShareableHandle(c.handle, shared, m.memory, handleFabric, 0)
-	if err := fabricFailure("cuMemExportToShareableHandle", code); err != nil {
+	if err := c.begin("cuMemExportToShareableHandle").endFabric(C.call_cuMemExportToShareableHandle(c.handle, shared, m.memory, handleFabric, 0)); err != nil {
 		return 0, 0, cmp.Or(err, m.close(c))
 	}
 	p, err := c.keep(m, unit)
@@ -79,8 +78,7 @@ func (c *context) importFabric(bytes int64, shared *C.sharedHandle) (Ptr, error)
 		return 0, err
 	}
 	m := &mapping{bytes: C.size_t(bytes)}
-	code := C.call_cuMemImportFromShareableHandle(c.handle, &m.memory, shared, handleFabric)
-	if err := fabricFailure("cuMemImportFromShareableHandle", code); err != nil {
+	if err := c.beginBuffer("cuMemImportFromShareableHandle", bytes).endFabric(C.call_cuMemImportFromShareableHandle(c.handle, &m.memory, shared, handleFabric)); err != nil {
 		return 0, err
 	}
 	return c.keep(m, unit)
@@ -108,24 +106,24 @@ func (c *context) takeMapping(p Ptr) *mapping {
 
 func (m *mapping) open(c *context, alignment C.size_t) error {
 	var address C.address
-	if err := failure("cuMemAddressReserve", C.call_cuMemAddressReserve(c.handle, &address, m.bytes, alignment, 0, 0)); err != nil {
+	if err := c.begin("cuMemAddressReserve").end(C.call_cuMemAddressReserve(c.handle, &address, m.bytes, alignment, 0, 0)); err != nil {
 		return err
 	}
 	m.address = address
-	if err := failure("cuMemMap", C.call_cuMemMap(c.handle, address, m.bytes, 0, m.memory, 0)); err != nil {
+	if err := c.begin("cuMemMap").end(C.call_cuMemMap(c.handle, address, m.bytes, 0, m.memory, 0)); err != nil {
 		return err
 	}
 	m.mapped = true
 	rights := C.accessRights{place: c.location(), flags: accessReadWrite}
-	return failure("cuMemSetAccess", C.call_cuMemSetAccess(c.handle, address, m.bytes, &rights, 1))
+	return c.begin("cuMemSetAccess").end(C.call_cuMemSetAccess(c.handle, address, m.bytes, &rights, 1))
 }
 
 func (m *mapping) close(c *context) (first error) {
 	if m.mapped {
-		first = failure("cuMemUnmap", C.call_cuMemUnmap(c.handle, m.address, m.bytes))
+		first = c.begin("cuMemUnmap").end(C.call_cuMemUnmap(c.handle, m.address, m.bytes))
 	}
 	if m.address != 0 {
-		first = cmp.Or(first, failure("cuMemAddressFree", C.call_cuMemAddressFree(c.handle, m.address, m.bytes)))
+		first = cmp.Or(first, c.begin("cuMemAddressFree").end(C.call_cuMemAddressFree(c.handle, m.address, m.bytes)))
 	}
-	return cmp.Or(first, failure("cuMemRelease", C.call_cuMemRelease(c.handle, m.memory)))
+	return cmp.Or(first, c.begin("cuMemRelease").end(C.call_cuMemRelease(c.handle, m.memory)))
 }

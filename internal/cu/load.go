@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"unsafe"
+
+	"github.com/go-transferbench/transferbench/internal/drivercall"
 )
 
 // minVersion is the oldest driver that compiles the kernels' PTX.
@@ -23,7 +25,10 @@ var loadOnce = sync.OnceValues(func() (Driver, error) {
 	path := C.CString("libcuda.so.1")
 	defer C.free(unsafe.Pointer(path))
 	var missing *C.char
-	if message := C.openLibrary(path, &missing); message != nil {
+	loading := drivercall.Begin(drivercall.Call{Name: "dlopen of libcuda.so.1", Kind: drivercall.Startup})
+	message := C.openLibrary(path, &missing)
+	loading.End()
+	if message != nil {
 		defer C.free(unsafe.Pointer(message))
 		reason := C.GoString(message)
 		if strings.HasPrefix(reason, "libcuda.so.1: cannot open shared object file: No such file") {
@@ -36,11 +41,11 @@ var loadOnce = sync.OnceValues(func() (Driver, error) {
 			C.GoString(missing), VersionString(minVersion))
 	}
 	var version C.int
-	if C.call_cuDriverGetVersion(0, &version) == 0 && version < minVersion {
+	if allGPUs.begin("cuDriverGetVersion").code(C.call_cuDriverGetVersion(0, &version)) == 0 && version < minVersion {
 		return nil, fmt.Errorf("the NVIDIA driver is too old: it supports CUDA %s, and %s or later is needed",
 			VersionString(int(version)), VersionString(minVersion))
 	}
-	switch code := Code(C.call_cuInit(0, 0)); code {
+	switch code := allGPUs.beginSlow("cuInit", drivercall.Startup).code(C.call_cuInit(0, 0)); code {
 	case 0:
 		return withAliases(driver{version: int(version)}), nil
 	case ErrNoDevice:
@@ -51,11 +56,3 @@ var loadOnce = sync.OnceValues(func() (Driver, error) {
 		return nil, fmt.Errorf("the NVIDIA driver did not start: %w", code)
 	}
 })
-
-// failure returns nil for a call that succeeded.
-func failure(call string, code C.int) error {
-	if code == 0 {
-		return nil
-	}
-	return &Error{Call: call, Code: Code(code)}
-}

@@ -35,7 +35,7 @@ func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
 // supports is false too for an attribute that the driver does not know.
 func (c *context) supports(attribute C.int) bool {
 	var value C.int
-	return C.call_cuDeviceGetAttribute(0, &value, attribute, c.device) == 0 && value != 0
+	return c.begin("cuDeviceGetAttribute").code(C.call_cuDeviceGetAttribute(0, &value, attribute, c.device)) == 0 && value != 0
 }
 
 func (c *context) AllocShared(reach Reach, bytes int64) (Ptr, []byte, error) {
@@ -59,7 +59,7 @@ func (c *context) allocIPC(bytes int64, shared *C.sharedHandle) (Ptr, int64, err
 	if err != nil {
 		return 0, 0, err
 	}
-	if err := failure("cuIpcGetMemHandle", C.call_cuIpcGetMemHandle(c.handle, shared, C.address(p))); err != nil {
+	if err := c.begin("cuIpcGetMemHandle").end(C.call_cuIpcGetMemHandle(c.handle, shared, C.address(p))); err != nil {
 		return 0, 0, cmp.Or(err, c.Free(DeviceMemory, p))
 	}
 	return p, bytes, nil
@@ -83,7 +83,7 @@ func (c *context) Import(reach Reach, handle []byte, bytes int64) (Ptr, error) {
 	}
 	// The driver counts how often a context has opened a handle.
 	var p C.address
-	if err := failure("cuIpcOpenMemHandle", C.call_cuIpcOpenMemHandle_v2(c.handle, &p, shared, ipcLazyPeerAccess)); err != nil {
+	if err := c.beginBuffer("cuIpcOpenMemHandle", e.Bytes).end(C.call_cuIpcOpenMemHandle_v2(c.handle, &p, shared, ipcLazyPeerAccess)); err != nil {
 		return 0, fmt.Errorf("%w; check that the two GPUs are peers, and that containers share their GPUs and their IPC and PID namespaces", err)
 	}
 	return Ptr(p), nil
@@ -93,7 +93,7 @@ func (c *context) Release(p Ptr) error {
 	if m := c.takeMapping(p); m != nil {
 		return m.close(c)
 	}
-	return failure("cuIpcCloseMemHandle", C.call_cuIpcCloseMemHandle(c.handle, C.address(p)))
+	return c.begin("cuIpcCloseMemHandle").end(C.call_cuIpcCloseMemHandle(c.handle, C.address(p)))
 }
 
 func (c *context) DMABuf(p Ptr, bytes int64) (int, uint64, error) {
@@ -104,8 +104,7 @@ func (c *context) DMABuf(p Ptr, bytes int64) (int, uint64, error) {
 	page := int64(os.Getpagesize())
 	offset := p % Ptr(page)
 	var fd C.int
-	code := C.call_cuMemGetHandleForAddressRange(c.handle, &fd, C.address(p-offset), C.size_t(roundUp(int64(offset)+bytes, page)), rangeAsDMABuf, 0)
-	if err := failure("cuMemGetHandleForAddressRange", code); err != nil {
+	if err := c.begin("cuMemGetHandleForAddressRange").end(C.call_cuMemGetHandleForAddressRange(c.handle, &fd, C.address(p-offset), C.size_t(roundUp(int64(offset)+bytes, page)), rangeAsDMABuf, 0)); err != nil {
 		return -1, 0, err
 	}
 	return int(fd), offset, nil

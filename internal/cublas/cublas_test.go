@@ -36,6 +36,8 @@ type witness struct {
 	err    error
 }
 
+func (*witness) UUID() string { return "GPU-1" }
+
 func (w *witness) MakeCurrent() error {
 	w.thread = syscall.Gettid()
 	runtime.Gosched()

@@ -21,6 +21,7 @@ const (
 // read fills in a reading for each GPU, and returns the first reason why one has none.
 func (l *library) read(gpus []transfer.GPU, readings []vitals.GPU, depth vitals.Depth, by observer) error {
 	var first error
+	l.subject = ""
 	security, _ := ask(l, "nvmlSystemGetConfComputeState", l.SystemGetConfComputeState)
 	for i, gpu := range gpus {
 		card, err := l.find(i, &gpu)
@@ -45,7 +46,7 @@ func (l *library) read(gpus []transfer.GPU, readings []vitals.GPU, depth vitals.
 		v.Counters, v.Throttles = l.counters(card, active), l.throttles(card)
 		if !v.MIG {
 			v.InUse, v.UseKnown = l.use(card, by)
-		} else if slice, ok := ask(l, byUUID, func() (nvml.Device, nvml.Return) { return l.DeviceGetHandleByUUID(gpu.UUID) }); ok && isSlice(&gpu) {
+		} else if slice, status := l.deviceByUUID(gpu.UUID); status == nvml.SUCCESS && isSlice(&gpu) {
 			// The card would answer for the processes of the other slices too.
 			v.InUse, v.UseKnown = l.use(slice, by)
 		}
@@ -86,7 +87,7 @@ func (l *library) readNVLinks(card nvml.Device, gpu transfer.GPU, v *vitals.GPU)
 	}
 	var inactive []int
 	for link := range nvml.NVLINK_MAX_LINKS {
-		switch state, status := card.GetNvLinkState(link); {
+		switch state, status := l.linkState(card, link); {
 		case isAbsent(status):
 		case status != nvml.SUCCESS:
 			return nil, status

@@ -12,6 +12,8 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"golang.org/x/sys/unix"
+
+	"github.com/go-transferbench/transferbench/internal/drivercall"
 )
 
 // A library is NVML, loaded and initialised.
@@ -22,6 +24,13 @@ type library struct {
 	symbols *dl.DynamicLibrary
 	// strangers are the processes seen before ours could have been among them.
 	strangers map[uint32]bool
+	// subject is the UUID of the GPU that is being asked about, or empty.
+	subject string
+}
+
+// begin tells the watchdog of a call.
+func (l *library) begin(name string, kind drivercall.Kind) drivercall.Running {
+	return drivercall.Begin(drivercall.Call{Name: name, GPU: l.subject, Kind: kind})
 }
 
 func open(name string) (*library, error) {
@@ -29,12 +38,16 @@ func open(name string) (*library, error) {
 		return nil, errors.New("a statically linked program cannot use NVML")
 	}
 	symbols := dl.New(name, dl.RTLD_LAZY|dl.RTLD_GLOBAL)
-	if err := symbols.Open(); err != nil {
+	loading := drivercall.Begin(drivercall.Call{Name: "dlopen of " + name, Kind: drivercall.Startup})
+	err := symbols.Open()
+	loading.End()
+	if err != nil {
 		return nil, fmt.Errorf("NVML could not be loaded (%w)", err)
 	}
 	l := &library{Interface: nvml.New(nvml.WithLibraryPath(name)), symbols: symbols, strangers: map[uint32]bool{}}
+	defer l.begin("nvmlInit", drivercall.Startup).End()
 	// Printing a status calls nvmlErrorString.
-	err := l.need("nvmlInit_v2", "nvmlShutdown", "nvmlErrorString")
+	err = l.need("nvmlInit_v2", "nvmlShutdown", "nvmlErrorString")
 	if err == nil {
 		err = l.start()
 	}
@@ -59,6 +72,8 @@ func (l *library) start() error {
 
 // close ignores failures, which take nothing from what has been learnt.
 func (l *library) close() {
+	l.subject = ""
+	defer l.begin("nvmlShutdown", drivercall.Startup).End()
 	_ = l.Shutdown()
 	_ = l.symbols.Close()
 }
@@ -69,12 +84,24 @@ func (l *library) has(symbol string) bool { return l.symbols.Lookup(symbol) == n
 
 // ask makes a call if the library has it. It gives the zero value for any answer but success.
 func ask[T any](l *library, symbol string, call func() (T, nvml.Return)) (value T, ok bool) {
-	if l.has(symbol) {
-		if answer, status := call(); status == nvml.SUCCESS {
-			return answer, true
-		}
+	if answer, status := query(l, symbol, call); status == nvml.SUCCESS {
+		return answer, true
 	}
 	return value, false
+}
+
+// query makes a call under the watchdog. It is like ask for a caller that needs the status.
+func query[T any](l *library, symbol string, call func() (T, nvml.Return)) (value T, _ nvml.Return) {
+	if !l.has(symbol) {
+		return value, nvml.ERROR_FUNCTION_NOT_FOUND
+	}
+	kind := drivercall.Ordinary
+	if symbol == byUUID || symbol == byAddress {
+		// NVML starts a GPU when it is first looked up.
+		kind = drivercall.Startup
+	}
+	defer l.begin(symbol, kind).End()
+	return call()
 }
 
 // fields returns the values of one of NVML's fields that could be read, for each of some links.
@@ -83,9 +110,7 @@ func (l *library) fields(device nvml.Device, id uint32, links ...int) (known []u
 	for i, link := range links {
 		values[i] = nvml.FieldValue{FieldId: id, ScopeId: uint32(link)}
 	}
-	if !l.has("nvmlDeviceGetFieldValues") || device.GetFieldValues(values) != nvml.SUCCESS {
-		return nil
-	}
+	values, _ = ask(l, "nvmlDeviceGetFieldValues", func() ([]nvml.FieldValue, nvml.Return) { return values, device.GetFieldValues(values) })
 	for _, v := range values {
 		switch kind := nvml.ValueType(v.ValueType); {
 		case nvml.Return(v.NvmlReturn) != nvml.SUCCESS:

@@ -35,7 +35,11 @@ var pcieLevels = map[nvml.GpuTopologyLevel]string{
 	nvml.TOPOLOGY_SYSTEM:     "SYS",
 }
 
-const linkStateSymbol = "nvmlDeviceGetNvLinkState"
+const linkStateSymbol, farEndSymbol = "nvmlDeviceGetNvLinkState", "nvmlDeviceGetNvLinkRemotePciInfo_v2"
+
+func (l *library) linkState(device nvml.Device, link int) (nvml.EnableState, nvml.Return) {
+	return query(l, linkStateSymbol, func() (nvml.EnableState, nvml.Return) { return device.GetNvLinkState(link) })
+}
 
 // isAbsent reports that there is no such link. "Not supported" is a GPU without
 // NVLink, and "invalid argument" a link past its last.
@@ -44,12 +48,12 @@ func isAbsent(status nvml.Return) bool {
 }
 
 func (l *library) readCard(index int, device nvml.Device, address string) (*card, error) {
-	if err := l.need(linkStateSymbol, "nvmlDeviceGetNvLinkRemotePciInfo_v2"); err != nil {
+	if err := l.need(linkStateSymbol, farEndSymbol); err != nil {
 		return nil, err
 	}
 	c := &card{device: device, address: strings.ToLower(address)}
 	for link := range nvml.NVLINK_MAX_LINKS {
-		state, status := device.GetNvLinkState(link)
+		state, status := l.linkState(device, link)
 		if isAbsent(status) || status == nvml.SUCCESS && state != nvml.FEATURE_ENABLED {
 			continue
 		}
@@ -67,12 +71,13 @@ func (l *library) readCard(index int, device nvml.Device, address string) (*card
 
 func (l *library) readFarEnd(device nvml.Device, link int) (farEnd, nvml.Return) {
 	end := farEnd{kind: nvml.NVLINK_DEVICE_TYPE_UNKNOWN}
-	if l.has("nvmlDeviceGetNvLinkRemoteDeviceType") {
-		if kind, status := device.GetNvLinkRemoteDeviceType(link); status == nvml.SUCCESS {
-			end.kind = kind
-		}
+	kind, ok := ask(l, "nvmlDeviceGetNvLinkRemoteDeviceType", func() (nvml.IntNvLinkDeviceType, nvml.Return) {
+		return device.GetNvLinkRemoteDeviceType(link)
+	})
+	if ok {
+		end.kind = kind
 	}
-	pci, status := device.GetNvLinkRemotePciInfo(link)
+	pci, status := query(l, farEndSymbol, func() (nvml.PciInfo, nvml.Return) { return device.GetNvLinkRemotePciInfo(link) })
 	if status != nvml.SUCCESS {
 		// A link to a GPU is of no use without knowing which.
 		if status == nvml.ERROR_NOT_SUPPORTED && end.kind != nvml.NVLINK_DEVICE_TYPE_GPU {
@@ -93,10 +98,10 @@ func (l *library) readFarEnd(device nvml.Device, link int) (farEnd, nvml.Return)
 
 // isGPU reports whether NVML knows a GPU at the address, which CUDA may be hiding.
 func (l *library) isGPU(address string) bool {
-	if address == "" || !l.has(byAddress) {
+	if address == "" {
 		return false
 	}
-	_, status := l.DeviceGetHandleByPciBusId(address)
+	_, status := l.deviceByAddress(address)
 	return status == nvml.SUCCESS || status == nvml.ERROR_NO_PERMISSION
 }
 
@@ -107,6 +112,7 @@ func (l *library) connect(cards []*card, gpus []transfer.GPU) {
 		if from == nil {
 			continue
 		}
+		l.subject = gpus[i].UUID
 		gpus[i].Links = make([]transfer.Link, len(gpus))
 		for j, to := range cards {
 			if to == nil || to.device == from.device {
@@ -156,11 +162,10 @@ func (c *card) count(matches func(farEnd) bool) int {
 
 // pcieLevel returns "" where NVML does not say.
 func (l *library) pcieLevel(a, b *card) string {
-	if !l.has("nvmlDeviceGetTopologyCommonAncestor") {
-		return ""
-	}
-	level, status := a.device.GetTopologyCommonAncestor(b.device)
-	if status != nvml.SUCCESS {
+	level, ok := ask(l, "nvmlDeviceGetTopologyCommonAncestor", func() (nvml.GpuTopologyLevel, nvml.Return) {
+		return a.device.GetTopologyCommonAncestor(b.device)
+	})
+	if !ok {
 		return ""
 	}
 	return pcieLevels[level]

@@ -41,12 +41,12 @@ func (l *library) domain(index int, device nvml.Device) (string, error) {
 	)
 	if l.has(fabricInfo) {
 		var v2 nvml.GpuFabricInfo_v2
-		v2, status = device.GetGpuFabricInfoV().V2()
+		v2, status = query(l, fabricInfo, device.GetGpuFabricInfoV().V2)
 		info = nvml.GpuFabricInfo{ClusterUuid: v2.ClusterUuid, Status: v2.Status, CliqueId: v2.CliqueId, State: v2.State}
 	} else if err := l.need(oldFabricInfo); err != nil {
 		return "", err
 	} else {
-		info, status = device.GetGpuFabricInfo()
+		info, status = query(l, oldFabricInfo, device.GetGpuFabricInfo)
 	}
 	uuid := info.ClusterUuid
 	switch {

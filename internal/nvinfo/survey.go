@@ -33,18 +33,28 @@ func (l *library) survey(machine *transfer.Topology) error {
 
 const byUUID, byAddress = "nvmlDeviceGetHandleByUUID", "nvmlDeviceGetHandleByPciBusId_v2"
 
+func (l *library) deviceByUUID(uuid string) (nvml.Device, nvml.Return) {
+	return query(l, byUUID, func() (nvml.Device, nvml.Return) { return l.DeviceGetHandleByUUID(uuid) })
+}
+
+func (l *library) deviceByAddress(address string) (nvml.Device, nvml.Return) {
+	return query(l, byAddress, func() (nvml.Device, nvml.Return) { return l.DeviceGetHandleByPciBusId(address) })
+}
+
 // find returns NVML's handle of the card that a CUDA device is on. Their indices need not agree.
 // Only the whole card answers for its links, so a MIG slice is looked up by its address.
+// The GPU becomes the subject of the calls that follow.
 func (l *library) find(index int, gpu *transfer.GPU) (nvml.Device, error) {
+	l.subject = gpu.UUID
 	var device nvml.Device
 	status := nvml.ERROR_FUNCTION_NOT_FOUND
 	if l.has(byUUID) && !isSlice(gpu) {
-		device, status = l.DeviceGetHandleByUUID(gpu.UUID)
+		device, status = l.deviceByUUID(gpu.UUID)
 	} else if err := l.need(byAddress); err != nil {
 		return nil, err
 	}
 	if status != nvml.SUCCESS && l.has(byAddress) {
-		device, status = l.DeviceGetHandleByPciBusId(gpu.PCI)
+		device, status = l.deviceByAddress(gpu.PCI)
 	}
 	if status != nvml.SUCCESS {
 		return nil, fmt.Errorf("NVML could not open G%d at %s (%s)", index, gpu.PCI, status.String())
@@ -57,11 +67,10 @@ func (l *library) find(index int, gpu *transfer.GPU) (nvml.Device, error) {
 // holds the GPU's own memory.
 func (l *library) nearestNode(device nvml.Device, nodes []transfer.Node) int {
 	const mostNodes = 1024 // the kernel's own limit
-	if !l.has("nvmlDeviceGetMemoryAffinity") {
-		return -1
-	}
-	mask, status := device.GetMemoryAffinity(mostNodes, nvml.AFFINITY_SCOPE_NODE)
-	if status != nvml.SUCCESS {
+	mask, ok := ask(l, "nvmlDeviceGetMemoryAffinity", func() ([]uint, nvml.Return) {
+		return device.GetMemoryAffinity(mostNodes, nvml.AFFINITY_SCOPE_NODE)
+	})
+	if !ok {
 		return -1
 	}
 	nearest := -1
