@@ -130,7 +130,7 @@ func TestOneFaultIsOneFinding(t *testing.T) {
 
 func TestEightH100sTakeSecondsOfSimulatedTime(t *testing.T) {
 	doc, _ := checkHealth(t, "hgx-h100", "")
-	const warmups = 3
+	const warmups = 3 // at most
 	var seconds float64
 	for _, test := range doc.Tests {
 		each, _ := test.AggregateSeconds.Value()

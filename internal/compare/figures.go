@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 const rateUnit = "GB/s"
@@ -28,6 +29,8 @@ type slot struct {
 	shared bool
 	// multiHop reports a transfer that crosses several links, any of which may hold it back.
 	multiHop bool
+	// check is the kind of health check that it comes from, if any.
+	check health.Kind
 }
 
 // isRate reports whether more is better. The rest are times.
@@ -63,31 +66,75 @@ func (s slot) worst(values []float64) float64 {
 type figure struct {
 	slot
 	samples []float64
+	// rounds has the median of each round, for a health check that was measured in rounds. The samples are then those of them all.
+	rounds []float64
 	// nvlink reports that it went over NVLink, which is the machine's state and no part of the slot.
 	nvlink bool
 }
 
+// value is the median of the samples, or the best round.
+func (f figure) value() float64 {
+	if len(f.rounds) > 0 {
+		return f.best(f.rounds)
+	}
+	return median(f.samples)
+}
+
+// roundSpread is the mean distance of the rounds from the best one. It is 0 without rounds.
+func (f figure) roundSpread() (spread float64) {
+	for _, round := range f.rounds {
+		spread += math.Abs(f.value()-round) / float64(len(f.rounds))
+	}
+	return spread
+}
+
 // figuresOf returns the figures of a result that were measured, in its order.
 func figuresOf(doc *report.Document) (figures []figure) {
-	at, repeats := map[slot]int{}, map[slot]int{}
-	for _, test := range doc.Tests {
-		_, isCheck := test.Labels["check"]
-		for _, f := range testFigures(test) {
-			// A config may have one line twice, while a check that comes again is another attempt.
-			if repeats[f.slot]++; repeats[f.slot] > 1 && !isCheck {
-				f.name += fmt.Sprintf(" #%d", repeats[f.slot])
-			}
-			switch i, again := at[f.slot]; {
-			case len(f.samples) == 0:
-			case !again:
-				at[f.slot], figures = len(figures), append(figures, f)
-			case median(f.samples) > median(figures[i].samples):
-				// As in the health check, the best attempt counts.
-				figures[i] = f
-			}
+	at := map[slot]int{}
+	for _, f := range attemptsOf(doc) {
+		if i, again := at[f.slot]; !again {
+			at[f.slot], figures = len(figures), append(figures, f)
+		} else if f.value() > figures[i].value() {
+			// As in the health check, the best attempt counts.
+			figures[i] = f
 		}
 	}
 	return figures
+}
+
+// attemptsOf returns each measurement of a result, with the rounds of an attempt at a health check joined into one.
+func attemptsOf(doc *report.Document) (attempts []figure) {
+	type attempt struct {
+		slot
+		number string
+	}
+	at, repeats := map[attempt]int{}, map[slot]int{}
+	for _, test := range doc.Tests {
+		_, isCheck := test.Labels["check"]
+		_, isRound := test.Labels["round"]
+		for _, f := range testFigures(test) {
+			// A config may have one line twice, while a check that comes again is another attempt.
+			repeats[f.slot]++
+			if repeats[f.slot] > 1 && !isCheck {
+				f.name += fmt.Sprintf(" #%d", repeats[f.slot])
+			}
+			if len(f.samples) == 0 {
+				continue
+			}
+			if !isCheck || !isRound {
+				attempts = append(attempts, f)
+				continue
+			}
+			key := attempt{f.slot, test.Labels["attempt"]}
+			if _, begun := at[key]; !begun {
+				at[key] = len(attempts)
+				attempts = append(attempts, figure{slot: f.slot, nvlink: f.nvlink})
+			}
+			whole := &attempts[at[key]]
+			whole.samples, whole.rounds = append(whole.samples, f.samples...), append(whole.rounds, median(f.samples))
+		}
+	}
+	return attempts
 }
 
 // testFigures has a figure for all that a test set out to measure, without samples where it did not.
@@ -102,8 +149,8 @@ func testFigures(test report.Test) (figures []figure) {
 		return executorFigures(test)
 	}
 	line := unique.Make(strings.Join(strings.Fields(test.Line), " "))
-	for _, t := range test.Transfers {
-		f := figure{slot: slot{name: t.Route(), unit: rateUnit, place: placeOf(t)}, nvlink: overNVLink(t)}
+	for _, t := range withLaunchTimes(test) {
+		f := figure{slot: slot{name: t.Route(), unit: rateUnit, place: placeOf(t), check: check}, nvlink: overNVLink(t)}
 		f.multiHop = f.place.area == health.WholeGPU
 		if f.place.inNetwork() {
 			f.memory = [2]string{t.Src, t.Dst}
@@ -135,13 +182,34 @@ func testFigures(test report.Test) (figures []figure) {
 	return figures
 }
 
+// withLaunchTimes returns the transfers of a test, with each that had a kernel launch to itself timed as that launch was. The
+// first release timed such a transfer by the kernel's own clock, which leaves out some microseconds that now count.
+func withLaunchTimes(test report.Test) []report.Transfer {
+	transfers := slices.Clone(test.Transfers)
+	for _, exe := range test.Executors {
+		if kind := kindOf(exe.Exe); len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
+			continue
+		}
+		t := &transfers[exe.Transfers[0]]
+		launch, _ := exe.MeanSeconds.Value()
+		if own, known := t.MeanSeconds.Value(); known && launch > own && t.Pong == nil {
+			t.Seconds = slices.Clone(t.Seconds)
+			for i := range t.Seconds {
+				t.Seconds[i] += launch - own
+			}
+		}
+	}
+	return transfers
+}
+
 // executorFigures adds up the transfers of each executor, which one by one are too noisy under load.
 func executorFigures(test report.Test) (figures []figure) {
+	transfers := withLaunchTimes(test)
 	for _, exe := range test.Executors {
 		var bytes int64
 		var longest []float64
 		for _, i := range exe.Transfers {
-			t := test.Transfers[i]
+			t := transfers[i]
 			if longest == nil {
 				longest = make([]float64, len(t.Seconds))
 			}

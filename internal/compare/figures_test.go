@@ -43,7 +43,7 @@ func TestTheShortReadingGivesTheSameFigures(t *testing.T) {
 		{Status: report.OK, Line: "a line", Transfers: []report.Transfer{each, staged, pong}},
 		{
 			Status: report.OK, Labels: map[string]string{"check": "all-to-all"}, Transfers: []report.Transfer{each},
-			Executors: []report.Executor{{Exe: "G0", Name: "GPU 00", Transfers: []int{0}, GBps: one, MeanSeconds: one}},
+			Executors: []report.Executor{{Exe: "G0", Name: "GPU 00", Transfers: []int{0}, GBps: one, MeanSeconds: report.Known(2)}},
 		},
 	}}
 	path := filepath.Join(t.TempDir(), "a.json")
@@ -53,6 +53,34 @@ func TestTheShortReadingGivesTheSameFigures(t *testing.T) {
 	}
 	if _, got, err := load(path); err != nil || len(got) != 4 || !reflect.DeepEqual(got, figuresOf(&doc)) {
 		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestATransferWithALaunchToItselfCountsByTheLaunch(t *testing.T) {
+	for route, want := range map[string]float64{"G0 G0 G1": 0.25, "G0 T0 G1": 0.25, "G0 D0 G1": 1} {
+		alone := copyOf(route, 1, 1)
+		alone.MeanSeconds = report.Known(1)
+		test := report.Test{Transfers: []report.Transfer{alone}, Executors: []report.Executor{{Exe: alone.Exe, Transfers: []int{0}, MeanSeconds: report.Known(4)}}}
+		if got := testFigures(test)[0].value(); got != want {
+			t.Errorf("%s alone has %v GB/s, want %v", route, got, want)
+		}
+		test.Transfers, test.Executors[0].Transfers = []report.Transfer{alone, alone}, []int{0, 1}
+		if got := testFigures(test)[0].value(); got != 1 {
+			t.Errorf("%s beside another has %v GB/s", route, got)
+		}
+	}
+}
+
+func TestTheBestRoundOfTheBestAttemptCounts(t *testing.T) {
+	round := func(attempt, number string, seconds ...float64) report.Test {
+		labels := map[string]string{"check": "host to GPU", "attempt": attempt, "round": number}
+		return report.Test{Labels: labels, Transfers: []report.Transfer{copyOf("P0 D0 G0", seconds...)}}
+	}
+	figures := figuresOf(&report.Document{Tests: []report.Test{
+		round("", "1", 1, 1, 0.1), round("", "2", 1, 1, 1), round("2", "1", 2, 2, 2), round("2", "2", 0.5, 0.5, 1),
+	}})
+	if f := figures[0]; len(figures) != 1 || f.value() != 2 || fmt.Sprint(f.rounds, f.samples) != "[0.5 2] [0.5 0.5 0.5 2 2 1]" {
+		t.Errorf("got %+v", figures)
 	}
 }
 

@@ -30,7 +30,7 @@ type node struct {
 type reading struct {
 	slot   unique.Handle[slot]
 	nvlink bool
-	// value is the median of the samples, and noise its standard error.
+	// value is the figure's, and noise its standard error. That of a best round is about half the spread of the rounds.
 	value, noise float64
 }
 
@@ -44,7 +44,7 @@ func loadNode(path string) (*node, error) {
 	}
 	n := &node{r, make([]reading, len(figures))}
 	for i, f := range figures {
-		n.readings[i] = reading{unique.Make(f.slot), f.nvlink, median(f.samples), medianError(f.samples)}
+		n.readings[i] = reading{unique.Make(f.slot), f.nvlink, f.value(), max(medianError(f.samples), f.roundSpread()/2)}
 	}
 	return n, nil
 }

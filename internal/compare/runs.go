@@ -130,13 +130,13 @@ func (j *Judgement) test(before, after []figure, threshold float64) (rulings []r
 	var untested, doubtful []string
 	for i, old := range before {
 		now := after[i]
-		r := ruling{slot: old.slot, nvlink: old.nvlink, value: median(now.samples), reference: median(old.samples), margin: threshold, outcome: report.Untested}
+		r := ruling{slot: old.slot, nvlink: old.nvlink, value: now.value(), reference: old.value(), margin: threshold, outcome: report.Untested}
 		var p report.Figure
 		if test := tests.choose(old.samples, now.samples); test != nil {
 			r.outcome = outcomeOf(r.lost(), threshold, func() bool {
 				chance, significant := test(old.samples, now.samples)
 				p = report.Known(chance)
-				return significant
+				return significant && !couldBeContention(old, now, threshold)
 			})
 			rulings = append(rulings, r)
 		} else {

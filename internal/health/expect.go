@@ -41,6 +41,10 @@ const (
 	baselineShare      = 0.92
 )
 
+// DuplexShare is the least share of an earlier run for a host link that is busy both ways. On a shared
+// host, a healthy link's rate then wanders by a quarter from run to run. The checks of one way are held closely.
+const DuplexShare = 0.70
+
 // A Rule is one thing that a check is held to.
 type Rule struct {
 	// Expected is what a healthy part reaches, and Floor the least that passes, in the check's unit.
@@ -147,8 +151,11 @@ func (e *Exam) byBaseline(c Check) Rule {
 		return Rule{}
 	}
 	rule := earlier(e.site.Baseline[e.name(c)])
-	if c.Kind == Gemm {
+	switch c.Kind {
+	case Gemm:
 		rule.Floor = gemmShare * rule.Expected
+	case Duplex:
+		rule.Floor = DuplexShare * rule.Expected
 	}
 	return rule
 }

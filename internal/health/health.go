@@ -85,6 +85,9 @@ func (e *Exam) name(c Check) string {
 
 func (c Check) involves(gpu int) bool { return c.GPU == gpu || c.Kind == Peer && c.To == gpu }
 
+// InRounds reports whether an attempt at the check is made in several rounds. See [Level].
+func (c Check) InRounds() bool { return c.onHostLink() }
+
 func (c Check) onHostLink() bool { return c.Kind == ToGPU || c.Kind == FromGPU || c.Kind == Duplex }
 
 func gpuName(gpu int) string { return fmt.Sprint("G", gpu) }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"slices"
+	"time"
 
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -9,10 +10,11 @@ import (
 // A Level says how long and how hard to test.
 type Level struct {
 	Iterations int
+	// An attempt at a check of a host link has Rounds of RoundIterations instead, and its best round counts.
+	// Whatever else uses the host's memory slows these checks, in bursts that can outlast a whole test.
+	Rounds, RoundIterations int
 	// Scale multiplies every size.
 	Scale int64
-	// Validation says whether every iteration is checked, or the last.
-	Validation transfer.Validation
 	// Partners is how many other ranks each one meets, or 0 for all. It takes two to tell a NIC from a pair.
 	Partners int
 	// Computes adds the check of kind Gemm.
@@ -21,12 +23,22 @@ type Level struct {
 
 // The levels. Twenty iterations are enough for a later comparison to show a loss of 10%.
 var (
-	Prolog     = Level{Iterations: 20, Scale: 1, Partners: 3}
-	Acceptance = Level{Iterations: 100, Scale: 4, Validation: transfer.ValidateEveryIteration, Computes: true}
+	Prolog     = Level{Iterations: 20, Rounds: 6, RoundIterations: 5, Scale: 1, Partners: 3}
+	Acceptance = Level{Iterations: 100, Rounds: 10, RoundIterations: 10, Scale: 4, Computes: true}
 )
 
 // Retries is how many more times a suspect is measured, alone, before it is blamed.
 const Retries = 2
+
+// RoundWarmups is the number of untimed iterations in a round.
+const RoundWarmups = 2
+
+// RoundInterval is the least time from the start of one round to that of the next. On shared
+// hosts, bursts of other tenants' memory traffic were seen to last up to some hundreds of milliseconds.
+const RoundInterval = 300 * time.Millisecond
+
+// RetryPauses come before each retry, so that a disturbance has time to pass.
+var RetryPauses = [Retries]time.Duration{500 * time.Millisecond, 1500 * time.Millisecond}
 
 // The sizes outgrow every cache, and make the cost of starting a copy less than 3% of its time.
 const (

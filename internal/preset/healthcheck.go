@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -26,7 +27,7 @@ var (
 			return text, ok
 		}},
 		Help:   "How long to test",
-		Detail: "acceptance has five times the iterations at four times the size, validates every one, and runs gemm on every GPU.",
+		Detail: "acceptance has more iterations at four times the size, and runs gemm on every GPU.",
 	}
 	baselineFile = settings.Setting[string]{
 		Name: "BASELINE", Source: settings.FlagOnly, Type: settings.Path,
@@ -75,16 +76,14 @@ func healthcheck() Preset {
 			settings.Transport, expectNICs, expectNICRate, limitNIC,
 		},
 		Standard: true, SpansRanks: true, OwnCSV: true, Columns: report.CheckColumns(),
-		Run: runHealthcheck,
+		Run: func(r *runner.Runner) error { return runHealthcheck(r, sleeper(r)) },
 	}
 }
 
-func runHealthcheck(r *runner.Runner) error {
+func runHealthcheck(r *runner.Runner, sleep func(time.Duration)) error {
 	level := levels[healthLevel.Get(r.Settings)]
 	settings.Iterations.Choose(r.Settings, level.Iterations)
-	if level.Validation == transfer.ValidateEveryIteration {
-		settings.AlwaysValidate.Choose(r.Settings, 1)
-	}
+	settings.AlwaysValidate.Choose(r.Settings, 1)
 	r.Options = r.Settings.Options()
 	if limitGemm.Given(r.Settings) && !level.Computes {
 		r.Warn(limitGemm.Name + " has no effect: only --level acceptance runs gemm")
@@ -107,7 +106,7 @@ func runHealthcheck(r *runner.Runner) error {
 		warnOfNetworkSettings(r)
 	}
 
-	x := examiner{Runner: r, level: level}
+	x := examiner{Runner: r, level: level, sleep: sleep}
 	before := x.vitals()
 	if len(r.Lost()) > 0 {
 		r.Conclude(runner.Diagnosis{Summary: namedParts(x.lostRanks())})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/report"
@@ -21,6 +22,10 @@ type examiner struct {
 	level   health.Level
 	// shaken has the ranks on which a GPU may have faulted since their last roll call.
 	shaken map[int]bool
+	// sleep lets time pass between measurements.
+	sleep func(time.Duration)
+	// rounds is set while an attempt is made in several rounds.
+	rounds *rounds
 }
 
 // vitals reads all ranks at once.
@@ -41,22 +46,36 @@ func (x examiner) examine() {
 	phases := x.cluster.Phases()
 	foreseen := make([]int, len(phases))
 	for i, phase := range phases {
-		foreseen[i] = len(phase.Plan())
+		foreseen[i] = x.countTests(phase.Plan())
 		x.Expect(foreseen[i])
 	}
 	for i, phase := range phases {
 		plan := phase.Plan()
-		x.Expect(len(plan) - foreseen[i])
-		for _, batch := range plan {
-			x.run(batch)
-			x.callRoll()
-		}
-		for !x.DryRun() && !x.Stopped() && len(phase.Suspects()) > 0 {
+		x.Expect(x.countTests(plan) - foreseen[i])
+		x.attempt(plan)
+		for retry := 0; !x.DryRun() && !x.Stopped() && len(phase.Suspects()) > 0; retry++ {
+			// Suspects can bring others to light. Those were first measured before the pauses.
+			if retry < len(health.RetryPauses) {
+				x.sleep(health.RetryPauses[retry])
+			}
 			// A GPU that someone has begun to use is no suspect.
 			x.cluster.Update(x.vitals())
-			x.runMore(phase.Suspects()...)
-			x.callRoll()
+			suspects := phase.Suspects()
+			x.Expect(x.countTests(suspects))
+			x.attempt(suspects)
 		}
+	}
+}
+
+// attempt makes one attempt at each check of some batches, which are all of one phase.
+func (x examiner) attempt(batches [][]health.Task) {
+	if x.inRounds(batches) {
+		x.runRounds(batches)
+		return
+	}
+	for _, batch := range batches {
+		x.run(batch)
+		x.callRoll()
 	}
 }
 
@@ -101,6 +120,11 @@ func (x examiner) run(batch []health.Task) {
 	labels := map[string]string{"check": string(kind)}
 	if earlier := batch[0].Attempts(); earlier > 0 {
 		labels["attempt"] = strconv.Itoa(earlier + 1)
+	}
+	if x.rounds != nil {
+		labels["round"] = strconv.Itoa(x.rounds.number)
+		defer func(options transfer.Options) { x.Options = options }(x.Options)
+		x.Options.Iterations, x.Options.Warmups = x.level.RoundIterations, health.RoundWarmups
 	}
 	var (
 		record report.Test
@@ -211,7 +235,11 @@ func (x examiner) record(task health.Task, planned []transfer.Transfer, results 
 	if task.Like().Kind == health.Duplex {
 		bytes /= 2
 	}
-	task.Measured(float64(bytes) / 1e9 / middle(longest))
+	if gbps := float64(bytes) / 1e9 / middle(longest); x.rounds != nil {
+		x.rounds.rates[task] = append(x.rounds.rates[task], gbps)
+	} else {
+		task.Measured(gbps)
+	}
 }
 
 // middle returns the median time, or the longer of the two in the middle.

@@ -32,14 +32,14 @@ var (
 // ReadFile is [Read] for a file. Its errors begin with the path.
 func ReadFile(path string) (*Document, error) { return readNamed(path, nil) }
 
-// ReadSamples is [ReadFile] without what was worked out from the samples, or says how they were
+// ReadSamples is [ReadFile] without most of what was worked out from the samples, or says how they were
 // taken. That is most of a result, and only its syntax is checked.
 func ReadSamples(path string) (*Document, error) { return readNamed(path, besideSamples) }
 
 var besideSamples = omission{"checks": nil, "tests": {
-	"executors": {"name": nil, "gbps": nil, "mean_seconds": nil},
+	"executors": {"name": nil, "gbps": nil},
 	"transfers": {
-		"gbps": nil, "executor_gbps": nil, "mean_seconds": nil, "start_seconds": nil, "spread": nil,
+		"gbps": nil, "executor_gbps": nil, "start_seconds": nil, "spread": nil,
 		"peak_gbps": nil, "peak_path": nil, "peak_share": nil,
 		"validated": nil, "method": nil, "cached": nil, "queued": nil, "migrated": nil, "cpus": nil, "buffers": nil,
 	},

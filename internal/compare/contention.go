@@ -1,0 +1,37 @@
+package compare
+
+import (
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/health"
+)
+
+// spreadAllowance is how many times their spread a link may be above the best of its rounds, which
+// may all have missed the quiet moments. Recordings of a healthy H100 on a busy host need about 1.
+const spreadAllowance = 1.5
+
+// couldBeContention reports whether other users of the host or the network could account for the difference
+// between two figures of a health check. They only ever slow a transfer, and in bursts that outlast many
+// samples, so the samples are not independent and a significance test alone is too sure of itself. The
+// difference stands only if the slower run, at its best, stayed below what was usual in the faster one.
+func couldBeContention(a, b figure, threshold float64) bool {
+	if !a.contended() {
+		return false
+	}
+	slower, faster := a, b
+	if a.value() > b.value() {
+		slower, faster = b, a
+	}
+	usual, reachable := median(faster.samples), slower.value()+spreadAllowance*slower.roundSpread()
+	if a.check == health.Duplex {
+		return reachable >= min(1-threshold, health.DuplexShare)*usual
+	}
+	// One sample says less than a round, so it has to come closer.
+	return reachable >= (1-threshold)*usual || slices.Max(slower.samples) >= (1-threshold/2)*usual
+}
+
+// contended reports whether a figure is of a health check whose path others may share: any but a GPU's own memory and NVLink.
+func (f figure) contended() bool {
+	area := f.place.area
+	return f.check != "" && (area == health.HostLink || area == health.Route || area == health.PairLink && !f.nvlink)
+}
