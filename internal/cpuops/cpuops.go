@@ -69,8 +69,9 @@ func chooseLoop(src, dst [][]uint32, t tuning) loop {
 		// A string copy is slow between buffers that lie differently within their cache lines.
 		t.stringOps && len(dst) == 1 && len(src) == 1 && (address(src[0])-address(dst[0]))%lineBytes == 0:
 		return stringLoop
-	case t.pages == 1 && t.prefetch == prefetchNone && len(dst) == 1 && (len(src) == 1 || len(src) == 2),
-		t.pages == 1 && t.prefetch != prefetchL2 && len(dst) == 0 && len(src) == 1:
+	case t.pages > 1 || t.prefetch != prefetchNone:
+		return generalLoop
+	case len(src) == 1 && len(dst) <= 1, len(src) == 2 && len(dst) == 1:
 		return shortLoop
 	}
 	return generalLoop

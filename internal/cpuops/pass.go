@@ -60,8 +60,7 @@ const (
 	// generalLoop takes any buffers in any order of blocks, and reads their addresses again for each block.
 	generalLoop loop = iota
 	// shortLoop goes straight through with the addresses in registers, which leaves the core room for more
-	// cache misses at once. It copies one source or sums two into one destination, with no prefetch,
-	// or it reads one source, with a prefetch to L1 or none.
+	// cache misses at once. It reads or copies one source, or sums two, and has one destination at most.
 	shortLoop
 	// stringLoop writes or copies to one destination with REP STOSB or REP MOVSB.
 	stringLoop

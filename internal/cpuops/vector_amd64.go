@@ -27,9 +27,8 @@ var processorTunings = sync.OnceValue(func() tunings {
 		interleaved := tuning{pages: 4, prefetch: prefetchL2, ahead: 4 * pageBytes}
 		return tunings{copy: interleaved, read: interleaved, write: straight, sum: interleaved, fastStrings: cpu.X86.HasERMS}
 	case family >= zen5Family:
-		// On Zen 5 a software prefetch slows a copy, and helps a read only from far ahead.
-		far := tuning{pages: 1, prefetch: prefetchL1, ahead: 2 * pageBytes}
-		return tunings{copy: straight, read: far, write: straight, sum: straight, fastStrings: cpu.X86.HasERMS}
+		// On Zen 5 a software prefetch only slows the short loop down.
+		return tunings{copy: straight, read: straight, write: straight, sum: straight, fastStrings: cpu.X86.HasERMS}
 	default:
 		// On Zen 3, walking several pages at once slows a copy by a third or more.
 		near := tuning{pages: 1, prefetch: prefetchL1, ahead: 1024}

@@ -130,6 +130,7 @@ source:                    \
 	MOVQ buffers(AX), address                  \
 	MOVQ (index*SLICE_BYTES)(address), address
 
+// COPY_VECTOR and SUM_VECTOR are actions for EACH.
 #define COPY_VECTOR(offset, v, move) \
 	VMOVUPS offset(R8)(BX*1), v \
 	move    v, offset(DI)(BX*1)
@@ -159,6 +160,7 @@ copying:                      \
 	REPEAT(copying)           \
 	JMP  moved
 
+// STRING_MOVE overwrites AX.
 #define STRING_MOVE \
 	ADDQ BX, DI               \
 	MOVQ DX, CX               \
@@ -201,14 +203,9 @@ moved:                                          \
 	JNE  general                         \
 	MOVQ pass_from(AX), BX               \
 	MOVQ pass_to(AX), DX                 \
-	MOVQ pass_ahead(AX), R10             \
 	BUFFER(pass_src, 0, R8)              \
 short:                                   \
 	LEAQ (R8)(BX*1), SI                  \
-	CMPQ R10, $0                         \
-	JEQ  tally                           \
-	LINES(PREFETCHT0)                    \
-tally:                                   \
 	TALLY                                \
 	REPEAT(short)                        \
 	JMP  tallied                         \
