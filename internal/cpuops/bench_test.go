@@ -17,7 +17,7 @@ import (
 var candidates = []tuning{
 	straight,
 	byStrings,
-	{pages: 1, prefetch: prefetchL1, ahead: 2 * pageBytes},
+	{pages: 1, prefetch: prefetchL1, ahead: 3072},
 	{pages: 1, prefetch: prefetchL1, ahead: 1024},
 	{pages: 1, prefetch: prefetchL2, ahead: 2 * pageBytes},
 	{pages: 2, prefetch: prefetchL1, ahead: blockBytes},
@@ -91,12 +91,12 @@ type operation struct {
 
 // compare tries every candidate with the best instruction set, and a few with the others.
 func (op operation) compare(b *testing.B, cpus []int) {
-	chosen := tune(op.src, op.dst, true)
+	chosen, chosenSet := tune(op.src, op.dst, true), chooseSet(len(op.dst) > 0)
 	for rank, set := range instructionSets() {
 		for _, t := range candidates {
 			name := fmt.Sprintf("%s/threads=%d/%s/%s", op.name, len(cpus), set.name, t)
 			switch {
-			case rank == 0 && t == chosen:
+			case set.name == chosenSet.name && t == chosen:
 				name += "/default"
 			case len(op.src) == 0 && t.prefetch != prefetchNone,
 				rank > 0 && t != straight && (t != chosen || set.move == nil):

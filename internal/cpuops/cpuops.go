@@ -36,7 +36,7 @@ type Job struct {
 // streaming, stores bypass the cache, so long as all destinations lie alike
 // within their cache lines.
 func New(src, dst [][]uint32, streaming bool) *Job {
-	return newJob(src, dst, streaming, instructionSets()[0], tune(src, dst, streaming))
+	return newJob(src, dst, streaming, chooseSet(streaming && len(dst) > 0), tune(src, dst, streaming))
 }
 
 func newJob(src, dst [][]uint32, streaming bool, set instructionSet, t tuning) *Job {

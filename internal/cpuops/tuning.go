@@ -18,7 +18,10 @@ type tuning struct {
 
 // tunings are a processor's best for buffers beyond its caches.
 type tunings struct {
-	copy, read, write, sum tuning
+	// read is for one source, and readSeveral for more.
+	copy, read, readSeveral, write, sum tuning
+	// streamingSet names the instruction set for streaming stores, if the widest is not the fastest.
+	streamingSet string
 	// fastStrings means that string instructions are the best for buffers within its caches.
 	fastStrings bool
 }
@@ -36,6 +39,17 @@ const (
 	maxStreams = 16
 )
 
+// chooseSet returns the fastest instruction set for a job that has streaming stores, or for one that has none.
+func chooseSet(streamingStores bool) instructionSet {
+	sets := instructionSets()
+	for _, set := range sets {
+		if streamingStores && set.name == processorTunings().streamingSet {
+			return set
+		}
+	}
+	return sets[0]
+}
+
 func tune(src, dst [][]uint32, streaming bool) tuning {
 	best := processorTunings()
 	if !streaming && best.fastStrings && chooseLoop(src, dst, byStrings) == stringLoop {
@@ -46,6 +60,8 @@ func tune(src, dst [][]uint32, streaming bool) tuning {
 	}
 	t := best.sum
 	switch {
+	case len(dst) == 0 && len(src) > 1:
+		t = best.readSeveral
 	case len(dst) == 0:
 		t = best.read
 	case len(src) == 0:

@@ -3,5 +3,5 @@
 package cpuops
 
 func processorTunings() tunings {
-	return tunings{copy: straight, read: straight, write: straight, sum: straight}
+	return tunings{copy: straight, read: straight, readSeveral: straight, write: straight, sum: straight}
 }

@@ -25,14 +25,21 @@ var processorTunings = sync.OnceValue(func() tunings {
 	case vendor == genuineIntel:
 		// A Xeon's core has few misses in flight at L1, and many more at L2, one stream a page.
 		interleaved := tuning{pages: 4, prefetch: prefetchL2, ahead: 4 * pageBytes}
-		return tunings{copy: interleaved, read: interleaved, write: straight, sum: interleaved, fastStrings: cpu.X86.HasERMS}
+		return tunings{
+			copy: interleaved, read: interleaved, readSeveral: interleaved, write: straight, sum: interleaved,
+			fastStrings: cpu.X86.HasERMS,
+		}
 	case family >= zen5Family:
-		// On Zen 5 a software prefetch only slows the short loop down.
-		return tunings{copy: straight, read: straight, write: straight, sum: straight, fastStrings: cpu.X86.HasERMS}
+		// On Zen 5 a software prefetch only slows the short loop down, and AVX2 streams about 2% faster than AVX-512.
+		far := tuning{pages: 1, prefetch: prefetchL1, ahead: 3072}
+		return tunings{
+			copy: straight, read: straight, readSeveral: far, write: straight, sum: straight,
+			streamingSet: "avx2", fastStrings: cpu.X86.HasERMS,
+		}
 	default:
 		// On Zen 3, walking several pages at once slows a copy by a third or more.
 		near := tuning{pages: 1, prefetch: prefetchL1, ahead: 1024}
-		return tunings{copy: near, read: near, write: straight, sum: straight}
+		return tunings{copy: near, read: near, readSeveral: near, write: straight, sum: straight}
 	}
 })
 
