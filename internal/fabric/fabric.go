@@ -18,6 +18,10 @@ type Machine struct {
 	transfer.Topology
 	Facts     []vitals.GPU
 	RankFacts [][]vitals.GPU
+
+	// byHardware names each device by its host and identity instead of its location, so that
+	// ranks on one host have one name for a GPU or an adapter that they share.
+	byHardware bool
 }
 
 // Kind is a kind of resource.
@@ -64,7 +68,20 @@ func (r Resource) String() string {
 	return fmt.Sprintf("%s (%s)", name, r.Direction)
 }
 
-func (m Machine) name(d Device) string { return d.In(m.Notation()) }
+func (m Machine) name(d Device) string {
+	if gpu := FindGPU(&m.Topology, d); gpu != nil {
+		return m.hardwareName(d.Rank, gpu.UUID, d.In(m.Notation()))
+	}
+	return m.hardwareName(d.Rank, Device{Index: d.Index}.String(), d.In(m.Notation()))
+}
+
+// hardwareName returns the location, unless devices are named by hardware and this one's host and identity are known.
+func (m Machine) hardwareName(rank int, identity, location string) string {
+	if own := m.Rank(rank); m.byHardware && own != nil && own.Boot != "" && identity != "" {
+		return own.Boot + "/" + identity
+	}
+	return location
+}
 
 // card returns a node as it is, and a GPU as the first logical GPU on the same card.
 func (m Machine) card(d Device) Device {

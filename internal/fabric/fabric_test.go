@@ -65,7 +65,7 @@ func TestPeak(t *testing.T) {
 		m := testMachine()
 		result := ran(t, m, c.route, 1)
 		c.change(&m, &result)
-		if got := m.Peak(result); math.Abs(got.GBps-c.want) > 0.01 || (got.Path == "") != (c.want == 0) {
+		if got := m.Peaks(together(result))[0]; math.Abs(got.GBps-c.want) > 0.01 || (got.Path == "") != (c.want == 0) {
 			t.Errorf("%s: got %+v, want %g", name, got, c.want)
 		}
 	}

@@ -46,7 +46,8 @@ func (r *route) network(result transfer.TransferResult, from, to Device) {
 
 func (r *route) adapter(exe transfer.Exe, towards string) {
 	const bitsPerByte = 8
-	adapter, name := FindAdapter(&r.Topology, exe), r.Notation().Exe(exe)
+	adapter := FindAdapter(&r.Topology, exe)
+	name := r.hardwareName(exe.Rank, adapter.Name, r.Notation().Exe(exe))
 	// A virtual adapter claims a rate that nothing holds it to.
 	if adapter.PCI == "" {
 		adapter.LineGBps = 0

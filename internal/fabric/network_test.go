@@ -60,7 +60,7 @@ func TestPeakAcrossRanks(t *testing.T) {
 	} {
 		m := testJob()
 		c.change(&m)
-		if got := m.Peak(ran(t, m, c.route, 1)); math.Abs(got.GBps-c.want) > 0.01 || (got.Path == "") != (c.want == 0) {
+		if got := m.Peaks(together(ran(t, m, c.route, 1)))[0]; math.Abs(got.GBps-c.want) > 0.01 || (got.Path == "") != (c.want == 0) {
 			t.Errorf("%s: got %+v, want %g", name, got, c.want)
 		}
 	}

@@ -186,7 +186,9 @@ func (r *route) hostLink(gpu Device, towards string, peerBridges []string) {
 	for _, bridge := range facts.Bridges {
 		if part := r.sharers(gpu.Rank, bridge); part != "" && part != last && !slices.Contains(peerBridges, bridge) {
 			// An uplink is taken to be like the GPU's link, until it is seen to carry more.
-			r.add(pcieHop(Resource{PCIeSwitch, part, towards + " the GPUs"}, best))
+			uplink := pcieHop(Resource{PCIeSwitch, part, towards + " the GPUs"}, best)
+			uplink.what += " switch uplink"
+			r.add(uplink)
 			last = part
 		}
 	}

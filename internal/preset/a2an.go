@@ -63,8 +63,7 @@ func runNearestAllToAll(r *runner.Runner) error {
 		}
 		r.Printf("For all %d pairs, add --output FILE.csv or --show-details.\n%s", len(pairs), rankTable(r, withTotal(columns)))
 	}
-	// The share of the peak that one of a NIC's many transfers reached says little.
-	r.Print(e.notes.Notes())
+	r.Print(e.notes.String())
 	e.conclude(r, "Tx Thread", s)
 	return nil
 }

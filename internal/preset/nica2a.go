@@ -135,7 +135,7 @@ func runNICAllToAll(r *runner.Runner) error {
 		}
 		executed[by] = append(executed[by], e.counted(p)...)
 	}
-	r.Printf("%s%s", rankTable(r, withTotal(siteColumns(r, sites, func(i int) entry { return totalEntry(executed[i]) }))), e.notes.Notes())
+	r.Printf("%s%s", rankTable(r, withTotal(siteColumns(r, sites, func(i int) entry { return totalEntry(executed[i]) }))), &e.notes)
 	if slices.ContainsFunc(executed, func(list []report.Transfer) bool { return total(list).Above(sustained(list).Times(unevenShare)) }) {
 		r.Print("* A NIC's transfers ended at different times, so the sum of their rates is more than it sustained\n")
 	}

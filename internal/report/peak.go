@@ -3,17 +3,24 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/fabric"
 )
 
-// SetPeak records the physical peak of a transfer, and how its rate compares.
+// SetPeak records the physical peak of a transfer's path, and how full that was.
 func (t *Transfer) SetPeak(peak fabric.Peak) {
 	if peak.GBps == 0 {
 		return
 	}
-	t.PeakGBps, t.PeakPath, t.PeakShare = Known(peak.GBps), peak.Path, t.GBps.Times(1/peak.GBps)
-	t.AbovePeak = t.PeakShare.value > 1 && !t.Cached
+	t.PeakGBps, t.PeakPath = Known(peak.GBps), peak.Path
+	if !t.GBps.known {
+		return
+	}
+	t.PeakShare, t.AbovePeak = Known(peak.Share), peak.Share > 1 && !peak.Cached
+	if peak.Transfers > 1 {
+		t.PeakSharedBy = peak.Transfers
+	}
 }
 
 // reached says what share of their peaks some transfers reached, in a phrase for each path.
@@ -23,6 +30,8 @@ type pathShares struct {
 	path        string
 	peak        Figure
 	least, most float64
+	// These bound the counts of transfers that shared the path. They are 0 for a path that was not shared.
+	fewestUsers, mostUsers int
 }
 
 func (r *reached) add(transfers ...Transfer) {
@@ -31,24 +40,32 @@ func (r *reached) add(transfers ...Transfer) {
 			continue
 		}
 		share := t.PeakShare.value
-		at := slices.IndexFunc(*r, func(p pathShares) bool { return p.path == t.PeakPath && p.peak == t.PeakGBps })
+		at := slices.IndexFunc(*r, func(p pathShares) bool {
+			return p.path == t.PeakPath && p.peak == t.PeakGBps && (p.mostUsers > 0) == (t.PeakSharedBy > 0)
+		})
 		if at < 0 {
-			at, *r = len(*r), append(*r, pathShares{t.PeakPath, t.PeakGBps, share, share})
+			at, *r = len(*r), append(*r, pathShares{t.PeakPath, t.PeakGBps, share, share, t.PeakSharedBy, t.PeakSharedBy})
 		}
 		p := &(*r)[at]
 		p.least, p.most = min(p.least, share), max(p.most, share)
+		p.fewestUsers, p.mostUsers = min(p.fewestUsers, t.PeakSharedBy), max(p.mostUsers, t.PeakSharedBy)
 	}
 }
 
 func (r reached) phrases() (phrases []string) {
 	for _, p := range r {
-		shares := fmt.Sprintf("%.0f%%", 100*p.least)
-		if most := fmt.Sprintf("%.0f%%", 100*p.most); most != shares {
-			shares += " to " + most
+		phrase := fmt.Sprintf("%s of peak %s (%s)", fromTo("%.0f%%", 100*p.least, 100*p.most), p.peak.Text("%.1f"), p.path)
+		if p.mostUsers > 0 {
+			phrase += fmt.Sprintf(" by %s transfers together", fromTo("%d", p.fewestUsers, p.mostUsers))
 		}
-		phrases = append(phrases, fmt.Sprintf("%s of peak %s (%s)", shares, p.peak.Text("%.1f"), p.path))
+		phrases = append(phrases, phrase)
 	}
 	return phrases
+}
+
+// fromTo formats a range, or one number if both ends read the same.
+func fromTo[T int | float64](format string, least, most T) string {
+	return strings.Join(slices.Compact([]string{fmt.Sprintf(format, least), fmt.Sprintf(format, most)}), " to ")
 }
 
 // sharesOfPeak says what share of their peaks some transfers reached, such as "85% of peak 63.0 (PCIe 5 x16)".

@@ -27,6 +27,7 @@ var (
 	transferGauge  = gauge{"transfer_bytes_per_second", "The bandwidth of a transfer."}
 	executorGauge  = gauge{"executor_bytes_per_second", "The bandwidth of all the transfers of an executor that ran several at once."}
 	peakGauge      = gauge{"transfer_peak_bytes_per_second", "The most that the path of a transfer can carry."}
+	peakShareGauge = gauge{"transfer_peak_ratio", "What the path of a transfer carried, for all the transfers that shared it, over its peak."}
 	roundTripGauge = gauge{"round_trip_seconds", "The mean round trip of a ping-pong."}
 	probeTimeGauge = gauge{"probe_seconds", "The mean of a time that a probe measured."}
 	probeGauge     = gauge{"probe_value", "The mean of a count that a probe measured."}
@@ -154,6 +155,7 @@ func (e *exposition) addTest(test Test) {
 			{"src_adapter", t.SrcAdapter}, {"dst_adapter", t.DstAdapter}, {"load", t.Load},
 		}
 		e.add(peakGauge, t.PeakGBps.Times(bytesPerGB), labels...)
+		e.add(peakShareGauge, t.PeakShare, labels...)
 		e.add(transferGauge, t.GBps.Times(bytesPerGB), append(labels, remarksLabel(t))...)
 	}
 	for _, executor := range test.Executors {

@@ -40,7 +40,7 @@ var besideSamples = omission{"checks": nil, "tests": {
 	"executors": {"name": nil, "gbps": nil},
 	"transfers": {
 		"gbps": nil, "executor_gbps": nil, "start_seconds": nil, "spread": nil,
-		"peak_gbps": nil, "peak_path": nil, "peak_share": nil,
+		"peak_gbps": nil, "peak_path": nil, "peak_share": nil, "peak_shared_by": nil,
 		"validated": nil, "method": nil, "cached": nil, "queued": nil, "migrated": nil, "cpus": nil, "buffers": nil,
 	},
 }}

@@ -66,10 +66,12 @@ type Transfer struct {
 	Seconds   Times  `json:"seconds"`
 	Validated bool   `json:"validated"`
 
-	// PeakPath is the hardware that sets PeakGBps. AbovePeak flags a rate beyond it that no cache accounts for.
-	PeakPath  string `json:"peak_path,omitempty"`
-	PeakShare Figure `json:"peak_share"`
-	AbovePeak bool   `json:"above_peak,omitempty"`
+	// PeakPath is the hardware that sets PeakGBps, and PeakShare is how full that was. If several transfers used it,
+	// PeakSharedBy counts them and PeakShare is of them all. AbovePeak flags a share above 1 that no cache accounts for.
+	PeakPath     string `json:"peak_path,omitempty"`
+	PeakShare    Figure `json:"peak_share"`
+	PeakSharedBy int    `json:"peak_shared_by,omitempty"`
+	AbovePeak    bool   `json:"above_peak,omitempty"`
 
 	// SrcLink and DstLink name the paths between the executor and each end.
 	SrcLink string `json:"src_link"`

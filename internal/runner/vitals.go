@@ -58,9 +58,10 @@ func (r *Runner) addPeaks(record *report.Test, result transfer.Result) {
 	if len(result.Transfers) != len(record.Transfers) {
 		return
 	}
-	for i, each := range result.Transfers {
+	for i, peak := range r.fabric().Peaks(result) {
 		t := &record.Transfers[i]
-		if t.SetPeak(r.fabric().Peak(each)); t.AbovePeak {
+		t.SetPeak(peak)
+		if t.AbovePeak {
 			r.Warn(fmt.Sprintf("%s measured above its physical peak of %s (%s), so either a cache served part of it or the figure is wrong",
 				t.Route(), t.PeakGBps.Text("%.1f GB/s"), t.PeakPath))
 		}
