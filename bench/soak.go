@@ -34,7 +34,7 @@ type gauge struct {
 	err error
 }
 
-var soakVerdict = regexp.MustCompile(`^Verdict: pass \((\d+) tests? ok\)$`)
+var soakVerdict = regexp.MustCompile(`^Verdict: pass \((\d+) tests? ok\)(?:$|: data was right)`)
 
 func (b *bench) soak() []row {
 	args := []string{"rsweep", "1M", "--sweep-max", "8", "--sweep-rand-bytes", "--sweep-seed", "1", "--sweep-file", os.DevNull,

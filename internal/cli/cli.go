@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
+	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -144,8 +145,15 @@ func runPreset(line *commandLine, p preset.Preset, r *runner.Runner) error {
 	if err := dumpTests(line, p, r); err != nil {
 		return err
 	}
+	var outliers compare.Outliers
+	if !p.Standard {
+		r.Observe(func(test report.Test) { outliers.Add(r.MachineRecord(), test) })
+	}
 	if err := p.Run(r); err != nil || p.Listing {
 		return err
+	}
+	if !p.Standard {
+		r.ConcludeUnjudged(outliers.Find(r.MachineRecord()))
 	}
 	r.WarnOfUnshown()
 	return r.NothingRan()

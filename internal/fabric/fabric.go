@@ -111,12 +111,17 @@ func (m Machine) facts(d Device) vitals.GPU {
 	return vitals.GPU{}
 }
 
+// nodeOf returns the index of the NUMA node nearest a device, or -1 if that is unknown.
+func (m Machine) nodeOf(d Device) int {
+	if d.GPU {
+		return m.Rank(d.Rank).GPUs[d.Index].Node
+	}
+	return d.Index
+}
+
 // socketOf returns the first node on the same socket as a device. Its index is -1 if that is unknown.
 func (m Machine) socketOf(d Device) Device {
-	own, node := m.Rank(d.Rank), d.Index
-	if d.GPU {
-		node = own.GPUs[d.Index].Node
-	}
+	own, node := m.Rank(d.Rank), m.nodeOf(d)
 	if node < 0 || own.Nodes[node].AllCPUs == 0 {
 		return Device{Index: -1}
 	}

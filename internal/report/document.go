@@ -20,7 +20,11 @@ type Document struct {
 	Simulated bool    `json:"simulated"`
 	Verdict   Verdict `json:"verdict"`
 	// Summary says in a few words why the verdict is no pass, where a preset can tell.
-	Summary  string    `json:"summary,omitempty"`
+	Summary string `json:"summary,omitempty"`
+	// Scope says what a pass covers, for a run that measured speed without judging it. Outliers are
+	// the parts that such a run found clearly slower than comparable ones. They do not affect the verdict.
+	Scope    string    `json:"scope,omitempty"`
+	Outliers []Finding `json:"outliers,omitempty"`
 	Findings []Finding `json:"findings"`
 	Errors   []string  `json:"errors"`
 	Warnings []string  `json:"warnings"`

@@ -80,6 +80,9 @@ func runFacts(doc *Document, tally map[Status]int, loads loadTally) []page.Fact 
 		{Name: "Host", Value: doc.Host}, {Name: "Machine", Value: machine}, {Name: "Command", Value: doc.Command},
 		{Name: "Started", Value: startedText(doc)}, {Name: "Tests", Value: strings.Join(counts, ", ")}, {Name: "Version", Value: doc.Version},
 	}
+	if scope := doc.scope(); scope != "" {
+		facts = append(facts, page.Fact{Name: "Scope", Value: scope})
+	}
 	for _, load := range loads {
 		facts = append(facts, page.Fact{Name: "Under load", Value: load.String()})
 	}

@@ -19,6 +19,7 @@ var (
 	verdictGauge  = gauge{"verdict", "1 for the verdict of the run, and 0 for the others."}
 	findingsGauge = gauge{"findings", "The number of findings."}
 	findingGauge  = gauge{"finding_info", "Always 1. The labels name a part and what was found of it."}
+	outlierGauge  = gauge{"outlier_info", "Always 1. The labels name a part that was clearly slower than comparable ones, in a run that judges no speed."}
 	testsGauge    = gauge{"tests", "The number of tests with each status."}
 	omittedGauge  = gauge{"omitted_results", "The number of transfers, probes, changes and checks left out, because there were too many."}
 
@@ -116,6 +117,9 @@ func (e *exposition) addOutcome(doc *Document) {
 			is = 1
 		}
 		e.add(verdictGauge, Known(is), label{"verdict", name})
+	}
+	for _, f := range doc.Outliers[:min(len(doc.Outliers), maxExported)] {
+		e.add(outlierGauge, Known(1), label{"part_host", partHost(doc, f)}, label{"part", f.Part}, label{"area", f.Area})
 	}
 	e.add(findingsGauge, Known(float64(len(doc.Findings))))
 	for _, f := range doc.Findings[:min(len(doc.Findings), maxExported)] {

@@ -1,5 +1,7 @@
 package report
 
+import "github.com/go-transferbench/transferbench/internal/fabric"
+
 // Status is the outcome of a test or a transfer.
 type Status string
 
@@ -72,6 +74,9 @@ type Transfer struct {
 	PeakShare    Figure `json:"peak_share"`
 	PeakSharedBy int    `json:"peak_shared_by,omitempty"`
 	AbovePeak    bool   `json:"above_peak,omitempty"`
+
+	// Signature tells which other transfers should be as fast. It is not saved.
+	Signature fabric.Signature `json:"-"`
 
 	// SrcLink and DstLink name the paths between the executor and each end.
 	SrcLink string `json:"src_link"`

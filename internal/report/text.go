@@ -108,6 +108,9 @@ func footer(doc *Document, tally map[Status]int) string {
 	for _, finding := range doc.Findings {
 		fmt.Fprintf(&text, "Finding: %s %s: %s\n%s", finding.Subject(), finding.Kind, finding.Message, finding.lines())
 	}
+	for _, outlier := range doc.Outliers[:min(len(doc.Outliers), maxShownOutliers)] {
+		fmt.Fprintf(&text, "Outlier: %s: %s\n", outlier.Subject(), outlier.Message)
+	}
 	switch {
 	case doc.DryRun:
 		outcome := "everything can run"
@@ -129,5 +132,23 @@ func footer(doc *Document, tally map[Status]int) string {
 	if doc.Simulated {
 		text.WriteString(" on a simulated machine")
 	}
-	return text.String() + "\n"
+	return joinGiven(": ", text.String(), doc.scope()) + "\n"
+}
+
+// maxShownOutliers is the most outliers that the text names. JSON has them all.
+const maxShownOutliers = 4
+
+// scope says what a pass covers and names the outliers, or is empty.
+func (d *Document) scope() string {
+	switch {
+	case d.Verdict != Pass:
+		return ""
+	case len(d.Outliers) == 0:
+		return d.Scope
+	}
+	var parts []string
+	for _, outlier := range d.Outliers {
+		parts = append(parts, fmt.Sprintf("%s (%s)", outlier.Subject(), outlier.Area))
+	}
+	return fmt.Sprintf("%s; clearly slower than comparable parts: %s", d.Scope, firstOf(parts, maxShownOutliers))
 }

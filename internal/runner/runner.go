@@ -79,6 +79,9 @@ type Runner struct {
 	listed bool
 	// detailed reports that the table of some test was made.
 	detailed bool
+	coverage coverage
+	// observer, if set, is given the record of each test.
+	observer func(report.Test)
 }
 
 // New returns a Runner that stops when ctx ends. The cause of ctx completes
@@ -177,6 +180,10 @@ func (r *Runner) conduct(j job, c Case) report.Test {
 	record.Source, record.Labels = c.Source, c.Labels
 	record.SetLoad(r.Options.Load)
 	r.report.Add(&record)
+	r.coverage.add(record, r.Options.Validation)
+	if r.observer != nil {
+		r.observer(record)
+	}
 	r.progress.done++
 	if failure != report.Pass {
 		r.fail(j, record, failure)

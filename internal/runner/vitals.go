@@ -53,13 +53,15 @@ func (r *Runner) fabric() fabric.Machine {
 	return fabric.Machine{Topology: r.Machine, Facts: r.config.Facts, RankFacts: r.config.RankFacts}
 }
 
-// addPeaks gives each transfer of a record its peak, and warns of a rate above it.
+// addPeaks gives each transfer of a record its peak and its signature, and warns of a rate above it.
 func (r *Runner) addPeaks(record *report.Test, result transfer.Result) {
 	if len(result.Transfers) != len(record.Transfers) {
 		return
 	}
+	signatures := r.fabric().Signatures(result)
 	for i, peak := range r.fabric().Peaks(result) {
 		t := &record.Transfers[i]
+		t.Signature = signatures[i]
 		t.SetPeak(peak)
 		if t.AbovePeak {
 			r.Warn(fmt.Sprintf("%s measured above its physical peak of %s (%s), so either a cache served part of it or the figure is wrong",

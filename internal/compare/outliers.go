@@ -1,0 +1,133 @@
+package compare
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/fabric"
+	"github.com/go-transferbench/transferbench/internal/report"
+)
+
+const (
+	// A part is an outlier if even its best sample is below this share of the usual speed of its peers.
+	// Transfers that compete for something are not served evenly, and latencies vary with the address.
+	outlierShare, unevenOutlierShare = 0.7, 0.6
+	// shortestSeconds is the time below which a transfer shows the cost of starting, and not its path.
+	shortestSeconds = 50e-6
+	// maxPeerGroups bounds the memory of a random sweep, in which nearly every test makes new groups.
+	maxPeerGroups = 4096
+)
+
+// Outliers finds the parts of one run that are clearly slower than comparable parts. Its zero value is ready for use.
+type Outliers struct {
+	groups []*peerGroup
+	byKey  map[peerKey]*peerGroup
+}
+
+// A peerKey is equal for measurements that healthy hardware makes equally fast.
+type peerKey struct {
+	signature fabric.Signature
+	// work is the load beside a transfer, or describes a workload and its GPU.
+	work string
+}
+
+// A peerGroup has the best result of each route or executor with one key.
+type peerGroup struct {
+	members []member
+	byName  map[string]int
+}
+
+// A member has the median of a figure's samples as its value, and the best of them as its best.
+type member struct {
+	ruling
+	best float64
+}
+
+// Add takes in the transfers or the workloads of a test.
+func (o *Outliers) Add(machine *report.Machine, test report.Test) {
+	if test.Status != report.OK || test.Probe != nil {
+		return
+	}
+	test.Labels = nil // they name the cells of a table, and say nothing of the hardware
+	for i, f := range testFigures(test) {
+		if len(f.samples) == 0 {
+			continue
+		}
+		if len(test.Workloads) > 0 {
+			w := test.Workloads[i]
+			if models := ranksOf(machine)[0].models; f.place.rank == "" && f.place.area != hostMemory {
+				o.add(peerKey{work: w.Name + w.Shape + w.Method + models[f.place.devices[0]]}, w.String(), f, outlierShare)
+			}
+			continue
+		}
+		t := test.Transfers[i]
+		seconds, _ := t.MeanSeconds.Value()
+		key := peerKey{t.Signature, t.Load}
+		f.name = t.Route() + circumstances(test, t.Bytes)
+		switch {
+		case t.Signature == fabric.Signature{}, t.Migrated:
+		case t.Pong != nil:
+			o.add(key, t.Route(), f, unevenOutlierShare)
+		case seconds < shortestSeconds:
+			// It is never an outlier, but may show what its peers should reach.
+			o.add(key, t.Route(), f, 0)
+		case t.Signature.Contended || t.Load != "":
+			o.add(key, t.Route(), f, unevenOutlierShare)
+		default:
+			o.add(key, t.Route(), f, outlierShare)
+		}
+	}
+}
+
+// add keeps a figure, unless the same route has done better. It would be an outlier below the given share.
+func (o *Outliers) add(key peerKey, name string, f figure, share float64) {
+	group := o.byKey[key]
+	if group == nil {
+		if len(o.groups) == maxPeerGroups {
+			return
+		}
+		if o.byKey == nil {
+			o.byKey = map[peerKey]*peerGroup{}
+		}
+		group = &peerGroup{byName: map[string]int{}}
+		o.groups, o.byKey[key] = append(o.groups, group), group
+	}
+	m := member{ruling{slot: f.slot, nvlink: f.nvlink, value: median(f.samples), margin: 1 - share}, f.best(f.samples)}
+	switch i, again := group.byName[name]; {
+	case !again:
+		group.byName[name], group.members = len(group.members), append(group.members, m)
+	case f.loss(m.value, group.members[i].value) < 0:
+		group.members[i] = m
+	}
+}
+
+// Find names the fewest parts that explain the outlying figures.
+func (o *Outliers) Find(machine *report.Machine) []report.Finding {
+	var rulings []ruling
+	for _, group := range o.groups {
+		rulings = append(rulings, group.rulings()...)
+	}
+	return blame(&result{ranks: ranksOf(machine)}, rulings, "on comparable parts").findings
+}
+
+// rulings sets each member against the group's median, or the faster of its two middle values.
+func (g *peerGroup) rulings() (rulings []ruling) {
+	first := g.members[0]
+	if !slices.ContainsFunc(g.members, func(m member) bool { return m.place != first.place }) {
+		return nil
+	}
+	fastestFirst := slices.SortedFunc(slices.Values(g.members), func(a, b member) int {
+		return cmp.Compare(first.loss(a.value, first.value), first.loss(b.value, first.value))
+	})
+	usual := fastestFirst[(len(fastestFirst)-1)/2].value
+	for _, m := range g.members {
+		m.reference, m.outcome = usual, report.Same
+		atBest := m.ruling
+		atBest.value = m.best
+		if 1-atBest.share() > m.margin {
+			m.outcome = report.Worse
+		}
+		rulings = append(rulings, m.ruling)
+	}
+	return rulings
+}

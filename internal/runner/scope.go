@@ -1,0 +1,53 @@
+package runner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// coverage counts the tests that ran well, by how their data was checked.
+type coverage struct {
+	checked, unchecked int
+	// onlyAtEnd reports that the transfers of some test were checked after its last iteration alone.
+	onlyAtEnd bool
+}
+
+// add counts a test. A probe has no data to check, and is left out.
+func (c *coverage) add(test report.Test, validation transfer.Validation) {
+	switch {
+	case test.Status != report.OK || test.Probe != nil:
+	case slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return !t.Validated }),
+		slices.ContainsFunc(test.Workloads, func(w report.Workload) bool { return !w.Validated }):
+		c.unchecked++
+	default:
+		c.checked++
+		c.onlyAtEnd = c.onlyAtEnd || validation == transfer.ValidateAtEnd && test.Iterations > 1 && len(test.Transfers) > 0
+	}
+}
+
+func (c coverage) String() string {
+	switch {
+	case c.checked == 0:
+		return "data was not checked"
+	case c.unchecked > 0:
+		return fmt.Sprintf("data was not checked in %s", plural.Count(c.unchecked, "test"))
+	case c.onlyAtEnd:
+		return "data was right in the last iteration"
+	}
+	return "data was right"
+}
+
+// Observe has the record of each further test passed to a function.
+func (r *Runner) Observe(observer func(report.Test)) { r.observer = observer }
+
+// ConcludeUnjudged ends a run that only measured. It records what a pass covers, and the parts that were
+// clearly slower than comparable ones. The verdict stays as it is.
+func (r *Runner) ConcludeUnjudged(outliers []report.Finding) {
+	if doc := &r.report.Doc; doc.Verdict == report.Pass && r.tried && !r.config.DryRun {
+		doc.Scope, doc.Outliers = fmt.Sprintf("%s, speed was not judged", r.coverage), outliers
+	}
+}
