@@ -20,7 +20,7 @@ func lastLineOfRun(t *testing.T, line string) string {
 func TestAMeasuringPresetNamesAClearOutlier(t *testing.T) {
 	for line, want := range map[string]string{
 		"p2p --fault slow-peer:G5=0.5":                 "G5 (peer links)",
-		"p2p --fault slow-pair:G1-G2=0.5":              "G1-G2 (pair link)",
+		"p2p --fault slow-pair:G1-G2=0.5":              "G1-G2 (link)",
 		"p2p --fault slow-host:G3=0.3":                 "G3 (host link)",
 		"a2a --fault slow-peer:G5=0.5":                 "G5 (peer links)",
 		"hbm --unrolls 4 --fault slow-mem:G2=0.4":      "G2 (memory)",
