@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -54,17 +53,12 @@ func TestEveryCommandSaysWhenStdoutFails(t *testing.T) {
 	saved := filepath.Join(t.TempDir(), "saved.json")
 	const copying = "cmdline 4K 1 4 G0 G0 G1 --simulate h100-pair"
 	_, _, _ = runLine(t, copying+" --output "+saved, false) // report fails for another cause without it
-	for cause, stdout := range unwritable(t) {
-		for _, line := range []string{
-			"--help", "--version", "presets", "--simulate gh200", "report " + saved, "compare " + saved + " " + saved,
-			copying + " --dry-run", copying + " --format html", copying + " --format prometheus",
-		} {
-			cmd := command(t, "", strings.Fields(line)...)
-			var stderr bytes.Buffer
-			cmd.Stdout, cmd.Stderr = stdout, &stderr
-			if code := exitCode(cmd.Run()); code != 1 || !strings.Contains(stderr.String(), "stdout: "+cause) {
-				t.Errorf("%s, %s: the exit code is %d, with %q", line, cause, code, &stderr)
-			}
+	for _, line := range []string{
+		"--help", "--version", "presets", "--simulate gh200", "report " + saved, "compare " + saved + " " + saved,
+		copying + " --dry-run", copying + " --format html", copying + " --format prometheus",
+	} {
+		if code, stderr := runInto(command(t, "", strings.Fields(line)...), fullDisk(t)); code != 1 || !strings.Contains(stderr, "stdout: no space left") {
+			t.Errorf("%s: the exit code is %d, with %q", line, code, stderr)
 		}
 	}
 }

@@ -149,38 +149,87 @@ func TestSecondSignalEndsAtOnce(t *testing.T) {
 	}
 }
 
-// unwritable returns files to which a write fails, by the cause.
-func unwritable(t *testing.T) map[string]*os.File {
-	reader, closed := pipe(t)
-	check(t, reader.Close())
+// fullDisk returns a file to which every write fails.
+func fullDisk(t *testing.T) *os.File {
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	check(t, err)
 	t.Cleanup(func() { _ = full.Close() })
-	return map[string]*os.File{"broken pipe": closed, "no space left": full}
+	return full
+}
+
+// closedPipe returns a pipe whose reader has left.
+func closedPipe(t *testing.T) *os.File {
+	reader, writer := pipe(t)
+	check(t, reader.Close())
+	return writer
+}
+
+// runInto runs a command with that stdout, and returns its exit code and its stderr.
+func runInto(cmd *exec.Cmd, stdout *os.File) (int, string) {
+	var stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	return exitCode(cmd.Run()), stderr.String()
 }
 
 func TestFilesAreWrittenWhenStdoutFails(t *testing.T) {
-	for cause, stdout := range unwritable(t) {
+	for _, c := range []struct {
+		stdout          *os.File
+		code            int
+		verdict, stderr string
+	}{
+		{fullDisk(t), 1, "incomplete", "[ERROR] The results could not be written to stdout: no space left on device\n"},
+		{closedPipe(t), 0, "pass", ""},
+	} {
 		for _, format := range []string{"text", "csv", "json"} {
-			saved := filepath.Join(t.TempDir(), "out.json")
-			cmd := command(t, "1 1 C0 C0 C0\n1 1 N C0 C0\n", "-", "4K", "--format", format, "--output", saved)
-			var stderr bytes.Buffer
-			cmd.Stdout, cmd.Stderr = stdout, &stderr
-			wantExit(t, cmd.Run(), 1)
-			wantJSON(t, readFile(t, saved), "tests.*.status", "ok ok")
-			if !strings.Contains(stderr.String(), "could not be written to stdout: "+cause) {
-				t.Errorf("%s, %s: stderr is %q", cause, format, &stderr)
+			saved := filepath.Join(t.TempDir(), "out")
+			cmd := command(t, "1 1 C0 C0 C0\n1 1 N C0 C0\n", "-", "4K", "--simulate", "gh200", "--format", format, "--output", saved+".json", "--output", saved+".txt")
+			if code, stderr := runInto(cmd, c.stdout); code != c.code || stderr != c.stderr {
+				t.Errorf("%s: the exit code is %d, want %d, and stderr is %q", format, code, c.code, stderr)
+			}
+			wantJSON(t, readFile(t, saved+".json"), "tests.*.status", "ok ok")
+			wantJSON(t, readFile(t, saved+".json"), "verdict", c.verdict)
+			if text := readFile(t, saved+".txt"); strings.Count(text, "Verdict: ") != 1 || !strings.Contains(text, "Verdict: "+c.verdict) {
+				t.Errorf("%s: the saved text is\n%s", format, text)
 			}
 		}
 	}
 }
 
-func TestEndlessRunEndsWithItsReader(t *testing.T) {
-	reader, closed := pipe(t)
-	check(t, reader.Close())
-	cmd := command(t, "1 1 C0 C0 C0\n", "-", "0", "--sampling-factor", "1000000000", "--simulate", "gh200")
-	cmd.Stdout = closed
-	wantExit(t, cmd.Run(), 1)
+func TestNoOutputSaysPassWhenAFileIsLost(t *testing.T) {
+	kept, gone := t.TempDir(), filepath.Join(t.TempDir(), "gone")
+	check(t, os.Mkdir(gone, 0o777))
+	process := newTestJob(t, 1).start(0, fmt.Sprintf(
+		"cmdline 4K 1 1 C0 C0 C0 --use-interactive --output %[1]s/a.json --output %[2]s/b.csv --output %[1]s/c.txt", kept, gone))
+	process.await(1, "Enter to start")
+	check(t, os.Remove(gone))
+	process.press(2)
+	wantEnd(t, 1, "could not be written to .*b.csv: no such file", process)
+	wantJSON(t, readFile(t, kept+"/a.json"), "verdict", "incomplete")
+	for _, text := range []string{process.stdout.String(), readFile(t, kept+"/c.txt")} {
+		if !strings.Contains(text, "Verdict: incomplete: the results could not be written to") {
+			t.Errorf("an output is\n%s", text)
+		}
+	}
+	if files, _ := os.ReadDir(kept); len(files) != 2 {
+		t.Errorf("the folder has %v", files)
+	}
+}
+
+func TestARunEndsQuietlyWithItsReader(t *testing.T) {
+	saved := filepath.Join(t.TempDir(), "out.json")
+	for line, want := range map[string]int{
+		"- 0 --sampling-factor 1000000000": 141,
+		"healthcheck":                      141,
+		"rsweep 4K --sweep-seed 1 --sweep-exe G --sweep-file /dev/null --output " + saved: 141,
+		// These lose nothing but their text.
+		"- 4K": 0, "presets": 0, "--help": 0,
+	} {
+		cmd := command(t, "1 1 C0 C0 C0\n", append(strings.Fields(line), "--simulate", "hgx-h100")...)
+		if code, stderr := runInto(cmd, closedPipe(t)); code != want || stderr != "" {
+			t.Errorf("%s: the exit code is %d, want %d, and stderr is %q", line, code, want, stderr)
+		}
+	}
+	wantJSON(t, readFile(t, saved), "verdict", "incomplete")
 }
 
 func TestStatusLineOnATerminal(t *testing.T) {

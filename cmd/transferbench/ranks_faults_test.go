@@ -95,10 +95,17 @@ func TestRanksAreInterruptedTogether(t *testing.T) {
 
 func TestRanksShareATimeLimit(t *testing.T) {
 	t.Parallel()
-	j, line := newTestJob(t, 2), "cmdline 4K 1 1 R0C0 R0E0 R1C0 --num-iterations 0 --tb-verbose"
-	zero, one := j.start(0, line), j.start(1, line+" --timeout 3s")
+	const line = "cmdline 4K 1 1 R0C0 R0E0 R1C0 --output out.json --num-iterations "
+	j := newTestJob(t, 2)
+	zero, one := j.start(0, line+"1000000000"), j.start(1, line+"1000000000 --timeout 3s")
 	wantEnd(t, 4, "stopped by its time limit of 3s on rank R1", zero)
 	wantEnd(t, 4, "exits with code 4", one)
+
+	// For endless iterations, it is the normal end.
+	j = newTestJob(t, 2)
+	zero, one = j.start(0, line+"0"), j.start(1, line+"0 --timeout 3s")
+	wantEnd(t, 0, "", zero, one)
+	wantJSON(t, zero.result(), "tests.*.transfers.*.validated", "true")
 }
 
 func TestRanksThatAreBusyOrSuspendedTogetherAreNotLost(t *testing.T) {

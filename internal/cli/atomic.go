@@ -9,13 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// checkReplaceable finds out, without touching the file at path, whether replaceFile would work.
+// checkReplaceable finds out, without touching the file at path, whether it can be replaced.
 func checkReplaceable(path string) error {
 	target := followLinks(path)
 	if older, err := os.Stat(path); err == nil {
@@ -25,7 +24,10 @@ func checkReplaceable(path string) error {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return withoutPath(err)
 	}
-	temporary, err := writeBeside(target, strings.NewReader("\n"))
+	temporary, err := writeBeside(target, func(to io.Writer) error {
+		_, err := io.WriteString(to, "\n")
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("cannot write in the folder %s: %w", filepath.Dir(target), withoutPath(err))
 	}
@@ -55,19 +57,6 @@ func checkOlder(path string, older fs.FileInfo) error {
 	return nil
 }
 
-// replaceFile gives the file at path new content in one step. On failure an older file stays whole.
-func replaceFile(path string, content io.Reader) error {
-	target := followLinks(path)
-	temporary, err := writeBeside(target, content)
-	if err != nil {
-		return err
-	}
-	if err := os.Rename(temporary, target); err != nil {
-		return errors.Join(errors.Unwrap(err), os.Remove(temporary))
-	}
-	return nil
-}
-
 // followLinks returns the file that a symbolic link points at, which need not exist yet, so that the link survives.
 func followLinks(path string) string {
 	const mostLinks = 40 // as in Linux
@@ -90,7 +79,7 @@ func followLinks(path string) string {
 }
 
 // writeBeside writes a hidden file in the folder of target, with its permissions, and returns its name.
-func writeBeside(target string, content io.Reader) (string, error) {
+func writeBeside(target string, write func(io.Writer) error) (string, error) {
 	name := filepath.Join(filepath.Dir(target), ".transferbench-"+rand.Text())
 	// Unlike os.CreateTemp, this leaves the permissions of a new file to the umask.
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
@@ -100,8 +89,7 @@ func writeBeside(target string, content io.Reader) (string, error) {
 	if older, err := os.Stat(target); err == nil {
 		_ = file.Chmod(older.Mode().Perm()) // some file systems have no permissions
 	}
-	_, err = io.Copy(file, content)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+	if err := cmp.Or(write(file), file.Sync(), file.Close()); err != nil {
 		return "", errors.Join(err, os.Remove(name))
 	}
 	return name, nil

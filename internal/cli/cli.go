@@ -3,7 +3,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +24,9 @@ import (
 // exitCannotRun is the exit code for bad input, and for results that could not be written.
 const exitCannotRun = int(report.Incomplete)
 
+// exitClosedPipe is what a shell reports of any program that is ended by writing to a closed pipe.
+const exitClosedPipe = 128 + int(syscall.SIGPIPE)
+
 // Main runs the command with the process's streams and environment, and returns
 // its exit code. Args leaves out the program's name.
 func Main(args []string) int {
@@ -45,16 +47,17 @@ func Main(args []string) int {
 		outputs, err = openOutputs(line, !r.follows())
 	}
 	r.err = cmp.Or(err, r.err)
-	limit := time.Duration(line.Timeout)
+	r.stopper = watch(time.Duration(line.Timeout))
+	r.driver = watchDriver(r.values, r.stopper)
 	switch {
 	case r.follows():
-		return follow(watch(limit), r)
+		return follow(r)
 	case r.joins() && err != nil:
-		return refuseJob(watch(limit), r)
+		return refuseJob(r)
 	case err != nil:
 		return refuse(err)
 	}
-	return run(watch(limit), r, outputs)
+	return run(r, outputs)
 }
 
 // refuse reports an error that leaves nowhere to write a result.
@@ -81,7 +84,7 @@ func giveUp(err error) int {
 }
 
 func say(text string) int {
-	if _, err := io.WriteString(os.Stdout, text); err != nil {
+	if _, err := io.WriteString(os.Stdout, text); err != nil && !errors.Is(err, syscall.EPIPE) {
 		return refuse(err)
 	}
 	return 0
@@ -89,9 +92,8 @@ func say(text string) int {
 
 // run does what the command line asks. Whatever goes wrong from here on, every
 // output gets a result, so that an older file is never taken for this run's.
-func run(ctx context.Context, r *request, outputs *outputs) int {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+func run(r *request, outputs *outputs) int {
+	ctx := r.stopper.context()
 	line, p, values, operands, err := r.line, r.preset, r.values, r.operands, r.err
 	dryRun := line.DryRun && !p.Listing
 	ownCSV := p.OwnCSV && !dryRun
@@ -110,7 +112,7 @@ func run(ctx context.Context, r *request, outputs *outputs) int {
 		w.Warn(note)
 	}
 
-	others := &followers{cancel: cancel}
+	others := &followers{stopper: r.stopper}
 	if r.joins() {
 		err = others.gather(ctx, r, w.Console)
 	}
@@ -120,23 +122,31 @@ func run(ctx context.Context, r *request, outputs *outputs) int {
 	} else if err == nil {
 		m, err = openMachine(ctx, r, others, w)
 	}
+	end := outcome{machine: m}
 	if m != nil {
-		err = runPreset(line, p, runner.New(ctx, runner.Config{
-			Engine: m.engine, Machine: m.topology, Facts: m.facts, RankFacts: m.rankFacts,
+		tests := runner.New(ctx, runner.Config{
+			Engine: m.engine, Machine: m.topology, Facts: m.facts, RankFacts: m.rankFacts, UnusableGPUs: m.unusableGPUs,
 			Settings: values, Operands: operands, Program: line.program(), Stdin: os.Stdin,
 			Report: w, DryRun: dryRun, OwnCSV: ownCSV, Grace: runner.Grace,
-		}))
+			Abort: r.stopper.contexts[cluster.Abort], Hung: r.stopper.contexts[cluster.DriverHang],
+		})
+		err = runPreset(line, p, tests)
 		m.describe(w)
+		// A time limit that comes after the last test takes nothing from the run.
+		end.limitIsNormal = tests.EndedAtLimit() || ctx.Err() == nil
+		end.leftTests = tests.LeftTests()
+		// The machines are released before the verdict is given, since the driver may hang here too.
+		// After a stuck transfer or an interruption, it may never let go.
+		if end.limitIsNormal && w.Doc.Verdict != report.Stuck {
+			end.limitIsNormal = closeMachines(r, m, others, w.Console)
+		}
 	}
-	code := conclude(ctx, w, err, others.settle(ctx))
+	end.err, end.lost = err, others.settle(ctx)
+	code := end.conclude(r, w)
 	if !outputs.close(w) {
 		code = max(code, exitCannotRun)
 	}
 	others.release(code)
-	// After a stuck transfer or an interruption, the driver may never let go.
-	if m != nil && w.Doc.Verdict != report.Stuck && ctx.Err() == nil {
-		m.close(ctx, w.Console)
-	}
 	return code
 }
 
@@ -152,36 +162,12 @@ func runPreset(line *commandLine, p preset.Preset, r *runner.Runner) error {
 	if err := p.Run(r); err != nil || p.Listing {
 		return err
 	}
+	r.Finish()
 	if !p.Standard {
 		r.ConcludeUnjudged(outliers.Find(r.MachineRecord()))
 	}
 	r.WarnOfUnshown()
 	return r.NothingRan()
-}
-
-// conclude settles the verdict, and returns the exit code that goes with it.
-func conclude(ctx context.Context, w *report.Writer, err error, lost []*transfer.LostRank) int {
-	var stop *interruption
-	interrupted := errors.As(context.Cause(ctx), &stop)
-	for _, each := range flatten(err) {
-		if !interrupted || !errors.Is(each, stop) {
-			w.Fail(report.Incomplete, each.Error())
-		}
-	}
-	for _, rank := range lost {
-		w.Fail(report.Stuck, rank.Error())
-		w.Find(report.LostRanks(rank)[0])
-		// The code of a lost job does not depend on the preset: a rank that has lost rank 0 has no other.
-		w.ExitCode = 0
-	}
-	if !interrupted {
-		return cmp.Or(w.ExitCode, int(w.Doc.Verdict))
-	}
-	w.Fail(stop.verdict, fmt.Sprintf("The run was %s", stop))
-	if stop.verdict == report.Stuck {
-		return cmp.Or(w.ExitCode, stop.exitCode)
-	}
-	return stop.exitCode
 }
 
 // flatten takes apart what errors.Join put together.

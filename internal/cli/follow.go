@@ -18,8 +18,8 @@ import (
 )
 
 // follow is the whole run of a rank other than 0.
-func follow(ctx context.Context, r *request) int {
-	console := report.NewConsole(os.Stderr, 0)
+func follow(r *request) int {
+	ctx, console := r.stopper.context(), report.NewConsole(os.Stderr, 0)
 	m := newMeeting(r)
 	announced := m.announceProblems(console)
 	follower, err := m.follow(ctx)
@@ -33,18 +33,23 @@ func follow(ctx context.Context, r *request) int {
 	if settings.SingleLog.Get(r.values) {
 		console = report.NewConsole(io.Discard, 0)
 	}
-	defer context.AfterFunc(ctx, func() {
-		var stop *interruption
-		if errors.As(context.Cause(ctx), &stop) {
-			follower.Interrupt(stop.text, stop.exitCode)
-		}
-	})()
+	for severity, ended := range r.stopper.contexts {
+		defer context.AfterFunc(ended, func() {
+			// An interruption ends the contexts of the lower severities too, and is sent only once.
+			if stop, ok := errors.AsType[*interruption](context.Cause(ended)); ok && int(stop.severity) == severity {
+				follower.Interrupt(cluster.Interruption{Text: stop.text, ExitCode: stop.exitCode, Severity: stop.severity, Call: stop.call})
+			}
+		})()
+	}
 
-	own, told := &seat{request: r}, false
+	own, told := &seat{request: r, console: console}, false
 	code, err := follower.Serve(own, func(text string) {
 		console.Error(text)
 		told = true
 	})
+	if call := r.driver.blockedCall(); call != "" && code == int(report.Stuck) {
+		console.Error(fmt.Sprintf("on rank R%d, %s", r.job.Rank, call))
+	}
 	if err != nil {
 		// Even with TB_SINGLE_LOG, since rank 0 is not there to say it.
 		return giveUp(err)
@@ -52,22 +57,21 @@ func follow(ctx context.Context, r *request) int {
 	if code != 0 && !told {
 		console.Error(fmt.Sprintf("rank R%d exits with code %d, for the reason that rank 0 reports", r.job.Rank, code))
 	}
-	// As on rank 0, the driver may never let go after a stuck transfer or an interruption.
-	if opened := own.machine.Load(); opened != nil && code < int(report.Stuck) {
-		opened.close(ctx, console)
-	}
 	return code
 }
 
 // A seat is this process's machine as one rank of a job.
 type seat struct {
 	request *request
+	// console is for what goes wrong in Close, which rank 0 does not call on its own seat.
+	console *report.Console
 	// machine is set by Open.
 	machine atomic.Pointer[machine]
 }
 
 func (s *seat) Open(local netip.Addr) (cluster.Machine, error) {
 	r := s.request
+	defer r.driver.whileOpening(settings.JoinTimeout.Get(r.values)).Stop()
 	transport, err := tcp.Open(local, settings.TCPInterfaces.Get(r.values))
 	if err != nil {
 		return cluster.Machine{}, err
@@ -80,7 +84,7 @@ func (s *seat) Open(local netip.Addr) (cluster.Machine, error) {
 		m.warnings = append(m.warnings, warning)
 	}
 	s.machine.Store(m)
-	return cluster.Machine{Topology: m.topology, Facts: m.facts, Warnings: m.warnings}, nil
+	return cluster.Machine{Topology: m.topology, Facts: m.facts, Warnings: m.warnings, UnusableGPUs: m.unusableGPUs != ""}, nil
 }
 
 func (s *seat) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
@@ -89,4 +93,8 @@ func (s *seat) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, e
 
 func (s *seat) Vitals(query vitals.Query) ([]vitals.GPU, error) {
 	return s.machine.Load().engine.Vitals(query)
+}
+
+func (s *seat) Close() {
+	s.machine.Load().close(settings.DriverTimeout.Get(s.request.values), s.console)
 }

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/runner"
+	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -15,9 +18,8 @@ import (
 // followers are the other processes of a job, as rank 0 sees them.
 type followers struct {
 	// leader is nil for a process that runs alone, and until rank 0 listens.
-	leader *cluster.Leader
-	// cancel ends the context of the run.
-	cancel context.CancelCauseFunc
+	leader  *cluster.Leader
+	stopper *stopper
 }
 
 // gather waits for the other ranks. Its error has the request's own, beside theirs.
@@ -39,11 +41,10 @@ func (f *followers) stop(cause error) {
 	var asked *cluster.Interruption
 	switch {
 	case errors.As(cause, &lost):
-		f.cancel(&interruption{fmt.Sprintf("stopped by the loss of rank R%d", lost.Rank), report.Stuck, cluster.ExitLost})
-	case errors.As(cause, &asked) && asked.ExitCode == int(report.Stuck):
-		f.cancel(&interruption{asked.Error(), report.Stuck, asked.ExitCode})
-	case asked != nil:
-		f.cancel(&interruption{asked.Error(), report.Incomplete, asked.ExitCode})
+		text := fmt.Sprintf("stopped by the loss of rank R%d", lost.Rank)
+		f.stopper.stop(&interruption{text: text, severity: cluster.Abort, exitCode: cluster.ExitLost})
+	case errors.As(cause, &asked):
+		f.stopper.stop(&interruption{text: asked.Error(), severity: asked.Severity, exitCode: asked.ExitCode, call: asked.Call, rank: asked.Rank})
 	}
 }
 
@@ -57,12 +58,35 @@ func (f *followers) open(ctx context.Context, r *request) (*machine, error) {
 	m := own.machine.Load()
 	topologies := make([]transfer.Topology, len(all))
 	m.rankFacts = make([][]vitals.GPU, len(all))
+	var unusable string
 	for rank, each := range all {
 		topologies[rank], m.rankFacts[rank] = each.Topology, each.Facts
+		if each.UnusableGPUs && unusable == "" {
+			unusable = fmt.Sprintf("the GPUs of rank R%d were not tested, because %s", rank, each.Topology.NoGPU)
+		}
 	}
 	m.engine.Lead(f.leader.Members(), topologies)
-	m.engine.others, m.topology, m.warnings = f.leader, m.engine.Topology(), warnings
+	m.engine.others, m.topology, m.warnings, m.unusableGPUs = f.leader, m.engine.Topology(), warnings, unusable
 	return m, nil
+}
+
+// closeMachines releases the machine of every rank, and reports whether that ended before the run was stopped.
+func closeMachines(r *request, m *machine, others *followers, console *report.Console) bool {
+	ctx := r.stopper.context()
+	if ctx.Err() != nil {
+		// The time limit was the run's normal end.
+		ctx = r.stopper.contexts[cluster.Abort]
+	}
+	_, err := runner.Await(ctx, runner.Grace, func() (struct{}, error) {
+		var ranks sync.WaitGroup
+		if others.leader != nil {
+			ranks.Go(others.leader.CloseMachines)
+		}
+		m.close(settings.DriverTimeout.Get(r.values), console)
+		ranks.Wait()
+		return struct{}{}, nil
+	})
+	return err == nil
 }
 
 // settle returns the ranks that were lost at any time, also where no test noticed.
@@ -80,10 +104,8 @@ func (f *followers) release(exitCode int) {
 }
 
 // refuseJob is refuse for rank 0 of several, which first has to tell the others.
-func refuseJob(ctx context.Context, r *request) int {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	others := &followers{cancel: cancel}
+func refuseJob(r *request) int {
+	ctx, others := r.stopper.context(), &followers{stopper: r.stopper}
 	code := giveUp(others.gather(ctx, r, report.NewConsole(os.Stderr, 0)))
 	for _, lost := range others.settle(ctx) {
 		code = max(code, giveUp(lost))

@@ -10,9 +10,11 @@ import (
 	"github.com/go-transferbench/transferbench/executor"
 	"github.com/go-transferbench/transferbench/internal/cu"
 	"github.com/go-transferbench/transferbench/internal/door"
+	"github.com/go-transferbench/transferbench/internal/drivercall"
 	"github.com/go-transferbench/transferbench/internal/host"
 	"github.com/go-transferbench/transferbench/internal/lockstep"
 	"github.com/go-transferbench/transferbench/internal/nvinfo"
+	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
@@ -32,6 +34,8 @@ type machine struct {
 	rankFacts [][]vitals.GPU
 	// warnings say what is unknown of it, and why.
 	warnings []string
+	// unusableGPUs, when not empty, says that it has GPUs which nobody hid, and why none can be used.
+	unusableGPUs string
 	// system delivers the description of the host. It is nil when no output has room for one.
 	system chan report.System
 }
@@ -92,10 +96,14 @@ func open(r *request, seat *lockstep.Seat) (m *machine, err error) {
 		e.Join(*seat)
 	}
 	m = &machine{engine: e, topology: e.Topology()}
+	gpus := e.Topology().GPUs
+	r.driver.gpus.Store(&gpus)
 	m.warnings = barredNodes(m.topology.Nodes)
 	var noLinks error
 	if e.monitor != nil {
-		m.topology.NoGPU += visibleDevices()
+		if len(gpus) == 0 {
+			m.explainNoGPU(realGPUAccess(r.values.Getenv))
+		}
 		// One GPU has no links to tell of.
 		if len(m.topology.GPUs) > 1 {
 			noLinks = e.monitor.Annotate(&m.topology)
@@ -128,6 +136,19 @@ func barredNodes(nodes []transfer.Node) (warnings []string) {
 		return nil
 	}
 	return []string{fmt.Sprintf("this process may use no CPU and no memory of the kernel's NUMA nodes %v, so they are left out, and C0 is node %d", ids, nodes[0].ID)}
+}
+
+// explainNoGPU completes the reason why the driver shows no GPU, and notes whether that keeps a run from passing.
+func (m *machine) explainNoGPU(access gpuAccess) {
+	t := &m.topology
+	t.NoGPU += visibleDevices()
+	if gpus := access.unusable(); gpus > 0 {
+		t.NoGPU += "; the PCI bus has " + plural.Count(gpus, "NVIDIA GPU")
+		m.unusableGPUs = "the GPUs were not tested, because " + t.NoGPU
+	} else if access.hiddenByUser(0) {
+		// A driver that does not work takes nothing from a user who wants no GPU.
+		t.DriverFailed = false
+	}
 }
 
 // visibleDevices completes the reason why there is no GPU, where the variable that hides them may be the cause.
@@ -173,12 +194,16 @@ func (m *machine) describe(w *report.Writer) {
 	}
 }
 
-// close releases the engine. The results are written by now, so it is not waited for long.
-func (m *machine) close(ctx context.Context, console *report.Console) {
-	ctx, cancel := context.WithTimeout(ctx, runner.Grace)
+// close releases the engine. A driver call that hangs in it is the watchdog's to name, so the
+// wait is longer than that takes. It ends at all for the sake of the network, which is not watched.
+func (m *machine) close(driverTimeout time.Duration, console *report.Console) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(2*drivercall.Compile)*driverTimeout)
 	defer cancel()
 	_, err := runner.Await(ctx, 0, func() (struct{}, error) { return struct{}{}, m.engine.Close() })
-	if err != nil && ctx.Err() == nil {
+	if ctx.Err() != nil {
+		err = errors.New("it took too long")
+	}
+	if err != nil {
 		console.Warn(fmt.Sprintf("the machine was not released cleanly: %v", err))
 	}
 }

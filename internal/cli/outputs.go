@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -25,8 +26,11 @@ type outputs struct {
 // An outputFile is held back until the run ends, so that a kill leaves nothing half written.
 type outputFile struct {
 	report.Output
-	path    string
+	path string
+	// content is what was streamed to it during the run.
 	content report.Spool
+	// saysPass reports that this run has put a file in place with the verdict pass.
+	saysPass bool
 }
 
 // openOutputs checks, before anything runs, that the results can go where they were asked to. On a
@@ -139,25 +143,79 @@ func (o *outputs) list(ctx context.Context, values *settings.Values) []*report.O
 	return list
 }
 
-// close finishes every output and reports whether all were written. The files
-// come first, because stdout may block.
+// close finishes every output and reports whether all were written. One that is not spoils the verdict
+// of the others. The files come first, because stdout may block, and are written again if it fails.
 func (o *outputs) close(w *report.Writer) (ok bool) {
+	// A reader that closes the pipe has had all that it wanted.
+	stdoutFailed := func() bool { return o.stdout.Err() != nil && !w.ReaderLeft() }
 	ok = true
-	check := func(name string, err error) {
-		if err != nil {
-			ok = false
-			w.Console.Error(fmt.Sprintf("The results could not be written to %s: %v", name, withoutPath(err)))
-		}
+	if !stdoutFailed() {
+		ok = o.saveFiles(w)
+		w.Close(&o.stdout)
 	}
-	for _, file := range o.files {
-		w.Close(&file.Output)
-		err := file.Err()
-		if err == nil {
-			err = replaceFile(file.path, file.content.Reader())
-		}
-		check(file.path, err)
+	if stdoutFailed() {
+		failOutput(w, "stdout", o.stdout.Err())
+		o.saveFiles(w)
+		return false
 	}
-	w.Close(&o.stdout)
-	check("stdout", o.stdout.Err())
 	return ok
+}
+
+func failOutput(w *report.Writer, name string, err error) {
+	message := fmt.Sprintf("The results could not be written to %s: %v", name, withoutPath(err))
+	if w.Doc.Verdict == report.Pass {
+		w.Doc.Summary = "the results could not be written to " + name
+	}
+	w.Fail(report.Incomplete, message)
+}
+
+// saveFiles gives up each file that cannot be written, and begins again with the others, which are to tell of it.
+func (o *outputs) saveFiles(w *report.Writer) (ok bool) {
+	for ok = true; ; ok = false {
+		failed, err := replaceFiles(w, o.files)
+		if err == nil {
+			return ok
+		}
+		failOutput(w, failed.path, err)
+		if failed.saysPass {
+			_ = os.Remove(followLinks(failed.path)) // Its error is reported, and nothing else can be done.
+		}
+		o.files = slices.DeleteFunc(o.files, func(file *outputFile) bool { return file == failed })
+	}
+}
+
+// replaceFiles writes all the files beside their targets, and only then puts each in place in one step.
+// It stops at the first that fails, whose older file stays whole.
+func replaceFiles(w *report.Writer, files []*outputFile) (failed *outputFile, _ error) {
+	var temporaries []string
+	defer func() {
+		for _, name := range temporaries {
+			_ = os.Remove(name) // The error that left it behind says more.
+		}
+	}()
+	for _, file := range files {
+		name, err := writeBeside(followLinks(file.path), func(to io.Writer) error { return file.write(w, to) })
+		if err != nil {
+			return file, err
+		}
+		temporaries = append(temporaries, name)
+	}
+	for _, file := range files {
+		if err := os.Rename(temporaries[0], followLinks(file.path)); err != nil {
+			return file, errors.Unwrap(err)
+		}
+		temporaries, file.saysPass = temporaries[1:], w.Doc.Verdict == report.Pass
+	}
+	return nil, nil
+}
+
+// write writes the whole file, with the verdict as it now stands.
+func (f *outputFile) write(w *report.Writer, to io.Writer) error {
+	if _, err := io.Copy(to, f.content.Reader()); err != nil {
+		return err
+	}
+	ending := f.Output
+	ending.To = to
+	w.Close(&ending)
+	return ending.Err()
 }

@@ -25,6 +25,9 @@ type request struct {
 	job      launch.Job
 	// err is why it cannot be done.
 	err error
+	// stopper ends it early, and driver watches its driver calls.
+	stopper *stopper
+	driver  *driverWatch
 }
 
 func newRequest(line *commandLine) *request {

@@ -12,39 +12,31 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
-// An interruption is what ended a run early. Its text completes "The run was ...".
-type interruption struct {
-	text     string
-	verdict  report.Verdict
-	exitCode int
-}
-
-func (i *interruption) Error() string { return i.text }
-
 func bySignal(received os.Signal) *interruption {
 	number := received.(syscall.Signal)
-	return &interruption{"interrupted by " + unix.SignalName(number), report.Incomplete, 128 + int(number)}
+	return &interruption{text: "interrupted by " + unix.SignalName(number), severity: cluster.Abort, exitCode: 128 + int(number)}
 }
 
 // echoTime is how soon after a signal another counts as the same one. timeout(1) and
 // job launchers signal both the process and its group.
 const echoTime = 100 * time.Millisecond
 
-// watch returns a context that ends, with an *interruption as its cause, at the
-// first signal or after limit, if that is not 0. A second signal ends the process.
-func watch(limit time.Duration) context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
+// watch returns a stopper that ends the run at the first signal, or after limit if that is not 0.
+// A second signal ends the process.
+func watch(limit time.Duration) *stopper {
+	s := newStopper()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // It is under nohup.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	go func() {
-		cancel(bySignal(<-signals))
+		s.stop(bySignal(<-signals))
 		first := time.Now()
 		for again := range signals {
 			if time.Since(first) > echoTime {
@@ -54,10 +46,10 @@ func watch(limit time.Duration) context.Context {
 	}()
 	if limit > 0 {
 		time.AfterFunc(limit, func() {
-			cancel(&interruption{fmt.Sprintf("stopped by its time limit of %s", limit), report.Stuck, int(report.Stuck)})
+			s.stop(&interruption{text: fmt.Sprintf("stopped by its time limit of %s", limit), severity: cluster.TimeLimit, exitCode: int(report.Stuck)})
 		})
 	}
-	return ctx
+	return s
 }
 
 // impatient is a writer that gives up on a reader that has stalled, once the run has been told to stop.

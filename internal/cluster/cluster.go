@@ -34,6 +34,8 @@ type Machine struct {
 	Topology transfer.Topology
 	Facts    []vitals.GPU
 	Warnings []string
+	// UnusableGPUs reports that it has GPUs which nobody hid, and can use none.
+	UnusableGPUs bool
 }
 
 // Host does a follower's work. Open comes first, and Vitals may be called during a step.
@@ -42,14 +44,41 @@ type Host interface {
 	Open(local netip.Addr) (Machine, error)
 	lockstep.Member
 	vitals.Source
+	// Close releases the machine. It is the last call, and is left out if the job was cut short.
+	Close()
 }
 
-// An Interruption is a follower's wish to end the job, because of a signal or its time limit.
+// Severity says how much of a run an interruption ends.
+type Severity int
+
+const (
+	// TimeLimit may be the normal end of a run, which then finishes the test that is under way.
+	TimeLimit Severity = iota
+	// Abort is a signal or a lost rank, after which only a test with endless iterations is finished.
+	Abort
+	// DriverHang leaves nothing that is worth waiting for.
+	DriverHang
+	// Severities is their number.
+	Severities
+)
+
+// A StuckCall is a driver call that has not returned.
+type StuckCall struct {
+	// GPU is the index of the one that it is for, or -1.
+	GPU     int
+	Message string
+	// Others names the calls that began later, and have not returned either.
+	Others []string
+}
+
+// An Interruption is a follower's wish to end the job, because of a signal, its time limit or its driver.
 type Interruption struct {
 	Rank int
 	// Text completes "The run was ...".
 	Text     string
 	ExitCode int
+	Severity Severity
+	Call     *StuckCall
 }
 
 func (i *Interruption) Error() string { return fmt.Sprintf("%s on rank R%d", i.Text, i.Rank) }

@@ -19,8 +19,10 @@ type Follower struct {
 	mu sync.Mutex
 	// cancels has an entry for each request that is under way.
 	cancels map[uint64]context.CancelFunc
-	// opened is set once the host is open, and busy while it opens or takes a step.
+	// opened is set once the host is open, and busy while it opens, takes a step or closes.
 	opened, busy bool
+	// closed is set once the host has been told to close.
+	closed bool
 }
 
 var errReleased = errors.New("released")
@@ -56,10 +58,8 @@ func (f *Follower) Serve(host Host, say func(text string)) (exitCode int, _ erro
 	return ExitLost, &transfer.LostRank{Rank: 0, Reason: err.Error()}
 }
 
-// Interrupt asks rank 0 to end the job. Text completes "The run was ...".
-func (f *Follower) Interrupt(text string, exitCode int) {
-	f.link.send(&Interruption{Text: text, ExitCode: exitCode})
-}
+// Interrupt asks rank 0 to end the job.
+func (f *Follower) Interrupt(why Interruption) { f.link.send(&why) }
 
 // begin answers a request on a goroutine of its own, so that the link is still read meanwhile.
 func (f *Follower) begin(host Host, q *request) error {
@@ -72,8 +72,9 @@ func (f *Follower) begin(host Host, q *request) error {
 	if q.Cancelled {
 		stop()
 	}
-	exclusive := q.Method == openMethod || q.Method == takeMethod
+	exclusive := q.Method == openMethod || q.Method == takeMethod || q.Method == closeMethod
 	f.cancels[q.ID], f.busy = stop, f.busy || exclusive
+	f.closed = f.closed || q.Method == closeMethod
 	go func() {
 		defer f.end(q.ID)
 		r := &reply{ID: q.ID}
@@ -85,6 +86,8 @@ func (f *Follower) begin(host Host, q *request) error {
 			r.Answer, err = host.Take(ctx, q.Step)
 		case vitalsMethod:
 			r.GPUs, err = host.Vitals(q.Query)
+		case closeMethod:
+			host.Close()
 		}
 		r.Failure = lockstep.Pack(err)
 		if exclusive {
@@ -99,10 +102,13 @@ func (f *Follower) begin(host Host, q *request) error {
 
 // inTurn keeps rank 0 to the order of calls that a [Host] relies on.
 func (f *Follower) inTurn(m method) bool {
+	if f.closed {
+		return m == rollCall
+	}
 	switch m {
 	case openMethod:
 		return !f.opened && !f.busy
-	case takeMethod:
+	case takeMethod, closeMethod:
 		return f.opened && !f.busy
 	case vitalsMethod:
 		return f.opened

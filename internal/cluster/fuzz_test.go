@@ -60,7 +60,7 @@ func (p puppet) play(move, a, b byte) {
 		_, _ = p.secure.Write(make([]byte, headerBytes))
 		return
 	case requestKind:
-		m = &request{ID: uint64(b), Method: method(a % 5), Cancelled: a > 127, Step: lockstep.Step{Timed: int(b)}}
+		m = &request{ID: uint64(b), Method: method(a % 6), Cancelled: a > 127, Step: lockstep.Step{Timed: int(b)}}
 	case replyKind:
 		m = &reply{ID: uint64(b)}
 	case cancelKind:
@@ -97,6 +97,12 @@ func (o *orderly) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer
 		<-ctx.Done()
 	}
 	return lockstep.Answer{}, nil
+}
+
+func (o *orderly) Close() {
+	if o.taking.Load() > 0 || o.opens.Load() == 0 {
+		o.t.Error("it was closed during a step, or before Open")
+	}
 }
 
 func (o *orderly) Vitals(vitals.Query) ([]vitals.GPU, error) {

@@ -120,6 +120,8 @@ func (s stand) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, e
 	return s.take(ctx, step)
 }
 
+func (stand) Close() {}
+
 func (stand) Vitals(query vitals.Query) ([]vitals.GPU, error) {
 	return []vitals.GPU{{NVLinks: query.Rank}}, nil
 }

@@ -80,7 +80,7 @@ func (l *Leader) serve(p *peer) {
 			return p.deliver(m)
 		case *Interruption:
 			// A job that was cut short must not look like one that passed.
-			if m.ExitCode < 1 || m.ExitCode > maxExitCode {
+			if m.ExitCode < 1 || m.ExitCode > maxExitCode || m.Severity < 0 || m.Severity >= Severities {
 				break
 			}
 			m.Rank = p.rank
@@ -119,18 +119,27 @@ func (l *Leader) lose(ranks ...*transfer.LostRank) (counts bool) {
 	return true
 }
 
+// CloseMachines has every follower release its machine. It returns when each has, or is lost.
+func (l *Leader) CloseMachines() { <-l.callAll(closeMethod) }
+
+// callAll returns a channel that is closed when every follower has answered or is lost.
+func (l *Leader) callAll(m method) <-chan struct{} {
+	var calls sync.WaitGroup
+	for _, p := range l.present() {
+		calls.Go(func() { _, _ = p.call(context.Background(), &request{Method: m}) })
+	}
+	return finished(&calls)
+}
+
 // Settle calls the roll, so that a rank which stalled while it had nothing to do is noticed, and
 // returns those that were lost. Any that is lost from now on does not count.
 func (l *Leader) Settle(ctx context.Context) []*transfer.LostRank {
-	var roll sync.WaitGroup
-	for _, p := range l.present() {
-		roll.Go(func() { _, _ = p.call(context.Background(), &request{Method: rollCall}) })
-	}
+	answered := l.callAll(rollCall)
 	select {
-	case <-finished(&roll):
+	case <-answered:
 	case <-ctx.Done():
 		// Ranks that fell silent together are found out within a beat of each other.
-		wait(context.Background(), finished(&roll), 2*heartbeatPeriod(l.config.SilenceLimit))
+		wait(context.Background(), answered, 2*heartbeatPeriod(l.config.SilenceLimit))
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

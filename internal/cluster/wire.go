@@ -99,6 +99,7 @@ const (
 	openMethod
 	takeMethod
 	vitalsMethod
+	closeMethod
 )
 
 // A request calls a follower's [Host].

@@ -32,7 +32,7 @@ var (
 	timeLimit = settings.Setting[int]{
 		Name: "SWEEP_TIME_LIMIT", Type: settings.Int(0, settings.Unbounded), Default: "0",
 		Help:   "Start no test after this many seconds; 0 is no limit",
-		Detail: "Unlike --timeout, reaching it is no failure.",
+		Detail: "Reaching it is no failure.",
 	}
 	randomSizes = settings.Setting[bool]{
 		Name: "SWEEP_RAND_BYTES", Type: settings.Switch, Default: "0",
@@ -94,6 +94,9 @@ func runSweep(r *runner.Runner, atRandom bool) error {
 	deadline := time.Now().Add(allowed)
 	if allowed > 0 {
 		r.ExpectEnd(deadline)
+	} else if total == 0 && limit == 0 {
+		// The sets are drawn at random, or are too many to count.
+		r.Endless()
 	}
 	logSweep(r)
 

@@ -3,9 +3,11 @@ package report
 import (
 	"bytes"
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"syscall"
 
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -100,7 +102,10 @@ func (w *Writer) Fail(verdict Verdict, message string) {
 	w.Doc.Verdict = max(w.Doc.Verdict, verdict)
 	w.errors++
 	w.Doc.Errors = addMessage(w.Doc.Errors, message, w.errors)
-	w.Console.Error(message)
+	// That the run stopped for want of a reader is no news to the user who closed the pipe.
+	if verdict > Incomplete || !w.Lost() || !w.ReaderLeft() {
+		w.Console.Error(message)
+	}
 }
 
 // A fault is what tells one finding from another.
@@ -147,6 +152,11 @@ func (w *Writer) Wants(format *Format) bool {
 // Lost reports whether every output has failed, so that further results would reach nobody.
 func (w *Writer) Lost() bool {
 	return !slices.ContainsFunc(w.outputs, func(o *Output) bool { return o.err == nil })
+}
+
+// ReaderLeft reports whether an output is a pipe that its reader has closed, as head does.
+func (w *Writer) ReaderLeft() bool {
+	return slices.ContainsFunc(w.outputs, func(o *Output) bool { return errors.Is(o.err, syscall.EPIPE) })
 }
 
 // Print sends text to the text outputs.

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/fabric"
@@ -44,7 +45,9 @@ func (c computing) plan() (report.Test, report.Verdict) {
 
 func (c computing) measure() (report.Test, report.Verdict) {
 	options := c.Options
-	result, err := c.await(options, func() (transfer.Result, error) { return c.config.Engine.Compute(c.ctx, c.tasks, options) })
+	result, err := c.await(options, func(ctx context.Context) (transfer.Result, error) {
+		return c.config.Engine.Compute(ctx, c.tasks, options)
+	})
 	record, verdict := c.outcome(c, len(c.tasks), result, err, func(failure string) report.Test {
 		return report.Computed(c.Machine, c.tasks, result, c.best, failure)
 	})

@@ -33,6 +33,7 @@ func (e explained) measure() (report.Test, report.Verdict) {
 	var trials []fabric.Trial
 	for _, i := range positions {
 		if reason := e.stopReason(); reason != "" {
+			e.ending.skipped = true
 			giveUp(reason)
 			return record, verdict
 		}

@@ -11,12 +11,15 @@ import (
 )
 
 // await returns what the engine's loop gives under some options, and passes its warnings on.
-func (r *Runner) await(options transfer.Options, loop func() (transfer.Result, error)) (transfer.Result, error) {
-	grace := r.config.Grace
+func (r *Runner) await(options transfer.Options, loop func(context.Context) (transfer.Result, error)) (transfer.Result, error) {
+	ctx, grace := r.testContext(options), r.config.Grace
 	if options.Iterations < 0 {
 		grace = proportionate
 	}
-	result, err := Await(r.ctx, grace, loop)
+	result, err := Await(ctx, grace, func() (transfer.Result, error) {
+		// However long the grace is, a hung driver is not worth waiting for.
+		return Await(r.config.Hung, r.config.Grace, func() (transfer.Result, error) { return loop(ctx) })
+	})
 	r.warn(result.Warnings)
 	return result, err
 }
@@ -44,6 +47,7 @@ func (r *Runner) outcome(j job, parts int, result transfer.Result, err error, ra
 		verdict = report.Corrupt
 	case r.cutShort(err) && result.Aggregate.Measured():
 		// Endless iterations end only this way, and what they measured is good.
+		r.ending.iterationsEnded = true
 		return ran(""), report.Pass
 	default:
 		return r.withoutResult(j, err)
@@ -72,6 +76,7 @@ func (r *Runner) withoutResult(j job, err error) (report.Test, report.Verdict) {
 	var refusal *transfer.Refusal
 	if r.cutShort(err) {
 		// The command reports the interruption itself, once.
+		r.ending.skipped = true
 		return j.notRun(report.Skipped, r.stopReason()), report.Pass
 	}
 	if r.lose(err) {

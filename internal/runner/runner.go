@@ -46,6 +46,11 @@ type Config struct {
 	OwnCSV bool
 	// Grace is how long to wait for a blocked engine once the context has ended.
 	Grace time.Duration
+	// Abort ends whenever the context does, except at the time limit. Hung ends when a driver call is found
+	// not to return. Both may be nil, for a run that has no time limit and no watchdog.
+	Abort, Hung context.Context
+	// UnusableGPUs, when not empty, says that the machine has GPUs and that none can be used.
+	UnusableGPUs string
 }
 
 // A Runner runs the tests of one preset.
@@ -61,6 +66,7 @@ type Runner struct {
 	config   Config
 	report   *report.Writer
 	progress progress
+	ending   ending
 	kernels  probe.Kernels
 	logs     []*testLog
 	// halted is why no more tests are run, when the reason is not the context's.
@@ -87,6 +93,7 @@ type Runner struct {
 // New returns a Runner that stops when ctx ends. The cause of ctx completes
 // the sentence "The run was ...".
 func New(ctx context.Context, config Config) *Runner {
+	config.Abort, config.Hung = cmp.Or(config.Abort, ctx), cmp.Or(config.Hung, context.Background())
 	r := &Runner{
 		Machine: config.Machine, Settings: config.Settings, Operands: config.Operands, Stdin: config.Stdin,
 		Options: config.Settings.Options(),
@@ -130,22 +137,6 @@ func (r *Runner) DryRun() bool { return r.config.DryRun }
 // Check says whether the machine can run a test, without running or recording it.
 func (r *Runner) Check(test transfer.Test) error { return r.config.Engine.Check(test, r.Options) }
 
-// Stopped reports whether every further test would be skipped. Only a preset with
-// no end to its tests has to ask.
-func (r *Runner) Stopped() bool { return r.stopReason() != "" }
-
-func (r *Runner) stopReason() string {
-	switch {
-	case r.halted != "":
-		return r.halted
-	case r.ctx.Err() != nil:
-		return fmt.Sprintf("the run was %s", context.Cause(r.ctx))
-	case r.report.Lost():
-		return "the results could no longer be written"
-	}
-	return ""
-}
-
 // Run runs a test, records it and returns the record, which has a transfer for
 // each of the test's. A test that the machine refuses is skipped.
 func (r *Runner) Run(c Case) report.Test {
@@ -184,6 +175,7 @@ func (r *Runner) conduct(j job, c Case) report.Test {
 	if r.observer != nil {
 		r.observer(record)
 	}
+	r.ending.finished = r.ending.finished || r.tried && (record.Status == report.OK || r.ctx.Err() == nil)
 	r.progress.done++
 	if failure != report.Pass {
 		r.fail(j, record, failure)
@@ -200,6 +192,7 @@ func (r *Runner) conduct(j job, c Case) report.Test {
 // attempt returns the record of a test, and the verdict that it alone calls for.
 func (r *Runner) attempt(j job, skip string) (report.Test, report.Verdict) {
 	if reason := r.stopReason(); reason != "" {
+		r.ending.skipped = true
 		return j.notRun(report.Skipped, reason), report.Pass
 	}
 	if skip != "" {
@@ -270,7 +263,7 @@ func (r *Runner) haltOnError(culprit string) {
 // NothingRan returns an error if every test was skipped, since that is no pass.
 func (r *Runner) NothingRan() error {
 	switch {
-	case r.tried || r.listed || r.Stopped() || r.report.Doc.Verdict != report.Pass:
+	case r.tried || r.listed || r.ending.skipped || r.ctx.Err() != nil || r.report.Doc.Verdict != report.Pass:
 		return nil
 	case r.firstSkip == "":
 		return errors.New("there is nothing to test")

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -42,7 +43,7 @@ func (t transfers) measure() (report.Test, report.Verdict) {
 // outlive it, so it takes a copy of the options, which a preset can change.
 func (t transfers) execute(options transfer.Options) (transfer.Result, report.Test, report.Verdict) {
 	r, test := t.Runner, t.test
-	result, err := r.await(options, func() (transfer.Result, error) { return r.config.Engine.Run(r.ctx, test, options) })
+	result, err := r.await(options, func(ctx context.Context) (transfer.Result, error) { return r.config.Engine.Run(ctx, test, options) })
 	r.trace(result)
 	for _, pair := range result.NoPeer {
 		// Whoever has a copy of the topology shares these slices, and so plans and judges by what is now known.

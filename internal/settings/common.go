@@ -29,7 +29,7 @@ func Common() []Group {
 		}},
 		{"Ranks", []Any{numRanks, rank, masterHost, masterPort, MasterInterface, Token, Insecure, JoinTimeout, RankTimeout, SingleLog}},
 		{"Output", []Any{OutputToCSV, HideEnv, ShowBorders, ShowIterations, ShowPercentiles}},
-		{"Diagnostics", []Any{DumpFile, Verbose, Debug}},
+		{"Diagnostics", []Any{DumpFile, Verbose, Debug, DriverTimeout}},
 		{"Only for AMD hardware", amdOnly()},
 		{"Accepted with a warning, and without effect", superseded()},
 	}
@@ -80,6 +80,11 @@ var (
 		Name: "STALL_LIMIT", Source: FlagOnly, Type: Duration, Unset: "by size",
 		Help:   "Time without progress after which a transfer is stuck",
 		Detail: "Unset, it is a few seconds and grows with the size.",
+	}
+	DriverTimeout = Setting[time.Duration]{
+		Name: "TB_DRIVER_TIMEOUT", Type: Duration, Default: "30s", private: true, perRank: true,
+		Help:   "Time after which a driver call is stuck",
+		Detail: "Starting, compiling and large buffers are given longer. Raise it under a profiler that replays kernels.",
 	}
 	Interactive = Setting[bool]{
 		Name: "USE_INTERACTIVE", Type: Switch, Default: "0",

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-transferbench/transferbench/internal/cluster"
+	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// An outcome is what is known of a run's end, beside the results of its tests.
+type outcome struct {
+	// machine is nil if it was never opened.
+	machine *machine
+	err     error
+	lost    []*transfer.LostRank
+	// limitIsNormal reports that the time limit, if it has come, is no failure.
+	limitIsNormal bool
+	// leftTests reports that the run stopped while it still had tests to run.
+	leftTests bool
+}
+
+// conclude settles the verdict, and returns the exit code that goes with it.
+func (o outcome) conclude(r *request, w *report.Writer) int {
+	stop := r.stopper.cause()
+	for _, each := range flatten(o.err) {
+		if stop == nil || !errors.Is(each, context.Cause(r.stopper.context())) {
+			w.Fail(report.Incomplete, each.Error())
+		}
+	}
+	for _, rank := range o.lost {
+		w.Fail(report.Stuck, rank.Error())
+		w.Find(report.LostRanks(rank)[0])
+		// The code of a lost job does not depend on the preset: a rank that has lost rank 0 has no other.
+		w.ExitCode = 0
+	}
+	if stop != nil && stop.call != nil {
+		w.Fail(report.Stuck, fmt.Sprintf("The run was %s", stop))
+		reportStuckCall(w, stop, o.machine)
+		return stop.exitCode
+	}
+	interrupted := stop != nil && (stop.severity != cluster.TimeLimit || !o.limitIsNormal)
+	if interrupted {
+		w.Fail(stop.verdict(), fmt.Sprintf("The run was %s", stop))
+	}
+	if call := r.driver.blockedCall(); call != "" && w.Doc.Verdict == report.Stuck {
+		w.Fail(report.Stuck, call)
+	}
+	switch {
+	case interrupted && stop.verdict() != report.Stuck:
+		return stop.exitCode
+	case stop == nil && o.leftTests && w.ReaderLeft() && w.Doc.Verdict <= report.Incomplete:
+		w.Doc.Verdict, w.Doc.Summary = report.Incomplete, "the run ended when the reader of stdout closed the pipe"
+		return exitClosedPipe
+	}
+	return cmp.Or(w.ExitCode, int(w.Doc.Verdict))
+}
