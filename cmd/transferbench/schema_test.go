@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/go-transferbench/transferbench/internal/report"
 )
 
 const (
@@ -45,7 +47,7 @@ func schemaBeside(program string) string {
 var asksForJSON = regexp.MustCompile(`(?i)(^|\x00)(--format[=\x00]json|--output[=\x00][^\x00]*\.json)($|\x00)`)
 
 // checkedMain is the command as every test runs it. Whenever it writes JSON, it writes one more
-// copy, and fails if that is not as the schema has it.
+// copy, and fails if that is not as the schema has it or cannot be read back.
 func checkedMain() {
 	args := os.Args[1:]
 	if !asksForJSON.MatchString(strings.Join(args, "\x00")) {
@@ -59,7 +61,8 @@ func checkedMain() {
 		// A bad flag leaves no result.
 		os.Exit(code)
 	}
-	if err := errors.Join(err, os.Remove(saved), validate(schemaBeside(program), text)); err != nil {
+	_, readErr := report.ReadFile(saved)
+	if err := errors.Join(err, readErr, os.Remove(saved), validate(schemaBeside(program), text)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = exitOffSchema
 	}

@@ -108,7 +108,7 @@ func ranTransfer(machine transfer.Topology, result transfer.TransferResult) Tran
 	case t.Status == OK:
 		t.Validated, t.StartSeconds = result.Validated, Known(result.Start)
 		t.GBps, t.MeanSeconds = figures(result.Timing)
-		t.Seconds = append(t.Seconds, result.Seconds...)
+		t.Seconds = newTimes(result.Seconds)
 		if len(t.Seconds) > 1 {
 			times := t.timeStats()
 			t.Spread = Known(times.Deviation.value / times.Mean.value)

@@ -13,6 +13,7 @@ import (
 var (
 	errEmpty    = errors.New("it is empty")
 	errCutShort = errors.New("it is cut short")
+	errTrailing = errors.New("more follows the end of the result")
 )
 
 // saved tells an absent field from its zero value, which for a verdict would be a pass.
@@ -31,8 +32,7 @@ func decode(text []byte) (*Document, error) {
 		return nil, fmt.Errorf("it is not a result in JSON: it begins with %q", start[:min(len(start), 20)])
 	}
 	var s saved
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
+	decoder := newDecoder(text)
 	if err := decoder.Decode(&s); err != nil {
 		return nil, explainDamage(text, err)
 	}
@@ -40,7 +40,7 @@ func decode(text []byte) (*Document, error) {
 		return nil, err
 	}
 	if rest := bytes.TrimLeft(text[decoder.InputOffset():], " \t\r\n"); len(rest) > 0 {
-		return nil, fmt.Errorf("%s: more follows the end of the result", position(text, int64(len(text)-len(rest)+1)))
+		return nil, fmt.Errorf("%s: %w", position(text, int64(len(text)-len(rest)+1)), errTrailing)
 	}
 	absent := []bool{s.Host == nil, s.Simulated == nil, s.Verdict == nil, s.Findings == nil, s.Tests == nil}
 	if i := slices.Index(absent, true); i >= 0 {
@@ -52,6 +52,13 @@ func decode(text []byte) (*Document, error) {
 		return nil, err
 	}
 	return doc, nil
+}
+
+// newDecoder keeps every digit of a number whose type is open, such as a seed.
+func newDecoder(text []byte) *json.Decoder {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder
 }
 
 func checkSchema(schema int) error {

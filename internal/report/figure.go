@@ -61,7 +61,8 @@ func (f Figure) or(format, unknown string) string {
 }
 
 func (f Figure) MarshalJSON() ([]byte, error) {
-	if !f.known {
+	// A product or a sum of finite figures may have overflowed.
+	if !f.known || !Known(f.value).known {
 		return []byte("null"), nil
 	}
 	return json.Marshal(f.value)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,19 +15,13 @@ import (
 )
 
 const (
-	// maxResultBytes bounds a saved result, so that a disk image given by mistake cannot fill memory.
-	maxResultBytes = 1 << 30
-	// maxStreamBytes is less, because a stream shows that it is endless only by taking that much memory.
-	maxStreamBytes = 128 << 20
+	// largeBytes is the size above which a text is decoded as it is read, which is slower and gives
+	// the place of an error less exactly. It must name its schema within so many bytes.
+	largeBytes = 128 << 20
 	// headBytes is how much is judged before the rest is read.
 	headBytes = 4 << 10
 	// foreignBytes is the size from which a text must name a schema to be decoded.
 	foreignBytes = 1 << 20
-)
-
-var (
-	errTooLarge   = fmt.Errorf("it is larger than %d GiB, the most that a result may be", maxResultBytes>>30)
-	errLongStream = fmt.Errorf("it is longer than %d MiB, the most that is read from a pipe; a file may have %d GiB", maxStreamBytes>>20, maxResultBytes>>30)
 )
 
 // ReadFile is [Read] for a file. Its errors begin with the path.
@@ -66,9 +61,6 @@ func readFile(path string, omit omission) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() > maxResultBytes {
-		return nil, errTooLarge
-	}
 	return read(file, info.Size(), omit)
 }
 
@@ -88,11 +80,18 @@ func read(r io.Reader, size int64, omit omission) (*Document, error) {
 	if err := fill(buffer, r, size); err != nil {
 		return nil, err
 	}
+	if size > largeBytes || buffer.Len() > largeBytes {
+		return readLarge(io.MultiReader(buffer, r), omit)
+	}
 	text := asUTF8(buffer.Bytes())
 	// Decoding another program's large file, such as a trace, would take seconds and several times its size.
 	if len(text) > foreignBytes && !bytes.Contains(text, []byte(`"schema"`)) {
 		return nil, checkSchema(0)
 	}
+	return decodeOmitting(text, omit)
+}
+
+func decodeOmitting(text []byte, omit omission) (*Document, error) {
 	if short, ok := prune(text, omit); ok {
 		if doc, err := decode(short); err == nil {
 			return doc, nil
@@ -102,7 +101,7 @@ func read(r io.Reader, size int64, omit omission) (*Document, error) {
 	return decode(text)
 }
 
-// fill reads all of r, unless its beginning shows that it is no result.
+// fill reads all of r, unless its beginning shows that it is no result, or it is large.
 func fill(buffer *bytes.Buffer, r io.Reader, size int64) error {
 	if n, err := buffer.ReadFrom(io.LimitReader(r, headBytes)); err != nil || n < headBytes {
 		return err
@@ -110,18 +109,14 @@ func fill(buffer *bytes.Buffer, r io.Reader, size int64) error {
 	if _, err := decode(asUTF8(buffer.Bytes())); err != nil && !errors.Is(err, errCutShort) && !errors.Is(err, errEmpty) {
 		return err
 	}
-	limit, tooLarge := int64(maxResultBytes), errTooLarge
-	if size == 0 {
-		size, limit, tooLarge = maxStreamBytes, maxStreamBytes, errLongStream
+	if size > largeBytes {
+		return nil
 	}
 	// Growing by steps would take three times the memory. Pages that are not filled take none.
-	if room := int(size) + 1 + bytes.MinRead; room > buffer.Cap() {
+	if room := int(cmp.Or(size, largeBytes)) + 1 + bytes.MinRead; room > buffer.Cap() {
 		*buffer = *bytes.NewBuffer(append(make([]byte, 0, room), buffer.Bytes()...))
 	}
-	_, err := buffer.ReadFrom(io.LimitReader(r, limit+1-headBytes))
-	if int64(buffer.Len()) > limit {
-		return tooLarge
-	}
+	_, err := buffer.ReadFrom(io.LimitReader(r, largeBytes+1-headBytes))
 	return err
 }
 

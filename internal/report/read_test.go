@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,6 +50,9 @@ func TestAResultComesBackWhole(t *testing.T) {
 		} else if got := asJSON(t, doc); got != want {
 			t.Errorf("%s comes back as\n%s", name, got)
 		}
+		if doc, err := readLarge(strings.NewReader(text), nil); err != nil || asJSON(t, doc) != want {
+			t.Errorf("%s comes back from the reader of large results as %+v (%v)", name, doc, err)
+		}
 	}
 }
 
@@ -82,11 +87,11 @@ func TestABadFileIsNamedWithThePlaceAndTheCause(t *testing.T) {
 		if _, err := ReadFile(path); err == nil || !strings.HasPrefix(err.Error(), path+": ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+		if _, err := readLarge(strings.NewReader(text), nil); err == nil {
+			t.Errorf("the reader of large results does not find that %s", want)
+		}
 	}
-	if err := os.Truncate(path, maxResultBytes+1); err != nil {
-		t.Fatal(err)
-	}
-	for file, want := range map[string]string{path: errTooLarge.Error(), path + "x": "no such file or directory", filepath.Dir(path): "is a directory"} {
+	for file, want := range map[string]string{path + "x": "no such file or directory", filepath.Dir(path): "is a directory"} {
 		if _, err := ReadFile(file); err == nil || err.Error() != file+": "+want {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -113,12 +118,44 @@ func TestAnEndlessStreamIsRefusedEarly(t *testing.T) {
 		{"", "\x00", "it is not a result in JSON", headBytes},
 		{"", `{"log": 1}`, "it is not a result of transferbench", headBytes},
 		{"{", "\x7fELF", "line 1, column 2: invalid character", headBytes},
-		{`{"schema": 1, "tests": [`, "{},", "longer than 128 MiB", maxStreamBytes},
+		{`{"schema": 1, "tests": [`, "{},", `tests[0].status: "" is not`, largeBytes},
+		{`{"traceEvents": [`, "{},", "it is not a result of transferbench", largeBytes},
 	} {
 		stream := &endless{text: strings.Repeat(c.repeated, 1000)}
 		if _, err := Read(io.MultiReader(strings.NewReader(c.start), stream)); err == nil || !strings.Contains(err.Error(), c.want) || stream.read > c.most {
 			t.Errorf("got %v after %d bytes, want %s", err, stream.read, c.want)
 		}
+	}
+}
+
+// The tests are padded with spaces, so that over 1 GiB takes little time and memory.
+func TestAResultOfAnySizeComesBack(t *testing.T) {
+	head, test, _ := strings.Cut(savedResult(t), `"tests": [`)
+	test = strings.TrimSuffix(test, "]\n}\n")
+	const count = 1100
+	padded := strings.Repeat(" ", 1<<20) + test + ","
+	text := io.MultiReader(strings.NewReader(head+`"tests": [`),
+		io.LimitReader(&endless{text: padded}, int64((count-1)*len(padded))), strings.NewReader(test+"]}"))
+	doc, err := read(text, 0, besideSamples)
+	if err != nil || len(doc.Tests) != count || doc.Verdict != Corrupt || doc.Tests[count-1].Transfers[0].Seconds[0] != 1e-7 {
+		t.Fatalf("it is not read whole: %v", err)
+	}
+}
+
+func TestOddNumbersAndBytesComeBack(t *testing.T) {
+	const odd = "\xff\x00\u2028\"\\\n"
+	doc, err := Read(strings.NewReader(asJSON(t, &Document{
+		Schema: Schema, Host: odd, Findings: []Finding{},
+		Tests: []Test{{Status: OK, Labels: map[string]string{odd: odd}, Transfers: []Transfer{{
+			Status: OK, GBps: Known(math.MaxFloat64).Times(2), Seconds: newTimes([]float64{-1e-9, math.NaN(), math.Inf(1), 5e-324}),
+		}}}},
+	})))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, valid := doc.Tests[0].Transfers[0], strings.ToValidUTF8(odd, "\ufffd")
+	if got.GBps.known || !slices.Equal(got.Seconds, Times{0, 0, 0, 5e-324}) || doc.Tests[0].Labels[valid] != valid {
+		t.Errorf("it comes back as %+v", doc.Tests[0])
 	}
 }
 
@@ -149,6 +186,9 @@ func TestNoPartOfAResultIsTakenForAllOfIt(t *testing.T) {
 	for n := range len(whole) {
 		if _, err := Read(strings.NewReader(whole[:n])); err == nil {
 			t.Fatalf("the first %d bytes were accepted", n)
+		}
+		if _, err := readLarge(strings.NewReader(whole[:n]), nil); err == nil {
+			t.Fatalf("the first %d bytes were accepted as a large result", n)
 		}
 	}
 }

@@ -11,6 +11,16 @@ import (
 // Times are the seconds that each iteration took.
 type Times []float64
 
+// newTimes records 0, which gives no rate, for what cannot be a time, as when a clock was set back.
+// One such value would otherwise keep the whole result from being written or read.
+func newTimes(seconds []float64) Times {
+	times := make(Times, len(seconds))
+	for i, each := range seconds {
+		times[i] = max(Known(each).value, 0)
+	}
+	return times
+}
+
 // UnmarshalJSON does without reflection, since these are most of the values in a result.
 func (t *Times) UnmarshalJSON(text []byte) error {
 	if string(text) == "null" {

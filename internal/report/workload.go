@@ -125,7 +125,7 @@ func Computed(machine transfer.Topology, tasks []workload.Task, result transfer.
 		if best {
 			seconds = slices.Min(each.Seconds)
 		}
-		w.Seconds, w.PassSeconds, w.Rate, w.Validated = each.Seconds, Known(seconds), Known(w.Amount/seconds), each.Validated
+		w.Seconds, w.PassSeconds, w.Rate, w.Validated = newTimes(each.Seconds), Known(seconds), Known(w.Amount/seconds), each.Validated
 	}
 	return record
 }

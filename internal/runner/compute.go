@@ -30,6 +30,8 @@ func (c computing) brief() string { return c.notRun(report.Skipped, "").Line }
 
 func (c computing) configLine() string { return "# " + c.brief() }
 
+func (computing) lineTransfers() []transfer.Transfer { return nil }
+
 func (c computing) notRun(status report.Status, reason string) report.Test {
 	return report.NotComputed(c.Machine, c.tasks, status, reason)
 }

@@ -13,11 +13,15 @@ import (
 )
 
 // A testLog is a config file that gets each test just before it runs, so that
-// it ends with the culprit if the machine goes down.
+// it ends with the culprit if the machine goes down. It goes on in another file before
+// it grows too large to be read.
 type testLog struct {
 	file *os.File
-	// size counts the bytes of whole entries.
-	size int64
+	// path is that of the first file, and part counts the files so far.
+	path string
+	part int
+	// size is that of the whole entries in the file.
+	size configSize
 	// promised means that the run does not pass without the whole log.
 	promised bool
 }
@@ -37,8 +41,8 @@ func (r *Runner) openLog(path, comment string, promised bool) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be written: %w", path, err)
 	}
-	log := &testLog{file: file, promised: promised}
-	if err := log.add("# " + comment + "\n"); err != nil {
+	log := &testLog{file: file, path: path, part: 1, promised: promised}
+	if err := log.add("# "+comment+"\n", nil); err != nil {
 		return errors.Join(err, file.Close())
 	}
 	r.logs = append(r.logs, log)
@@ -57,9 +61,25 @@ func (r *Runner) Close() {
 
 // log adds the test that is about to run to each log. One that fails is given up.
 func (r *Runner) log(j job) {
-	number := r.progress.done + 1
+	if len(r.logs) == 0 {
+		return
+	}
+	number, line := r.progress.done+1, j.configLine()
+	transfers := j.lineTransfers()
+	tooLarge := len(line) > maxLineBytes || len(transfers) > maxLineTransfers
+	if tooLarge {
+		line, transfers = fmt.Sprintf("## Test %d is left out, since it is too large for a line: %s", number, j.brief()), nil
+	}
+	entry := fmt.Sprintf("# Test %d\n%s\n", number, line)
 	r.logs = slices.DeleteFunc(r.logs, func(log *testLog) bool {
-		err := log.add(fmt.Sprintf("# Test %d\n%s\n", number, j.configLine()))
+		if tooLarge {
+			r.logFailed(log, fmt.Sprintf("a log of the tests lacks test %d, which is too large for a line of a config", number))
+		}
+		part := log.part
+		err := log.add(entry, transfers)
+		if log.part != part {
+			r.Warn(fmt.Sprintf("the log %s is as large as a config may be, so it goes on in %s", log.path, log.file.Name()))
+		}
 		if err != nil {
 			r.logFailed(log, fmt.Sprintf("a log of the tests ends before test %d: %v", number, err))
 			_ = log.file.Close() // the write's error says more
@@ -76,13 +96,32 @@ func (r *Runner) logFailed(log *testLog, message string) {
 	}
 }
 
-func (l *testLog) add(entry string) error {
+// add writes whole lines, which spell out these transfers.
+func (l *testLog) add(entry string, transfers []transfer.Transfer) error {
+	next := fmt.Sprintf("%s.%d", l.path, l.part+1)
+	// A run of the config prints this line, so nobody takes the file for the whole log.
+	pointer := fmt.Sprintf("## The log goes on in %q\n", next)
+	if !l.size.plus(sizeOf(entry+pointer, transfers)).readable() {
+		file, err := openOwn(next, os.Geteuid())
+		if err != nil {
+			return fmt.Errorf("%s cannot be written: %w", next, err)
+		}
+		err = errors.Join(l.write(pointer, nil), l.file.Close())
+		l.file, l.part, l.size = file, l.part+1, configSize{}
+		if err != nil {
+			return err
+		}
+	}
+	return l.write(entry, transfers)
+}
+
+func (l *testLog) write(entry string, transfers []transfer.Transfer) error {
 	if _, err := l.file.WriteString(entry); err != nil {
 		// Half a line could read as another test.
-		_ = l.file.Truncate(l.size)
+		_ = l.file.Truncate(l.size.bytes)
 		return err
 	}
-	l.size += int64(len(entry))
+	l.size = l.size.plus(sizeOf(entry, transfers))
 	return nil
 }
 

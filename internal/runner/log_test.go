@@ -4,9 +4,14 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/parser"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 func TestLogHasTheTestsThatRan(t *testing.T) {
@@ -57,5 +62,67 @@ func TestLogLeavesAloneWhatIsNotItsOwn(t *testing.T) {
 	}
 	if _, err := os.Stat("absent"); err == nil {
 		t.Error("a file was made through a link")
+	}
+}
+
+// testsIn counts the tests that the parser finds in a log.
+func testsIn(t *testing.T, path string) (tests int) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config, err := parser.Read(path, strings.NewReader(string(text)), transfer.Topology{GPUs: make([]transfer.GPU, 2)})
+	if err != nil {
+		t.Fatalf("%.300v", err)
+	}
+	for _, entry := range config.Entries {
+		tests += min(len(entry.Test.Transfers), 1)
+	}
+	return tests
+}
+
+func TestALongLogGoesOnInFilesThatCanBeRead(t *testing.T) {
+	wide := oneCopy.Test.Transfers[0]
+	wide.Src, wide.Dst = slices.Repeat(wide.Src, 64), slices.Repeat(wide.Dst, 64)
+	for limit, c := range map[string]struct {
+		padding string
+		test    transfer.Test
+		tests   int
+	}{
+		"bytes":   {strings.Repeat("#"+strings.Repeat(" ", 1022)+"\n", 1024), oneCopy.Test, 33},
+		"lines":   {strings.Repeat("#\n", 100_000), oneCopy.Test, 11},
+		"buffers": {"", transfer.Test{Transfers: slices.Repeat([]transfer.Transfer{wide}, 1024)}, 17},
+	} {
+		path := filepath.Join(t.TempDir(), "log.cfg")
+		r, doc := newRunner(t, nil, nil)
+		if err := r.Dump(path, "title"); err != nil {
+			t.Fatal(err)
+		}
+		for range c.tests {
+			if err := r.logs[0].add(c.padding, nil); err != nil {
+				t.Fatal(err)
+			}
+			r.log(transfers{r, c.test})
+		}
+		r.Close()
+		if first, second := testsIn(t, path), testsIn(t, path+".2"); first+second != c.tests || second > 2 || doc.Verdict != report.Pass {
+			t.Errorf("%s: the files have %d and %d of %d tests, and the verdict is %s", limit, first, second, c.tests, doc.Verdict)
+		}
+	}
+}
+
+func TestATestThatNoLineHoldsLeavesTheLogReadable(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log.cfg")
+	r, doc := newRunner(t, nil, nil)
+	if err := r.Dump(path, "title"); err != nil {
+		t.Fatal(err)
+	}
+	for _, count := range []int{maxLineTransfers, maxLineTransfers + 1} {
+		r.log(transfers{r, transfer.Test{Transfers: slices.Repeat(oneCopy.Test.Transfers, count)}})
+	}
+	r.Close()
+	if tests := testsIn(t, path); tests != 1 || doc.Verdict != report.Incomplete {
+		t.Errorf("the log has %d tests, and the verdict is %s", tests, doc.Verdict)
 	}
 }

@@ -44,6 +44,8 @@ func (p probing) brief() string { return p.description.String() }
 
 func (p probing) configLine() string { return "# " + p.brief() }
 
+func (probing) lineTransfers() []transfer.Transfer { return nil }
+
 func (p probing) notRun(status report.Status, reason string) report.Test {
 	return report.Probed(p.description, probe.Result{}, status, reason)
 }

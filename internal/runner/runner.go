@@ -153,6 +153,8 @@ type job interface {
 	brief() string
 	// configLine runs it again from a config, or is a comment if no line can.
 	configLine() string
+	// lineTransfers are those that the line spells out.
+	lineTransfers() []transfer.Transfer
 	notRun(status report.Status, reason string) report.Test
 	// plan and measure return its record, and the verdict that it alone calls for.
 	plan() (report.Test, report.Verdict)

@@ -30,6 +30,8 @@ func (t transfers) configLine() string {
 	return t.Machine.Notation().Test(sized(t.test, t.Options.Bytes))
 }
 
+func (t transfers) lineTransfers() []transfer.Transfer { return t.test.Transfers }
+
 func (t transfers) notRun(status report.Status, reason string) report.Test {
 	return report.NotRun(t.Machine, t.test, t.Options.Bytes, status, reason)
 }
