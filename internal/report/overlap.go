@@ -74,7 +74,7 @@ func NewOverlap(transferAlone, workloadAlone, together Test) Overlap {
 		o.WorkloadKeeps, sparse = Figure{}, "transfers ran for only "+Percent(Known(duty))+" of the workload's time"
 	}
 	if cmp.Or(short, sparse) != "" {
-		o.Status, o.Reason = Skipped, joinGiven(", and ", short, sparse)+"; try a larger size, timed for longer"
+		o.Status, o.Reason = Skipped, joinGiven(", and ", short, sparse)+"; try a larger size"
 	}
 	return o
 }

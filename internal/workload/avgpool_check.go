@@ -16,8 +16,8 @@ type total struct {
 	terms           int
 }
 
-func (t total) plus(x float64) total {
-	return total{t.sum + x, t.magnitudes + math.Abs(x), t.terms + 1}
+func (t total) plus(other total) total {
+	return total{t.sum + other.sum, t.magnitudes + other.magnitudes, t.terms + other.terms}
 }
 
 // slack allows for adding in any order, and for dividing before or after, or by a rounded reciprocal.
@@ -66,15 +66,28 @@ type pooling struct {
 	AvgPool
 	input            *verify.Pattern
 	pooledH, pooledW int
-	buffer           [1024]float64
+	numbers          [pieceColumns]float64
+	columns          [pieceColumns]total
 }
 
-// pieces yields the numbers of a row of the input between two columns, some at a time, with the column of the first.
-func (s *pooling) pieces(rowStart, from, to int) iter.Seq2[int, []float64] {
-	return func(yield func(int, []float64) bool) {
-		for ; from < to; from += len(s.buffer) {
-			piece := s.buffer[:min(to-from, len(s.buffer))]
-			if s.Element.generate(piece, s.input, int64(rowStart+from)); !yield(from, piece) {
+// pieceColumns bounds the memory that a wide row takes.
+const pieceColumns = 512
+
+// columnTotals adds up some rows of an input that has so many columns. It yields the totals of the
+// columns that lie between two, some at a time, with the number of the first.
+func (s *pooling) columnTotals(firstRow, rows, width, from, to int) iter.Seq2[int, []total] {
+	return func(yield func(int, []total) bool) {
+		for ; from < to && rows > 0; from += pieceColumns {
+			count := min(to-from, pieceColumns)
+			numbers, columns := s.numbers[:count], s.columns[:count]
+			clear(columns)
+			for row := firstRow; row < firstRow+rows; row++ {
+				s.Element.generate(numbers, s.input, int64(row*width+from))
+				for i, x := range numbers {
+					columns[i] = columns[i].plus(total{x, math.Abs(x), 1})
+				}
+			}
+			if !yield(from, columns) {
 				return
 			}
 		}
@@ -82,33 +95,32 @@ func (s *pooling) pieces(rowStart, from, to int) iter.Seq2[int, []float64] {
 }
 
 func (s *pooling) forward(totals []total, plane, y, x int) {
-	end := x + len(totals)
-	for row := y * s.StrideH; row < y*s.StrideH+s.WindowH; row++ {
-		for first, piece := range s.pieces((plane*s.Height+row)*s.Width, x*s.StrideW, (end-1)*s.StrideW+s.WindowW) {
-			for ox := max((first-s.WindowW)/s.StrideW, x); ox < end && ox*s.StrideW < first+len(piece); ox++ {
-				left, t := ox*s.StrideW-first, totals[ox-x]
-				for at := max(left, 0); at < min(left+s.WindowW, len(piece)); at++ {
-					t = t.plus(piece[at])
-				}
-				totals[ox-x] = t
+	end, stride, window := x+len(totals), s.StrideW, s.WindowW
+	for first, columns := range s.columnTotals(plane*s.Height+y*s.StrideH, s.WindowH, s.Width, x*stride, (end-1)*stride+window) {
+		for ox := max((first-window)/stride, x); ox < end && ox*stride < first+len(columns); ox++ {
+			left, t := ox*stride-first, totals[ox-x]
+			for at := max(left, 0); at < min(left+window, len(columns)); at++ {
+				t = t.plus(columns[at])
 			}
+			totals[ox-x] = t
 		}
 	}
 }
 
 // backward spreads the gradient of each window that is near over those of the elements that lie in it.
 func (s *pooling) backward(totals []total, plane, y, x int) {
-	from, to := max(x-s.WindowW, 0)/s.StrideW, min((x+len(totals))/s.StrideW+1, s.pooledW)
-	for oy := max(y-s.WindowH, 0) / s.StrideH; oy < s.pooledH && oy*s.StrideH <= y; oy++ {
-		if y >= oy*s.StrideH+s.WindowH {
-			continue
-		}
-		for first, gradients := range s.pieces((plane*s.pooledH+oy)*s.pooledW, from, to) {
-			for i, gradient := range gradients {
-				left := (first+i)*s.StrideW - x
-				for at := max(left, 0); at < min(left+s.WindowW, len(totals)); at++ {
-					totals[at] = totals[at].plus(gradient)
-				}
+	stride, window := s.StrideW, s.WindowW
+	from, to := max(x-window, 0)/stride, min((x+len(totals))/stride+1, s.pooledW)
+	// The windows of these pooled rows reach row y.
+	top, bottom := 0, min(y/s.StrideH+1, s.pooledH)
+	if y >= s.WindowH {
+		top = (y-s.WindowH)/s.StrideH + 1
+	}
+	for first, gradients := range s.columnTotals(plane*s.pooledH+top, bottom-top, s.pooledW, from, to) {
+		for i, gradient := range gradients {
+			left := (first+i)*stride - x
+			for at := max(left, 0); at < min(left+window, len(totals)); at++ {
+				totals[at] = totals[at].plus(gradient)
 			}
 		}
 	}

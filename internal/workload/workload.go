@@ -74,7 +74,8 @@ type Input struct {
 // PoisonWord fills an output before it is computed. It is negative as int8 and NaN as any float, which no result is.
 const PoisonWord = 0xFFFFFFFF
 
-// A Pass computes the whole output once.
+// A Pass computes the whole output once. Every pass must give the same bits, since the engine compares
+// their digests: no kernel may add floats with atomics, or in an order that depends on timing.
 type Pass struct {
 	// Launch queues it without blocking, and without loading anything. Calls counts the driver calls that it makes.
 	Launch func(cu.Stream) error
