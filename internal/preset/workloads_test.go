@@ -137,7 +137,7 @@ func TestOverlapGivesNoShareThatWouldMislead(t *testing.T) {
 		"all is well":       {"1G", nil, "0.500,500.000,400.000,TFLOP/s,0.800,\n"},
 		"the load ran dry":  {"1G", func(l *transfer.LoadResult) { l.Overlap = 0.98 }, ",500.000,400.000,TFLOP/s,,skipped: the workload is known to have run for only 98.0%"},
 		"sparse transfers":  {"1G", func(l *transfer.LoadResult) { l.Duty = 0.9 }, `0.500,500.000,400.000,TFLOP/s,,skipped: transfers ran for only 90.0%`},
-		"a short transfer":  {"64M", nil, `,500.000,400.000,TFLOP/s,0.800,skipped: the transfer takes under 1 ms`},
+		"a short transfer":  {"64M", nil, `,500.000,400.000,TFLOP/s,0.800,"skipped: the transfer takes under 1 ms`},
 		"a load not judged": {"1G", func(l *transfer.LoadResult) { l.Rate = 0 }, `0.500,500.000,,TFLOP/s,,skipped: transfers ran for only 0.0%`},
 	} {
 		output := playOn(t, &computer{load: c.load}, "--load=gemm overlap "+c.size, report.CSV)
