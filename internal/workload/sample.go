@@ -10,17 +10,17 @@ import (
 // if the budget allows. Otherwise they are the ends of each part, the surroundings of the landmarks,
 // and a run at a random place in each of many equal strata.
 func (a *audit) sample(cost float64, landmarks ...int64) (runs []stretch) {
-	const leastStrata, mostStrata = 32, 4096
+	const leastStrata, mostStrata, runBudget = 32, 4096, 4e7
 	var existing int64
 	for _, part := range a.parts {
 		existing += part.count()
 	}
 	affordable := int64(a.budget / cost)
 	// A run is the job of one core, and is short enough that a check can be interrupted.
-	longest := max(1, min(mostReadBytes/a.size, int64(briefBudget/cost)))
+	longest := max(1, min(mostReadBytes/a.size, int64(runBudget/cost)))
 	length := longest
 	if affordable < existing {
-		length = max(1, min(longest, readAheadBytes/a.size, affordable/leastStrata), affordable/mostStrata)
+		length = max(1, min(int64(briefBudget/cost), readAheadBytes/a.size, affordable/leastStrata), affordable/mostStrata)
 	}
 	var chosen []stretch
 	for _, part := range a.parts {
