@@ -56,7 +56,7 @@ func stubDrivers(t *testing.T) []string {
 		"NVML_BARE": without(nvml, "nvmlInit_v2"),
 	} {
 		folder := t.TempDir()
-		gcc := exec.Command("gcc", slices.Concat([]string{"-shared", "-fPIC", "-pthread", "-finstrument-functions", "testdata/drivers/hang.c", "-o", filepath.Join(folder, build[0])}, build[1:], []string{"-ldl"})...)
+		gcc := exec.Command("gcc", slices.Concat([]string{"-shared", "-fPIC", "-pthread", "-finstrument-functions", "../../internal/cu/testdata/hang.c", "-o", filepath.Join(folder, build[0])}, build[1:], []string{"-ldl"})...)
 		if output, err := gcc.CombinedOutput(); err != nil {
 			t.Fatalf("gcc: %v\n%s", err, output)
 		}

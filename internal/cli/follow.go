@@ -95,6 +95,4 @@ func (s *seat) Vitals(query vitals.Query) ([]vitals.GPU, error) {
 	return s.machine.Load().engine.Vitals(query)
 }
 
-func (s *seat) Close() {
-	s.machine.Load().close(settings.DriverTimeout.Get(s.request.values), s.console)
-}
+func (s *seat) Close() { s.machine.Load().close(s.request, s.console) }

@@ -10,7 +10,6 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
-	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -82,7 +81,7 @@ func closeMachines(r *request, m *machine, others *followers, console *report.Co
 		if others.leader != nil {
 			ranks.Go(others.leader.CloseMachines)
 		}
-		m.close(settings.DriverTimeout.Get(r.values), console)
+		m.close(r, console)
 		ranks.Wait()
 		return struct{}{}, nil
 	})

@@ -194,16 +194,24 @@ func (m *machine) describe(w *report.Writer) {
 	}
 }
 
-// close releases the engine. A driver call that hangs in it is the watchdog's to name, so the
-// wait is longer than that takes. It ends at all for the sake of the network, which is not watched.
-func (m *machine) close(driverTimeout time.Duration, console *report.Console) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(2*drivercall.Compile)*driverTimeout)
-	defer cancel()
-	_, err := runner.Await(ctx, 0, func() (struct{}, error) { return struct{}{}, m.engine.Close() })
-	if ctx.Err() != nil {
-		err = errors.New("it took too long")
-	}
-	if err != nil {
-		console.Warn(fmt.Sprintf("the machine was not released cleanly: %v", err))
+// close releases the engine. It waits for as long as a driver call is under way, which is the watchdog's
+// to judge. Anything else that hangs, such as a network library, is given up with a warning.
+func (m *machine) close(r *request, console *report.Console) {
+	closed := make(chan error, 1)
+	go func() { closed <- m.engine.Close() }()
+	patience := time.Duration(drivercall.Compile) * settings.DriverTimeout.Get(r.values)
+	for {
+		select {
+		case err := <-closed:
+			if err != nil {
+				console.Warn(fmt.Sprintf("the machine was not released cleanly: %v", err))
+			}
+			return
+		case <-time.After(patience):
+			if r.driver.blockedCall() == "" {
+				console.Warn("the machine was not released in time, which is left to the end of the process")
+				return
+			}
+		}
 	}
 }

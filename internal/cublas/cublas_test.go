@@ -15,9 +15,11 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/drivercall"
 )
 
 // stub builds testdata/stub.c in a new folder, as a release of the library.
@@ -124,6 +126,22 @@ func TestALaunchIsOnTheThreadThatHasTheContext(t *testing.T) {
 		if err := p.Launch(0, x, x, x, w); err != nil || int(workspace[0]) != context.thread {
 			t.Fatalf("the context was on thread %d and the launch on %d: %v", context.thread, workspace[0], err)
 		}
+	}
+}
+
+func TestALaunchThatDoesNotReturnIsNamed(t *testing.T) {
+	library := must(among(&witness{}, newest, stub(t, 12, "-finstrument-functions", "../cu/testdata/hang.c")))
+	p, x, w := must(library.Plan(1, 1, 1)), pinned(t, make([]uint16, 1)), pinned(t, make([]uint64, 2))
+	t.Setenv("STUB_HANG", "cublasLtMatmul")
+	t.Setenv("STUB_HANG_SECONDS", "2")
+	stuck := make(chan []drivercall.Blocked, 1)
+	drivercall.Watch(10*time.Millisecond, func(calls []drivercall.Blocked) { stuck <- calls })
+	if err := p.Launch(0, x, x, x, w); err != nil || len(stuck) == 0 {
+		t.Fatalf("the watchdog named nothing, and the launch gave %v", err)
+	}
+	// A first launch may compile its kernel.
+	if got, want := (<-stuck)[0].Call, (drivercall.Call{Name: "cublasLtMatmul", GPU: "GPU-1", Kind: drivercall.Compile}); got != want {
+		t.Errorf("it named %v, want %v", got, want)
 	}
 }
 

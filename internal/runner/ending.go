@@ -30,11 +30,14 @@ func (r *Runner) Stopped() bool {
 	return stopped
 }
 
+// interrupted reports whether the run has been told to stop, by its time limit or anything else.
+func (r *Runner) interrupted() bool { return r.ctx.Err() != nil }
+
 func (r *Runner) stopReason() string {
 	switch {
 	case r.halted != "":
 		return r.halted
-	case r.ctx.Err() != nil:
+	case r.interrupted():
 		return fmt.Sprintf("the run was %s", context.Cause(r.ctx))
 	case r.report.Lost(), r.ending.endless && r.report.ReaderLeft():
 		return "the results could no longer be written"
@@ -45,7 +48,7 @@ func (r *Runner) stopReason() string {
 // EndedAtLimit reports whether the time limit has come, and is the normal end of a run that had no other.
 // It is not if the limit came before anything was measured.
 func (r *Runner) EndedAtLimit() bool {
-	limitOnly := r.ctx.Err() != nil && r.config.Abort.Err() == nil
+	limitOnly := r.interrupted() && r.config.Abort.Err() == nil
 	return limitOnly && (r.ending.iterationsEnded || r.ending.endless && r.ending.finished)
 }
 

@@ -9,7 +9,7 @@ import (
 // Incomplete keeps a run from passing because something that it is meant to cover cannot run.
 // Only the first reason is given, and none if the run has already failed or was interrupted.
 func (r *Runner) Incomplete(reason string) {
-	if r.report.Doc.Verdict == report.Pass && (r.ctx.Err() == nil || r.EndedAtLimit()) {
+	if r.report.Doc.Verdict == report.Pass && (!r.interrupted() || r.EndedAtLimit()) {
 		r.report.Fail(report.Incomplete, reason)
 	}
 }

@@ -265,7 +265,7 @@ func (r *Runner) haltOnError(culprit string) {
 // NothingRan returns an error if every test was skipped, since that is no pass.
 func (r *Runner) NothingRan() error {
 	switch {
-	case r.tried || r.listed || r.ending.skipped || r.ctx.Err() != nil || r.report.Doc.Verdict != report.Pass:
+	case r.tried || r.listed || r.ending.skipped || r.interrupted() || r.report.Doc.Verdict != report.Pass:
 		return nil
 	case r.firstSkip == "":
 		return errors.New("there is nothing to test")
