@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"internal/workload", "internal/sol"},
 	{"cudaops", "internal/host", "internal/verify"},
 	{"numa", "internal/ptx", "internal/cublas", "internal/cpuops", "internal/nic", "internal/launch"},
-	{"internal/cu", "internal/abi", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/vitals"},
+	{"internal/cu", "internal/abi", "internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/vitals"},
 	{"internal/drivercall"},
 	{"transfer"},
 }

@@ -35,7 +35,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			t.Errorf("the README does not list %s", page)
 		}
 	}
-	for _, page := range append(manual, "README.md", "CONTRIBUTING.md") {
+	for _, page := range append(manual, "README.md", "CHANGELOG.md", "CONTRIBUTING.md") {
 		for _, match := range link.FindAllStringSubmatch(readText(t, page), -1) {
 			target, anchor := page, match[2]
 			if match[1] != "" {

@@ -45,7 +45,7 @@ func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (laun
 	if err != nil {
 		return nil, false, err
 	}
-	load := d.pressureOf(jobs)
+	load := d.demandOf(jobs)
 	for _, jobs := range group(jobs, options) {
 		l := newLaunch(jobs, options.Bulk.BlockOrder, func(job *placement) []part {
 			return d.divideBulk(job, grid.SharedBytes, load, options)
@@ -57,15 +57,15 @@ func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (laun
 	return launches, fit >= perSM, nil
 }
 
-func (d *Device) divideBulk(job *placement, staging int, load pressure, options transfer.Options) []part {
+func (d *Device) divideBulk(job *placement, staging int, load demand, options transfer.Options) []part {
 	if options.Bulk.StagingBytes == 0 {
-		staging = min(staging, bulkStages*tunedBulkTile(job, d.crowded(load)))
+		staging = min(staging, bulkStages*tunedBulkTile(job, load.crowded && load.pressure > 0))
 	}
 	stages := min(bulkStages, staging/cacheLineBytes)
 	// A small transfer gets small tiles, so that every block has one.
 	lines := min(int64(staging/stages/cacheLineBytes), ceilDiv(job.Bytes, int64(job.SubExecutors)*cacheLineBytes))
 	tile := lines * cacheLineBytes
-	dealt := load >= bulkSaturates && worthDealing(job, tile, options.SubIterations)
+	dealt := load.pressure >= dealBulk && worthDealing(job, tile, options.SubIterations)
 	job.method = fmt.Sprintf("%s, %d stages of %d bytes%s", plural.Count(job.SubExecutors, "block"), stages, tile, dealtNote(dealt))
 	return team(job, abi.Share{TeamStride: uint32(tile / abi.BulkUnit), Unroll: uint8(stages), Dealt: dealt})
 }

@@ -133,13 +133,16 @@ func TestPaceFollowsOperationAndPlace(t *testing.T) {
 		unroll int
 		dealt  bool
 	}{
-		"a few blocks":      {Job{Src: one, Dst: one, SubExecutors: 4}, 8, false},
-		"half the SMs":      {Job{Src: one, Dst: one, SubExecutors: 66}, 8, true},
-		"half the SMs read": {Job{Src: one, SubExecutors: 66}, 8, false},
-		"every SM":          {Job{Src: one, Dst: one, SubExecutors: 132}, 4, true},
-		"every SM reads":    {Job{Src: one, SubExecutors: 132}, 8, true},
-		"over a link":       {Job{Src: one, Dst: one, SubExecutors: 132, RemoteSrc: true}, 8, false},
-		"both ways":         {Job{Src: one, Dst: one, SubExecutors: 132, RemoteSrc: true, RemoteDst: true}, 1, false},
+		"a few blocks":    {Job{Src: one, Dst: one, SubExecutors: 4}, 8, false},
+		"near saturation": {Job{Src: one, Dst: one, SubExecutors: 36}, 6, false},
+		"just past it":    {Job{Src: one, Dst: one, SubExecutors: 48}, 8, true},
+		"a quarter write": {Job{Dst: one, SubExecutors: 32}, 8, true},
+		"half the SMs":    {Job{Src: one, Dst: one, SubExecutors: 66}, 8, true},
+		"a third read":    {Job{Src: one, SubExecutors: 44}, 8, false},
+		"every SM":        {Job{Src: one, Dst: one, SubExecutors: 132}, 4, true},
+		"every SM reads":  {Job{Src: one, SubExecutors: 132}, 8, true},
+		"over a link":     {Job{Src: one, Dst: one, SubExecutors: 132, RemoteSrc: true}, 8, false},
+		"both ways":       {Job{Src: one, Dst: one, SubExecutors: 132, RemoteSrc: true, RemoteDst: true}, 1, false},
 	} {
 		c.job.Bytes = 1 << 30
 		job := &placement{Job: c.job}

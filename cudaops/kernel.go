@@ -25,6 +25,11 @@ func (d *Device) kernelLaunches(jobs []*placement, halves int, options transfer.
 		l := newLaunch(jobs, s.BlockOrder, func(job *placement) []part { return s.divide(job, options) })
 		l.function, l.lanes = s.function, s.lanes()
 		l.grid = cu.Grid{Blocks: s.blocks(len(l.parts)), Threads: s.Threads, SharedBytes: s.SharedBytes}
+		if len(groups) == 1 && halves == 0 && s.allShortCopies(&l, options) {
+			if err := d.useShortCopy(&l, s); err != nil {
+				return nil, false, err
+			}
+		}
 		launches = append(launches, l)
 	}
 	return launches, s.resident, nil
@@ -56,14 +61,19 @@ func (s shape) divide(job *placement, options transfer.Options) []part {
 			own.Offset, own.Bytes, own.Rank, own.Team = uint64(slice.Offset), uint64(slice.Bytes), 0, 1
 		}
 	}
+	job.method = s.method(job, unroll, dealt)
+	return parts
+}
 
+// method says how a job is carried out.
+func (s shape) method(job *placement, unroll int, dealt bool) string {
 	units := plural.Count(job.SubExecutors, "block")
 	if s.Warps {
 		units = plural.Count(job.SubExecutors, "warp") + " in blocks"
 	}
-	job.method = fmt.Sprintf("%s of %d threads, %d x %d bytes%s", units, s.Threads, unroll, 4*s.WordFloats, dealtNote(dealt))
+	method := fmt.Sprintf("%s of %d threads, %d x %d bytes%s", units, s.Threads, unroll, 4*s.WordFloats, dealtNote(dealt))
 	if s.uncached {
-		job.method += ", uncached loads"
+		method += ", uncached loads"
 	}
-	return parts
+	return method
 }

@@ -66,7 +66,9 @@ func newLaunch(jobs []*placement, order transfer.BlockOrder, divide func(*placem
 	for _, job := range jobs {
 		l.parts = append(l.parts, divide(job)...)
 	}
-	arrange(l.parts, order)
+	if len(jobs) > 1 {
+		arrange(l.parts, order)
+	}
 	return l
 }
 
@@ -92,10 +94,30 @@ func arrange(parts []part, order transfer.BlockOrder) {
 	}
 }
 
-// addLaunches uploads the shares of all the GPU's launches, followed by the
-// jobs' ends and counters, and makes a step of each launch.
+// stamped reports whether the sub-executors have times or checksums to report. One job that is
+// alone and writes is timed by the events, which spares it the stamps and the fence before them.
+func (l *launch) stamped() bool { return len(l.jobs) > 1 || len(l.jobs[0].Dst) == 0 }
+
+// uniform reports whether the shares differ only in their ranks, and so fit in the kernel's parameter.
+func (l *launch) uniform() bool {
+	return len(l.jobs) == 1 && int(l.parts[0].share.Team) == len(l.parts)
+}
+
+// fence returns the cheapest fence after which the data of every job has arrived.
+func (l *launch) fence() abi.Fence {
+	switch {
+	case len(l.jobs) == 1:
+		return abi.NoFence
+	case slices.ContainsFunc(l.jobs, func(job *placement) bool { return job.RemoteDst }):
+		return abi.SystemScope
+	}
+	return abi.DeviceScope
+}
+
+// addLaunches uploads the jobs' ends and counters, followed by the shares
+// of all the GPU's launches, and makes a step of each launch.
 func (s *schedule) addLaunches(launches []launch, options transfer.Options) error {
-	const shareBytes, stampBytes, addressBytes = abi.ShareBytes, abi.StampBytes, 8
+	const addressBytes, shareAlign = 8, 16
 	d := s.device
 	var (
 		count  int
@@ -109,40 +131,51 @@ func (s *schedule) addLaunches(launches []launch, options transfer.Options) erro
 			ends = append(append(append(ends, job.Src...), job.Dst...), 0)
 		}
 	}
-	table, _, err := d.tables.Reserve(count*shareBytes + len(ends)*addressBytes)
+	image := make([]byte, ceilDiv(len(ends)*addressBytes, shareAlign)*shareAlign)
+	copy(image, abi.Cast[byte](ends))
+	table, _, err := d.tables.Reserve(len(image) + count*abi.ShareBytes)
 	if err != nil {
 		return err
 	}
-	stamps, view, err := d.stamps.Reserve(count * stampBytes)
+	stamps, view, err := d.stamps.Reserve(count * abi.StampBytes)
 	if err != nil {
 		return err
 	}
-	s.stamps = abi.Cast[abi.Stamp](view)[:count]
+	s.stamps = abi.Cast[abi.Stamp](view)[:0]
 
-	shares := make([]abi.Share, 0, count)
 	for _, l := range launches {
-		params := &abi.MoveParams{
-			Shares: table + uint64(len(shares)*shareBytes), Stamps: stamps + uint64(len(shares)*stampBytes),
-			Count: uint32(len(l.parts)), Lanes: uint32(l.lanes), Repeats: uint32(options.SubIterations),
-		}
-		for _, p := range l.parts {
+		shares := make([]abi.Share, len(l.parts))
+		for i, p := range l.parts {
 			share := p.share
 			share.Src, share.Dst = firstOf(p.job.Src), firstOf(p.job.Dst)
 			share.Sources, share.Destinations = uint8(len(p.job.Src)), uint8(len(p.job.Dst))
-			share.Ends = table + uint64(count*shareBytes+endsAt[p.job]*addressBytes)
-			p.job.stamps = append(p.job.stamps, &s.stamps[len(shares)])
-			shares = append(shares, share)
+			share.Ends = table + uint64(endsAt[p.job]*addressBytes)
+			shares[i] = share
+		}
+		params := &abi.MoveParams{Count: uint32(len(shares)), Lanes: uint32(l.lanes), Repeats: uint32(options.SubIterations), Fence: l.fence()}
+		if l.uniform() {
+			params.Common = shares[0]
+		} else {
+			params.Shares = table + uint64(len(image))
+			image = append(image, abi.Cast[byte](shares)...)
+		}
+		if l.stamped() {
+			params.Stamps = stamps + uint64(len(s.stamps)*abi.StampBytes)
+			for _, p := range l.parts {
+				s.stamps = s.stamps[:len(s.stamps)+1]
+				p.job.stamps = append(p.job.stamps, &s.stamps[len(s.stamps)-1])
+			}
 		}
 		function, grid := l.function, l.grid
 		s.steps = append(s.steps, &step{
-			jobs: l.jobs, calls: 1, shared: !options.StreamPerTransfer,
+			jobs: l.jobs, calls: 1, ownClock: l.stamped() && !options.StreamPerTransfer,
 			submit: func(stream cu.Stream) error { return d.context.Launch(stream, function, grid, abi.Bytes(params)) },
 		})
 	}
 	if err := grow(&d.streams, 1, d.context.NewStream); err != nil {
 		return err
 	}
-	return d.context.Upload(d.streams[0], table, slices.Concat(abi.Cast[byte](shares), abi.Cast[byte](ends)))
+	return d.context.Upload(d.streams[0], table, image)
 }
 
 func firstOf(addresses []uint64) uint64 {

@@ -12,8 +12,8 @@ type step struct {
 	// submit makes the step's calls to the driver, and calls says how many they are.
 	submit func(cu.Stream) error
 	calls  int
-	// shared marks a launch whose jobs are timed by the kernel's own clock.
-	shared bool
+	// ownClock marks a launch whose jobs are timed by the kernel's own clock.
+	ownClock bool
 
 	context     cu.Context
 	start, stop cu.Event

@@ -24,7 +24,7 @@ type placement struct {
 	Job
 	step   *step
 	method string
-	// stamps has an entry for each sub-executor of a kernel.
+	// stamps has an entry for each sub-executor of a kernel that reports times or checksums.
 	stamps  []*abi.Stamp
 	outcome *Outcome
 	// rally is set for a ping-pong, which has no step of its own.
@@ -189,7 +189,7 @@ func (s *schedule) collect() error {
 			}
 			// The kernel's clock is tied to the events' at the end of the launch, so that any wait
 			// for a free SM shows as a late start. Where it is too coarse to tick, the events stand.
-			if step.shared && start > 0 && start < stop {
+			if step.ownClock && start > 0 && start < stop {
 				job.outcome.Own = Interval{launch.Stop - float64(lastStop-start)/1e9, launch.Stop - float64(lastStop-stop)/1e9}
 				if s.loaded {
 					job.outcome.Own.Start = launch.Start

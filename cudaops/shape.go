@@ -20,13 +20,13 @@ const (
 // shape is what all the kernel jobs of one GPU have in common.
 type shape struct {
 	transfer.KernelShape
+	variant  ptx.Variant
 	function cu.Function
 	// resident says whether the GPU holds all their blocks at once.
 	resident bool
 	// mayDeal says that the user fixed no order of addresses, and the kernel can deal out tiles.
-	mayDeal        bool
-	pressure       pressure
-	crowded        bool
+	mayDeal bool
+	demand
 	bothWaysBlocks int
 	// uncached says that loads bypass the caches, whatever the hints.
 	uncached bool
@@ -55,9 +55,9 @@ func (d *Device) chooseShape(launches [][]*placement, halves int, options transf
 		s.WordFloats = 1
 	}
 	s.mayDeal = asked.Order == "" && !s.Slices && !s.Warps && s.WordFloats == 4 && s.Unroll <= fullUnroll
-	s.pressure = d.pressureOf(jobs)
-	s.crowded, s.bothWaysBlocks = d.crowded(s.pressure), d.bothWaysBlocks()
-	if s.Hints == transfer.HintsTuned && s.pressure >= kernelSaturates {
+	s.demand, s.bothWaysBlocks = d.demandOf(jobs), d.bothWaysBlocks()
+	if s.Hints == transfer.HintsTuned {
+		// With streaming hints, the rate would depend on what the L2 cache held before.
 		s.Hints = transfer.HintsNone
 	}
 	variant, roomy := moveVariant(s.KernelShape)
@@ -65,6 +65,7 @@ func (d *Device) chooseShape(launches [][]*placement, halves int, options transf
 		// Otherwise every repeat but the first could come from a cache, and not cross the link.
 		variant.Loads, s.uncached = ptx.Uncached, true
 	}
+	s.variant = variant
 	var err error
 	if s.function, err = d.kernel(variant); err != nil {
 		return s, err

@@ -21,40 +21,63 @@ const (
 	minTilesEach = 8
 )
 
-// pressure is the blocks for each SM that stream through a GPU's own memory.
+// pressure is the traffic that blocks could ask of their GPU's own memory, as a share of its peak.
 type pressure float64
 
 const (
-	// From these on memory is the limit, and dealing out tiles pays. Executor G's blocks lose
-	// speed to the barrier that it takes, and those that only read lose the most.
-	bulkSaturates   pressure = 0.33
-	kernelSaturates pressure = 0.45
-	readSaturates   pressure = 0.66
-	// From this on, half as much in flight is faster: more only spreads over more of the memory's pages.
-	crowdsMemory pressure = 0.72
+	// From these on, dealing out tiles pays. Left to themselves, blocks that saturate the memory drift apart, and lose up to a
+	// quarter of their rate. Executor G's blocks pay for each tile with a barrier, which costs the more the more they load.
+	dealBulk   pressure = 0.68
+	dealStores pressure = 0.68
+	dealCopies pressure = 1.1
+	dealReads  pressure = 1.6
+	// From this on, a copy whose tiles are not dealt out is faster with nearUnroll.
+	nearSaturation pressure = 0.85
+	nearUnroll              = 6
+
+	// smBytesPerCycle is what one SM reads and writes together as it copies.
+	smBytesPerCycle = 49.5
+	// usualSaturation is the share of the SMs that saturate a memory whose peak is unknown.
+	usualSaturation = 0.4
+	// With so many blocks for each SM, half as much in flight is faster: more only spreads over more of the memory's pages.
+	crowdingBlocks = 0.72
 )
 
 // local reports whether all of a job's buffers are in its GPU's own memory.
 func (p *placement) local() bool { return !p.RemoteSrc && !p.RemoteDst }
 
-func (d *Device) pressureOf(jobs []*placement) pressure {
-	var blocks int
+// demand is what the jobs that stay within a GPU ask of its memory.
+type demand struct {
+	// pressure is 0 if their buffers fit in the L2 cache.
+	pressure pressure
+	// crowded means that less in flight would serve them better.
+	crowded bool
+}
+
+func (d *Device) demandOf(jobs []*placement) demand {
+	var blocks float64
 	var bytes int64
 	for _, job := range jobs {
 		if job.local() {
-			blocks += job.SubExecutors
+			blocks += float64(job.SubExecutors)
 			bytes += job.Bytes * int64(len(job.Src)+len(job.Dst))
 		}
 	}
-	if bytes <= d.info.L2Bytes {
-		return 0
+	// Memory after Hopper's is about twice as fast for as many SMs, and so needs twice as much in flight.
+	result := demand{crowded: blocks >= crowdingBlocks*float64(d.info.SMs) && d.info.Major <= 9}
+	if bytes > d.info.L2Bytes {
+		result.pressure = pressure(blocks / d.saturatingBlocks())
 	}
-	return pressure(blocks) / pressure(d.info.SMs)
+	return result
 }
 
-// crowded reports whether less in flight would serve the jobs better. Memory after Hopper's is
-// about twice as fast for as many SMs, and so needs twice as much.
-func (d *Device) crowded(p pressure) bool { return p >= crowdsMemory && d.info.Major <= 9 }
+// saturatingBlocks returns how many blocks that copy would ask the memory for its peak.
+func (d *Device) saturatingBlocks() float64 {
+	if d.info.MemoryGBps == 0 || d.info.ClockMHz == 0 {
+		return usualSaturation * float64(d.info.SMs)
+	}
+	return 1e3 * d.info.MemoryGBps / (smBytesPerCycle * float64(d.info.ClockMHz))
+}
 
 // bothWaysBlocks returns how many blocks, with one load a thread, keep a link busy both ways.
 func (d *Device) bothWaysBlocks() int {
@@ -71,16 +94,23 @@ func (s shape) pace(job *placement, repeats int) (unroll int, dealt bool) {
 		// Long runs of reads, then of writes, would leave each direction of the link idle in turn.
 		full = min(fullUnroll, max(1, s.bothWaysBlocks/job.SubExecutors))
 	}
-	unroll, saturates := full, kernelSaturates
-	if len(job.Dst) == 0 {
-		saturates = readSaturates
-	} else if s.crowded {
+	unroll, dealFrom := full, dealCopies
+	switch {
+	case len(job.Dst) == 0:
+		dealFrom = dealReads
+	case len(job.Dst) > len(job.Src):
+		dealFrom = dealStores
+	}
+	if s.crowded && len(job.Dst) > 0 {
 		unroll = cmp.Or(s.Unroll, fullUnroll/2)
 	}
 	// Waves of short blocks deal out one-way work well enough by themselves.
 	waves := !s.resident && len(job.Src)+len(job.Dst) == 1
-	if s.mayDeal && s.pressure >= saturates && !waves && worthDealing(job, int64(s.Threads*unroll*4*s.WordFloats), repeats) {
+	if s.mayDeal && s.pressure >= dealFrom && !waves && worthDealing(job, int64(s.Threads*unroll*4*s.WordFloats), repeats) {
 		return unroll, true
+	}
+	if s.pressure >= nearSaturation && job.local() && len(job.Src) == 1 && len(job.Dst) == 1 {
+		return cmp.Or(s.Unroll, nearUnroll), false
 	}
 	return full, false
 }

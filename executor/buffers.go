@@ -30,6 +30,8 @@ type buffer struct {
 	front, bytes int64
 	// keeper is the GPU that fills and checks the buffer, or onCPU.
 	keeper int
+	// staysCached means that checking it does not flush it from the CPUs' caches.
+	staysCached bool
 	// firstWord is what a source begins with, once it is filled.
 	firstWord uint32
 	// here means that it is this rank's. Another's has an allocation only while a GPU here maps it.

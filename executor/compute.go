@@ -159,9 +159,13 @@ func (e *Engine) computeTasks(r *runner, repeats int) (tasks []host.Task) {
 	}
 	work, output, parts := r.Work, e.hostBytes(r.destinations()[0]), r.SubExecutors
 	for part := range parts {
-		tasks = append(tasks, host.Task{
-			Node: e.topology.Nodes[r.Exe.Index].ID, Repeats: repeats, Compute: func() { work.OnCPU(inputs, output, part, parts) },
-		})
+		task := host.Task{Node: e.topology.Nodes[r.Exe.Index].ID, Repeats: repeats, Compute: func() { work.OnCPU(inputs, output, part, parts) }}
+		if r.cached {
+			task.Warm = r.extents(func(b *buffer) partition.Slice {
+				return partition.Split(b.bytes, transfer.DefaultBlockBytes, parts)[part]
+			})
+		}
+		tasks = append(tasks, task)
 	}
 	return tasks
 }
@@ -170,7 +174,8 @@ func (e *Engine) computeTasks(r *runner, repeats int) (tasks []host.Task) {
 func (v *validator) checkOutputs(ctx context.Context) error {
 	e := v.engine
 	for i, r := range v.routes {
-		if !r.computes() || v.mismatches[i] != nil {
+		// Where the outputs differed, the reference may still say what is wrong with the last one.
+		if earlier := v.mismatches[i]; !r.computes() || earlier != nil && earlier.Damage != transfer.Miscomputed {
 			continue
 		}
 		out := r.destinations()[0]
@@ -194,8 +199,8 @@ func (v *validator) checkOutputs(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s could not be checked: %w", v.name(r), err)
 		}
-		if v.mismatches[i] = mismatch; mismatch != nil {
-			mismatch.Mem = out.mem
+		if mismatch != nil {
+			mismatch.Mem, v.mismatches[i] = out.mem, mismatch
 		}
 	}
 	return nil

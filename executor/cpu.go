@@ -33,7 +33,8 @@ func streamingThreshold(node transfer.Node, threads int) int64 {
 // cpuTasks is executor C: a slice of the transfer for each thread.
 func (e *Engine) cpuTasks(r *runner, f footprint, options *transfer.Options) []host.Task {
 	node := e.topology.Nodes[r.Exe.Index]
-	streaming := f.bytes > streamingThreshold(node, f.workers)
+	threshold := streamingThreshold(node, f.workers)
+	streaming := f.bytes > threshold
 	if r.method = plural.Count(r.SubExecutors, "thread"); streaming && len(r.Dst) > 0 {
 		r.method += ", streaming stores"
 	}
@@ -50,9 +51,26 @@ func (e *Engine) cpuTasks(r *runner, f footprint, options *transfer.Options) []h
 				end[i] += uint64(slice.Offset)
 			}
 		}
+		if f.bytes <= 2*threshold {
+			// Streaming stores leave the caches to the sources, which may then fit after all.
+			task.Warm = slices.DeleteFunc(r.extents(func(*buffer) partition.Slice { return slice }),
+				func(extent host.Extent) bool { return streaming && extent.Written })
+		}
 		tasks = append(tasks, task)
 	}
 	return tasks
+}
+
+// extents returns a part of each host buffer that a route uses, for a thread to warm.
+func (r *route) extents(part func(*buffer) partition.Slice) (extents []host.Extent) {
+	for i, b := range r.used() {
+		// Write-combined memory is never cached.
+		if b.keeper == onCPU && b.want.kind != transfer.PinnedUncached {
+			slice := part(b)
+			extents = append(extents, host.Extent{Address: b.data() + uint64(slice.Offset), Bytes: slice.Bytes, Written: i >= len(r.sources())})
+		}
+	}
+	return extents
 }
 
 // collectCPUs gives each CPU transfer an outcome, timed from the first start on its node.

@@ -24,6 +24,8 @@ type party struct {
 	guests []guest
 	// timed counts the iterations that go into the result.
 	timed int
+	// ran counts the fair iterations, warm-ups included.
+	ran int
 	// took is how long the last iteration lasted, or 0 if it failed.
 	took time.Duration
 }
@@ -60,7 +62,7 @@ func (p *party) alone() bool { return len(p.guests) == 1 && p.guests[0].rank == 
 func (p *party) prepare(verb lockstep.Verb) {
 	for i := range p.guests {
 		g := &p.guests[i]
-		if g.step = (lockstep.Step{Verb: verb, Timed: p.timed, Took: p.took}); verb == lockstep.Plan || verb == lockstep.SetUp {
+		if g.step = (lockstep.Step{Verb: verb, Timed: p.timed, Iteration: p.ran + 1, Took: p.took}); verb == lockstep.Plan || verb == lockstep.SetUp {
 			g.step.Routes, g.step.Options, g.step.Samples = g.routes, &p.options, p.samples
 		}
 	}
@@ -175,7 +177,7 @@ func (p *party) setUp(ctx context.Context) error {
 
 // iterate runs one fair iteration. It returns the time until all had ended, and until only ping-pongs were left.
 func (p *party) iterate(ctx context.Context, timing bool) (took, moved time.Duration, err error) {
-	for void := true; void; {
+	for {
 		began := p.engine.host.Now()
 		if err := p.take(ctx, lockstep.Arm); err != nil {
 			return 0, 0, err
@@ -185,16 +187,26 @@ func (p *party) iterate(ctx context.Context, timing bool) (took, moved time.Dura
 			p.guests[i].step.Timing = timing
 		}
 		p.schedule(began)
-		p.took, moved, void = 0, 0, false
+		p.took, moved = 0, 0
 		if err := p.proceed(ctx); err != nil {
 			return 0, 0, err
 		}
+		void := false
 		for i := range p.guests {
 			answer := &p.guests[i].answer
 			p.took, moved, void = max(p.took, answer.Took), max(moved, answer.Moved), void || answer.Void
 		}
+		if !void {
+			p.ran++
+			return p.took, moved, nil
+		}
+		// What the void iteration wrote would pass for the work of its repeat.
+		if p.options.Validation == transfer.ValidateEveryIteration {
+			if err := p.take(ctx, lockstep.Poison); err != nil {
+				return 0, 0, err
+			}
+		}
 	}
-	return p.took, moved, nil
 }
 
 func (p *party) sawWrongData() bool {

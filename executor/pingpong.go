@@ -114,14 +114,15 @@ func (r *route) pingPongJob() cudaops.Job {
 
 // clearFlags fills the flags of every ping-pong with zeros, which tell one that never came from a wrong one.
 func (v *validator) clearFlags(ctx context.Context) error {
-	passes, zeros := scans{}, verify.Pattern{Count: 1, Overlay: verify.Repeat([]byte{0})}
-	for _, r := range v.routes {
+	set, zeros := &scanSet{engine: v.engine}, verify.Pattern{Count: 1, Overlay: verify.Repeat([]byte{0})}
+	defer set.close()
+	for i, r := range v.routes {
 		for _, half := range r.halves {
 			flags := half.destinations()[0]
-			passes.add(flags.keeper, verify.Scan{Address: flags.data(), Bytes: flags.bytes, Pattern: zeros, Write: true})
+			set.add(region{i, flags, &verify.Scan{Address: flags.data(), Bytes: flags.bytes, Pattern: zeros, Action: verify.Write}, false})
 		}
 	}
-	return v.engine.scan(ctx, passes)
+	return set.run(ctx, nothing)
 }
 
 // checkFlags accounts for the flags that were given up on in the last iteration:

@@ -25,6 +25,10 @@ func (e *Engine) lay(step lockstep.Step) *layout {
 			for _, m := range r.ends() {
 				r.buffers = append(r.buffers, e.place(l, r, m, l.options.ByteOffset, r.Bytes))
 			}
+			if r.runs == transfer.TCP {
+				// The kernel copies what it receives, on any CPU, so no one thread could warm the buffer again.
+				r.buffers[destinationEnd].staysCached = true
+			}
 		}
 		if l.add(r); r.here && !r.computes() {
 			l.advise(r)

@@ -43,7 +43,7 @@ func (e *Engine) Run(ctx context.Context, test transfer.Test, options transfer.O
 type trial struct {
 	*layout
 	party *party
-	// took is the host's time for the last iteration, and spent for all the timed ones.
+	// took is the host's time for the last iteration and the check before it, and spent for all the timed ones.
 	took, spent time.Duration
 	aggregate   series
 	// validated is set once the data of all timed iterations has been checked.
@@ -80,8 +80,7 @@ func (t *trial) measure(ctx context.Context) error {
 		}
 		spent += t.took
 	}
-	atEnd := t.options.Validation == transfer.ValidateAtEnd
-	if atEnd {
+	if t.options.Validation == transfer.ValidateAtEnd {
 		if err := t.party.take(ctx, lockstep.Poison); err != nil {
 			return err
 		}
@@ -94,7 +93,7 @@ func (t *trial) measure(ctx context.Context) error {
 	if err := t.pause(ctx, transfer.BeforeValidation); err != nil {
 		return err
 	}
-	if atEnd {
+	if t.options.Validation != transfer.ValidateNever {
 		if err := t.party.take(t.finishing(ctx), lockstep.Check); err != nil {
 			return err
 		}
@@ -103,28 +102,34 @@ func (t *trial) measure(ctx context.Context) error {
 	return nil
 }
 
-// step runs one iteration, with whatever validation goes with each.
+// step runs one iteration. Where each is checked, it first checks the one before and poisons the destinations
+// again. Warm-ups are treated alike, so that the first timed iteration meets the caches as the others do.
 func (t *trial) step(ctx context.Context, timed bool) error {
 	p := t.party
 	if err := ctx.Err(); err != nil && (!t.endless() || p.timed == 0) {
 		return err
 	}
-	each := t.options.Validation == transfer.ValidateEveryIteration
-	if each {
-		if err := p.take(t.finishing(ctx), lockstep.Poison); err != nil {
+	var checking time.Duration
+	if t.options.Validation == transfer.ValidateEveryIteration {
+		verb, began := lockstep.Recheck, p.engine.host.Now()
+		if p.ran == 0 {
+			verb = lockstep.Poison
+		}
+		if err := p.take(t.finishing(ctx), verb); err != nil {
 			return err
+		}
+		if p.ran > 0 {
+			checking = p.engine.host.Now() - began
 		}
 	}
 	if p.timed > 0 {
 		ctx = t.finishing(ctx)
 	}
 	took, moved, err := p.iterate(ctx, timed)
-	if err == nil && each {
-		err = p.take(t.finishing(ctx), lockstep.Check)
-	}
-	if t.took = took; err == nil && timed {
+	t.took = checking + took
+	if err == nil && timed {
 		p.timed++
-		t.spent += took
+		t.spent += t.took
 		t.aggregate.add(cmp.Or(moved, took).Seconds())
 	}
 	return err

@@ -276,14 +276,18 @@ func TestIterationCounts(t *testing.T) {
 	if got := mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{}); got.Iterations != 10 || got.Transfers[0].Bytes != 256<<20 {
 		t.Errorf("the defaults gave %d iterations of %d bytes", got.Iterations, got.Transfers[0].Bytes)
 	}
-	timed := mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{Duration: 100 * time.Millisecond})
+	timed := mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{Duration: 100 * time.Millisecond, Validation: transfer.ValidateAtEnd})
 	if total := timed.Aggregate.Mean * float64(timed.Iterations); total <= 0.1 || total > 0.1+timed.Aggregate.Mean*1.01 {
 		t.Errorf("%d iterations took %v s in all, want just over 0.1", timed.Iterations, total)
 	}
 	if got := mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{Duration: time.Microsecond, MinIterations: 5}); got.Iterations != 5 {
 		t.Errorf("a short duration with at least 5 iterations gave %d", got.Iterations)
 	}
+	// Checking a local copy takes about as long as making it, and must not stretch the run.
 	before := e.host.Now()
+	mustRun(t, e, "1 1 G0 D0 G0", transfer.Options{Bytes: 256 << 20, Duration: 100 * time.Millisecond})
+	assertNear(t, "the time of a run of 100 ms with its checks", (e.host.Now() - before).Seconds(), 0.1, 0.05)
+	before = e.host.Now()
 	mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{WarmupTime: time.Second})
 	assertNear(t, "the time of a run with a second of warm-ups", (e.host.Now() - before).Seconds(), 1, 0.05)
 	repeated := mustRun(t, e, "1 4 G0 G0 G1", transfer.Options{SubIterations: 5})

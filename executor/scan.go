@@ -5,58 +5,97 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"runtime"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/go-transferbench/transferbench/internal/abi"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// scanChunkWords is the part of a host buffer that one goroutine fills or checks at a time.
-const scanChunkWords = 1 << 16
-
-// scans are passes over memory, by the GPU that makes them or onCPU.
-type scans map[int][]*verify.Scan
-
-func (s scans) add(keeper int, scan verify.Scan) *verify.Scan {
-	s[keeper] = append(s[keeper], &scan)
-	return &scan
+// A scanSet is passes over buffers that the GPUs and the CPUs make at the same time.
+// It can run again and again, and then allocates nothing. It must be closed.
+type scanSet struct {
+	engine  *Engine
+	regions []region
+	gpus    []gpuScans
+	host    hostScans
 }
 
-// scan makes the passes, on the GPUs and the CPUs at the same time.
-func (e *Engine) scan(ctx context.Context, passes scans) error {
-	var (
-		started []int
-		first   error
-	)
-	for _, gpu := range slices.Sorted(maps.Keys(passes)) {
-		if gpu == onCPU {
-			continue
-		}
-		scanner, err := e.scanner(gpu)
+// region is a stretch of one buffer, and a pass over it.
+type region struct {
+	route int
+	*buffer
+	scan  *verify.Scan
+	guard bool
+}
+
+// gpuScans are the passes that one GPU makes.
+type gpuScans struct {
+	gpu   int
+	scans []*verify.Scan
+	bytes int64
+}
+
+func (s *scanSet) add(r region) {
+	s.regions = append(s.regions, r)
+	if r.keeper == onCPU {
+		s.host.add(s.engine.host, r)
+		return
+	}
+	at, found := slices.BinarySearchFunc(s.gpus, r.keeper, func(g gpuScans, gpu int) int { return cmp.Compare(g.gpu, gpu) })
+	if !found {
+		s.gpus = slices.Insert(s.gpus, at, gpuScans{gpu: r.keeper})
+	}
+	s.gpus[at].scans = append(s.gpus[at].scans, r.scan)
+	s.gpus[at].bytes += r.scan.Bytes
+}
+
+func (s *scanSet) close() { s.host.close() }
+
+// run makes the passes, and leaves their tallies in the scans. It calls meanwhile about once a millisecond or more.
+func (s *scanSet) run(ctx context.Context, meanwhile func() error) (first error) {
+	started := 0
+	for _, each := range s.gpus {
+		scanner, err := s.engine.scanner(each.gpu)
 		if err == nil {
-			err = scanner.Start(passes[gpu])
+			err = scanner.Start(each.scans)
 		}
 		if err != nil {
-			first = fmt.Errorf("GPU %d could not fill or check its buffers: %w", gpu, err)
+			first = each.blame(err)
 			break
 		}
-		started = append(started, gpu)
+		started++
 	}
 	if first == nil {
-		first = e.scanOnHost(ctx, passes[onCPU])
+		first = s.host.run(ctx, s.engine, meanwhile)
 	}
-	for _, gpu := range started {
-		if err := e.awaitScans(ctx, gpu, passes[gpu]); err != nil && first == nil {
-			first = fmt.Errorf("GPU %d could not fill or check its buffers: %w", gpu, err)
-		}
+	for _, each := range s.gpus[:started] {
+		first = cmp.Or(first, s.await(ctx, each, meanwhile))
 	}
 	return first
+}
+
+// await waits for a GPU's passes, even after meanwhile has failed, since they use the buffers.
+func (s *scanSet) await(ctx context.Context, g gpuScans, meanwhile func() error) error {
+	e := s.engine
+	var failed error
+	err := e.pollUntil(ctx, stallLimit(float64(g.bytes)/slowRate), func() (bool, error) {
+		if failed == nil {
+			failed = meanwhile()
+		}
+		return e.scanners[g.gpu].Finished()
+	})
+	if err == nil {
+		return failed
+	}
+	if errors.Is(err, transfer.ErrStuck) || errors.Is(err, ctx.Err()) {
+		e.unusable = errAbandoned
+	}
+	return g.blame(err)
+}
+
+func (g gpuScans) blame(err error) error {
+	return fmt.Errorf("GPU %d could not fill or check its buffers: %w", g.gpu, err)
 }
 
 func (e *Engine) scanner(gpu int) (*verify.GPU, error) {
@@ -67,50 +106,11 @@ func (e *Engine) scanner(gpu int) (*verify.GPU, error) {
 	if err != nil {
 		return nil, err
 	}
-	scanner, err := verify.NewGPU(context, e.topology.GPUs[gpu].SMs)
+	scanner, err := verify.NewGPU(context, e.topology.GPUs[gpu].SMs, e.topology.GPUs[gpu].CacheBytes)
 	if err == nil {
 		e.scanners[gpu] = scanner
 	}
 	return scanner, err
-}
-
-func (e *Engine) awaitScans(ctx context.Context, gpu int, passes []*verify.Scan) error {
-	var bytes float64
-	for _, scan := range passes {
-		bytes += float64(scan.Bytes)
-	}
-	err := e.pollUntil(ctx, stallLimit(bytes/slowRate), e.scanners[gpu].Finished)
-	if errors.Is(err, transfer.ErrStuck) || err != nil && errors.Is(err, ctx.Err()) {
-		e.unusable = errAbandoned
-	}
-	return err
-}
-
-func (e *Engine) scanOnHost(ctx context.Context, passes []*verify.Scan) error {
-	var (
-		group errgroup.Group
-		mu    sync.Mutex
-	)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, scan := range passes {
-		pass := verify.Check
-		if scan.Write {
-			pass = verify.Fill
-		}
-		for _, span := range e.host.Spans(scan.Address, scan.Bytes) {
-			for at := 0; at < len(span.Words) && ctx.Err() == nil; at += scanChunkWords {
-				group.Go(func() error {
-					tally := pass(span.Words[at:min(at+scanChunkWords, len(span.Words))], span.First+uint64(at), &scan.Pattern)
-					mu.Lock()
-					defer mu.Unlock()
-					scan.Tally.Add(tally)
-					return nil
-				})
-			}
-		}
-	}
-	// A scan that was cut short must never be taken for a clean one.
-	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // peek returns up to n words of a buffer.

@@ -103,9 +103,14 @@ func (s *share) take(ctx context.Context, step lockstep.Step) (answer lockstep.A
 			err = s.validator.poison(ctx)
 		}
 	case lockstep.Arm:
+		if simulator := s.engine.simulator; simulator != nil {
+			simulator.BeginIteration(step.Iteration)
+		}
 		err = s.arm(ctx)
 	case lockstep.Start:
 		answer, err = s.iterate(ctx, step)
+	case lockstep.Recheck:
+		err = s.validator.recheck(ctx, s.feed)
 	case lockstep.Check:
 		if err = s.drainLoads(ctx); err == nil {
 			err = s.validator.check(ctx)
@@ -117,7 +122,7 @@ func (s *share) take(ctx context.Context, step lockstep.Step) (answer lockstep.A
 	default:
 		err = fmt.Errorf("there is no step %d", step.Verb)
 	}
-	if err == nil && (step.Verb == lockstep.Arm || step.Verb == lockstep.Start) {
+	if err == nil && (step.Verb == lockstep.Arm || step.Verb == lockstep.Start || step.Verb == lockstep.Recheck) {
 		s.leaveLoads()
 	}
 	answer.Wrong = slices.ContainsFunc(s.validator.mismatches, func(m *transfer.Mismatch) bool { return m != nil })
@@ -159,6 +164,7 @@ func (e *Engine) endShare(failed bool) error {
 	}
 	e.share, e.tainted = nil, failed
 	_ = s.stopFeeding() // A rank that is left in a test has nobody to tell.
+	s.validator.close()
 	if s.connected {
 		s.end(failed)
 	}

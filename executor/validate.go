@@ -20,6 +20,8 @@ type validator struct {
 	// expected and mismatches have an entry for each route.
 	expected   []expectation
 	mismatches []*transfer.Mismatch
+	// destinations can be checked after each iteration, and loadOutputs only once the loads have stopped.
+	destinations, loadOutputs *scanSet
 }
 
 // expectation is what one transfer must produce.
@@ -29,6 +31,9 @@ type expectation struct {
 	checksums []uint64
 	// inputs is set for a workload, each of whose sources has an overlay of its own.
 	inputs []workload.Input
+	// digest is that of a workload's first output, and digests counts the outputs that were digested.
+	digest  uint64
+	digests int
 }
 
 // source returns what source s holds.
@@ -65,102 +70,147 @@ func newValidator(e *Engine, l *layout) *validator {
 	return v
 }
 
-// region is a stretch of one buffer, and a pass over it.
-type region struct {
-	route int
-	*buffer
-	scan  *verify.Scan
-	guard bool
-}
-
-func (v *validator) sourceRegions(write bool) (regions []region, passes scans) {
-	passes = scans{}
+// newSourceScans returns a pass over each source of this rank.
+func (v *validator) newSourceScans() *scanSet {
+	set := &scanSet{engine: v.engine}
 	for i, r := range v.routes {
 		for s, b := range r.sources() {
-			if !b.here {
-				continue
+			if b.here {
+				set.add(region{i, b, &verify.Scan{Address: b.data(), Bytes: b.bytes, Pattern: v.expected[i].source(s), Action: verify.Write}, false})
 			}
-			scan := verify.Scan{Address: b.data(), Bytes: b.bytes, Pattern: v.expected[i].source(s), Write: write}
-			regions = append(regions, region{i, b, passes.add(b.keeper, scan), false})
 		}
 	}
-	return regions, passes
+	return set
 }
 
-func (v *validator) destinationRegions(poison bool) (regions []region, passes scans) {
-	passes = scans{}
+// newDestinationScans returns a pass over each destination of this rank and over its guards, for the loads or for the rest.
+func (v *validator) newDestinationScans(background bool) *scanSet {
+	set := &scanSet{engine: v.engine}
 	for i, r := range v.routes {
 		x := &v.expected[i]
-		data := x.sum
-		if data.Poison = poison; r.computes() {
-			data = outputPoison
-		}
 		for d, b := range r.destinations() {
-			if !b.here {
+			if !b.here || r.Background != background {
 				continue
 			}
-			for n, scan := range []verify.Scan{
-				{Address: b.data(), Bytes: b.bytes, Pattern: data},
-				{Address: b.address, Bytes: b.front, Pattern: x.guard(d, 0)},
-				{Address: b.data() + uint64(b.bytes), Bytes: guardBytes, Pattern: x.guard(d, 1)},
-			} {
-				if n == 0 && (r.pingPong() || r.computes() && !poison) {
-					continue // The halves check each flag as it comes, and a workload checks its own output.
-				}
-				scan.Write = poison
-				regions = append(regions, region{i, b, passes.add(b.keeper, scan), n > 0})
+			data := x.sum
+			if r.computes() {
+				data = outputPoison
 			}
+			// The halves of a ping-pong check each flag as it comes.
+			if !r.pingPong() {
+				set.add(region{i, b, &verify.Scan{Address: b.data(), Bytes: b.bytes, Pattern: data}, false})
+			}
+			set.add(region{i, b, &verify.Scan{Address: b.address, Bytes: b.front, Pattern: x.guard(d, 0)}, true})
+			set.add(region{i, b, &verify.Scan{Address: b.data() + uint64(b.bytes), Bytes: guardBytes, Pattern: x.guard(d, 1)}, true})
 		}
 	}
-	return regions, passes
+	return set
 }
 
+// fill writes the sources, and readies the passes over the destinations.
 func (v *validator) fill(ctx context.Context) error {
+	v.destinations, v.loadOutputs = v.newDestinationScans(false), v.newDestinationScans(true)
 	if err := v.clearFlags(ctx); err != nil {
 		return err
 	}
-	regions, passes := v.sourceRegions(true)
-	if err := v.engine.scan(ctx, passes); err != nil {
+	sources := v.newSourceScans()
+	defer sources.close()
+	if err := sources.run(ctx, nothing); err != nil {
 		return err
 	}
-	for _, source := range regions {
+	for _, source := range sources.regions {
 		v.expected[source.route].checksums[source.scan.Pattern.First] = source.scan.Tally.Sum
 		source.firstWord = source.scan.Pattern.Word(0)
+		source.scan.Action = verify.Compare
 	}
 	if !v.options.ValidateSource {
 		return nil
 	}
-	regions, passes = v.sourceRegions(false)
-	return v.inspect(ctx, regions, passes)
+	return v.inspect(ctx, sources, nothing)
 }
 
-// poison makes every bit of every destination wrong, and lays the guards.
+func nothing() error { return nil }
+
+func (v *validator) close() {
+	if v.destinations != nil {
+		v.destinations.close()
+		v.loadOutputs.close()
+	}
+}
+
+// poison makes every bit of every destination wrong, and lays the guards. No load may be running.
 func (v *validator) poison(ctx context.Context) error {
-	_, passes := v.destinationRegions(true)
-	return v.engine.scan(ctx, passes)
+	for _, set := range []*scanSet{v.loadOutputs, v.destinations} {
+		for _, r := range set.regions {
+			r.scan.Action, r.scan.Pattern.Poison = verify.Write, !r.guard && !v.routes[r.route].computes()
+		}
+		if err := set.run(ctx, nothing); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
+// recheck checks an iteration and poisons the destinations for the next, in one pass. The loads go on, and feed keeps them fed.
+func (v *validator) recheck(ctx context.Context, feed func() error) error {
+	v.aim(v.destinations, true)
+	return v.inspect(ctx, v.destinations, feed)
+}
+
+// check checks the last iteration. No load may be running.
 func (v *validator) check(ctx context.Context) error {
-	regions, passes := v.destinationRegions(false)
-	if err := v.inspect(ctx, regions, passes); err != nil {
-		return err
+	for _, set := range []*scanSet{v.destinations, v.loadOutputs} {
+		v.aim(set, false)
+		if err := v.inspect(ctx, set, nothing); err != nil {
+			return err
+		}
 	}
 	return v.checkOutputs(ctx)
 }
 
+// aim turns the passes over destinations into checks. A workload's output follows no
+// pattern, so it is digested: only the last output is compared with the reference.
+func (v *validator) aim(set *scanSet, repoison bool) {
+	for _, r := range set.regions {
+		r.scan.Action, r.scan.Pattern.Poison, r.scan.Repoison = verify.Compare, false, repoison && !r.guard
+		if !r.guard && v.routes[r.route].computes() {
+			r.scan.Action = verify.Digest
+		}
+	}
+}
+
 // inspect makes the passes, and keeps the first mismatch of each transfer.
-func (v *validator) inspect(ctx context.Context, regions []region, passes scans) (err error) {
-	if err := v.engine.scan(ctx, passes); err != nil {
+func (v *validator) inspect(ctx context.Context, set *scanSet, meanwhile func() error) (err error) {
+	if err := set.run(ctx, meanwhile); err != nil {
 		return err
 	}
-	for _, r := range regions {
-		if r.scan.Tally.Wrong > 0 && v.mismatches[r.route] == nil {
+	for _, r := range set.regions {
+		switch {
+		case v.mismatches[r.route] != nil:
+		case r.scan.Action == verify.Digest:
+			v.mismatches[r.route] = v.expected[r.route].compareDigest(r)
+		case r.scan.Tally.Wrong > 0:
 			if v.mismatches[r.route], err = v.diagnose(r); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// compareDigest holds a workload's output to that of its first checked iteration. The kernels repeat themselves bit for bit.
+func (x *expectation) compareDigest(r region) *transfer.Mismatch {
+	got := r.scan.Tally.Sum
+	if x.digests++; x.digests == 1 {
+		x.digest = got
+	}
+	if got == x.digest {
+		return nil
+	}
+	return &transfer.Mismatch{
+		Mem: r.mem, Damage: transfer.Miscomputed, Want: x.digest, Got: got,
+		Origin: fmt.Sprintf("iterations 1 and %d, warm-ups counted, gave different outputs for the same inputs", x.digests),
+	}
 }
 
 // checkSum checks one iteration of a transfer that only reads.

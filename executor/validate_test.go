@@ -2,6 +2,7 @@ package executor
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,16 +43,16 @@ func (c sabotagedContext) Copy(s cu.Stream, dst, src cu.Ptr, bytes int64) error 
 	return c.Context.Copy(s, m.dst, m.src, m.bytes)
 }
 
-func (c sabotagedContext) Upload(s cu.Stream, dst cu.Ptr, data []byte) error {
-	shares := abi.Cast[abi.Share](data)
-	for i := range shares {
-		if share := &shares[i]; share.Bytes == victimBytes {
+func (c sabotagedContext) Launch(s cu.Stream, f cu.Function, grid cu.Grid, params []byte) error {
+	if len(params) == len(abi.Bytes(&abi.MoveParams{})) {
+		params = slices.Clone(params)
+		if share := &abi.Cast[abi.MoveParams](params)[0].Common; share.Bytes == victimBytes {
 			m := movement{share.Src, share.Dst, victimBytes}
 			c.change(&m, *c.otherSource)
 			share.Src, share.Dst, share.Bytes = m.src, m.dst, uint64(m.bytes)
 		}
 	}
-	return c.Context.Upload(s, dst, data)
+	return c.Context.Launch(s, f, grid, params)
 }
 
 // runSabotaged runs a route beside a sound transfer. A first, clean run leaves right data
@@ -74,9 +75,12 @@ func runSabotaged(t *testing.T, r rig, route string, change func(*movement, uint
 		},
 	})
 	line := "-2 (" + route + " 32K) (C0 D1 G1 1 48K)"
-	otherSource = mustRun(t, e, line, quick(0)).Transfers[1].Buffers[0].Address
+	// Only the general kernel takes the odd sizes that a saboteur gives it.
+	options := quick(0)
+	options.Kernel.Unroll = 8
+	otherSource = mustRun(t, e, line, options).Transfers[1].Buffers[0].Address
 	s.change = change
-	return e.Run(t.Context(), parse(t, e, line), quick(0))
+	return e.Run(t.Context(), parse(t, e, line), options)
 }
 
 // assertCaught checks that only the first transfer failed, and that no figure includes it.

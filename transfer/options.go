@@ -21,13 +21,13 @@ type Options struct {
 
 	// Iterations counts the timed iterations. A negative count runs until the context ends.
 	Iterations int
-	// Duration, when positive, replaces Iterations: they go on until their times add up to it.
+	// Duration, when positive, replaces Iterations: they go on until they and their checks have taken so long.
 	Duration time.Duration
 	// MinIterations is the fewest timed iterations of a test that has a Duration.
 	MinIterations int
 	// Warmups counts the untimed iterations. A negative count means none.
 	Warmups int
-	// WarmupTime adds warm-ups until their times add up to it.
+	// WarmupTime adds warm-ups until they and their checks have taken so long.
 	WarmupTime time.Duration
 	// SubIterations repeats each transfer within an iteration. Times are divided by it.
 	SubIterations int
@@ -82,8 +82,8 @@ type Validation int
 
 // The times at which destinations can be checked.
 const (
-	ValidateAtEnd Validation = iota
-	ValidateEveryIteration
+	ValidateEveryIteration Validation = iota
+	ValidateAtEnd
 	ValidateNever
 )
 

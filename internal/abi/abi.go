@@ -7,11 +7,19 @@ import "unsafe"
 
 // Entry names. A kernel that comes in several variants has a suffix after its name.
 const (
-	MoveKernel  = "move"      // takes MoveParams
-	BulkKernel  = "move_bulk" // takes MoveParams
-	GateKernel  = "gate"      // takes GateParams
-	FillKernel  = "fill"      // takes ScanParams
-	CheckKernel = "check"     // takes ScanParams
+	MoveKernel   = "move"      // takes MoveParams
+	BulkKernel   = "move_bulk" // takes MoveParams
+	GateKernel   = "gate"      // takes GateParams
+	FillKernel   = "fill"      // takes ScanParams
+	CheckKernel  = "check"     // takes ScanParams
+	DigestKernel = "digest"    // takes ScanParams
+)
+
+// These end the names of the move kernels that carry out each share once, with a block for each. A share has one source,
+// one destination and no Offset, and its buffers and its Bytes are multiples of 16.
+const (
+	ShortCopySuffix   = "_short"         // takes the Common share, and writes no stamps
+	StampedCopySuffix = "_short_stamped" // takes Shares and Stamps
 )
 
 // WarpThreads is the number of threads in a warp.
@@ -28,15 +36,27 @@ const (
 
 // MoveParams is the parameter of a kernel that carries out transfers.
 type MoveParams struct {
-	Shares uint64 // Count Shares, in device memory
-	Stamps uint64 // Count Stamps, in mapped host memory
+	// Common is the share of every sub-executor if Shares is 0. Its position in the launch is then its Rank.
+	Common Share
+	Shares uint64 // Count Shares, in device memory, or 0
+	Stamps uint64 // Count Stamps, in mapped host memory, or 0 for none
 	Count  uint32
 	// Lanes is the threads of one sub-executor: the whole block, or one warp.
 	Lanes uint32
 	// Repeats is how many times each share is carried out.
 	Repeats uint32
-	_       uint32
+	Fence   Fence
 }
+
+// Fence says how far a sub-executor's writes must have got before it reads its stop time.
+type Fence uint32
+
+// The fences. On Hopper the two add about 0.35 and 1 µs to a launch.
+const (
+	NoFence     Fence = iota
+	DeviceScope       // to the GPU's own L2 cache
+	SystemScope       // to their memory, wherever it is
+)
 
 // Share is the work of one sub-executor: its part, as member Rank of Team, of the
 // Bytes that begin at Offset in every buffer of its transfer.
@@ -89,13 +109,15 @@ type Gate struct {
 type ScanParams struct {
 	Data, Words uint64
 	// Tally points to a verify.Tally in device memory, to which the kernel adds.
-	// Fill adds to its Sum only, and check to all but Sum.
+	// Fill and digest add to its Sum only, and check to all but Sum.
 	Tally uint64
 	// The rest is the pattern. Overlay points to Period verify.Masks, or is 0.
-	Key, Overlay             uint64
-	Period                   uint32
-	First, Count             uint32
-	Summable, Poison, Unused uint32
+	Key, Overlay     uint64
+	Period           uint32
+	First, Count     uint32
+	Summable, Poison uint32
+	// Repoison is that of a verify.Scan.
+	Repoison uint32
 }
 
 // Bytes returns the memory of *v, which must hold no Go pointer.

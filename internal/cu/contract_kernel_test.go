@@ -110,6 +110,33 @@ var kernelClauses = clauses{
 			r.Errorf("got %+v, want %+v", got, want)
 		}
 	},
+	"check poisons what is right and leaves what is wrong": func(r *rig, g *gpu) {
+		p := g.Memory(cu.DeviceMemory, small)
+		g.Fill(p, small, plain)
+		r.OK(g.Upload(g.Stream, p+4*100, abi.Cast[byte]([]uint32{plain.Word(100) ^ 4})))
+		if got := g.Repoison(abi.CheckKernel, p, small, plain); got.Wrong != 1 || got.First() != 100 {
+			r.Errorf("the check found %+v", got)
+		}
+		want := make([]uint32, small/4)
+		inverted := plain
+		inverted.Poison = true
+		inverted.Generate(want, 0)
+		want[100] = plain.Word(100) ^ 4
+		if !slices.Equal(abi.Cast[uint32](g.Read(p, small)), want) {
+			r.Error("the check left other data")
+		}
+	},
+	"digest agrees with package verify": func(r *rig, g *gpu) {
+		p := g.Memory(cu.DeviceMemory, small)
+		g.Fill(p, small, plain)
+		want := (&verify.Scan{Action: verify.Digest}).Apply(abi.Cast[uint32](g.Read(p, small)), 0)
+		kept, err := g.Scan(abi.DigestKernel, p, small, poison)
+		r.OK(err)
+		if replaced := g.Repoison(abi.DigestKernel, p, small, poison); kept != want || replaced != want {
+			r.Errorf("the digests are %+v and %+v, want %+v", kept, replaced, want)
+		}
+		wantClean(r, "what the digest wrote", g.Check(p, small, poison))
+	},
 	"move copies between any kinds": func(r *rig, g *gpu) {
 		const size = 1 << 20
 		destinations := reachableMemory(r, g, size)

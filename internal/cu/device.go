@@ -16,6 +16,9 @@ import (
 // As in cuda.h.
 const (
 	attributeSMs            = 16  // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+	attributeClockKHz       = 13  // CU_DEVICE_ATTRIBUTE_CLOCK_RATE
+	attributeMemoryKHz      = 36  // CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE
+	attributeMemoryBits     = 37  // CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH
 	attributeComputeMode    = 20  // CU_DEVICE_ATTRIBUTE_COMPUTE_MODE
 	attributeL2Bytes        = 38  // CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE
 	attributeMajor          = 75  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
@@ -80,6 +83,8 @@ func describe(ordinal int, into *Device) error {
 		SMs:            attribute(attributeSMs),
 		MemoryBytes:    int64(total),
 		L2Bytes:        int64(attribute(attributeL2Bytes)),
+		ClockMHz:       attribute(attributeClockKHz) / 1000,
+		MemoryGBps:     2 * float64(attribute(attributeMemoryKHz)) * float64(attribute(attributeMemoryBits)) / 8e6,
 		SharedPerBlock: attribute(attributeSharedPerBlock),
 		SharedPerSM:    attribute(attributeSharedPerSM),
 		PageableAccess: attribute(attributePageableAccess) != 0,

@@ -42,6 +42,9 @@ type Device struct {
 	SMs          int
 	MemoryBytes  int64
 	L2Bytes      int64
+	// ClockMHz is that of the SMs, and MemoryGBps the peak of the memory. They are 0 where unknown.
+	ClockMHz   int
+	MemoryGBps float64
 	// SharedPerBlock is the most shared memory that a block can ask for, and SharedPerSM what an SM has.
 	SharedPerBlock, SharedPerSM int
 	// PageableAccess means that kernels can use host memory that was never registered.

@@ -3,6 +3,7 @@ package host
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-transferbench/transferbench/internal/cpucache"
 	"github.com/go-transferbench/transferbench/internal/cpuops"
 	"github.com/go-transferbench/transferbench/numa"
 )
@@ -18,14 +20,20 @@ import (
 // between offers of its CPU, which the driving goroutine may need to open it.
 const spinsPerYield = 1 << 13
 
+// warmPasses is how often memory must be touched before a Xeon keeps it in its last-level cache.
+const warmPasses = 3
+
 // crew is the real machine's Crew.
 //
 // Between iterations every worker sleeps on its bell. A crew that may spin is
-// woken by Arm and watches the gate, so that Open is one store. Any other is woken by Open.
+// woken by Arm and watches the gate, so that Open is one store. Any other is woken by Open,
+// and also by Arm if it has memory to warm.
 type crew struct {
 	now     func() time.Duration
 	crowded string
 	spin    bool
+	// early means that Arm wakes the workers.
+	early   bool
 	workers []*worker
 
 	// armed numbers the latest iteration, and opened the latest that may run.
@@ -44,6 +52,7 @@ type worker struct {
 	repeats int
 	compute func()
 	call    func() error
+	warm    []Extent
 
 	wake bell
 	// reported numbers the iteration that report is of.
@@ -54,6 +63,7 @@ type worker struct {
 // newCrew starts a thread for each task, pinned to that task's CPUs.
 func newCrew(tasks []Task, cpus [][]int, now func() time.Duration, spin bool) (*crew, error) {
 	c := &crew{now: now, spin: spin}
+	c.early = spin || slices.ContainsFunc(tasks, func(task Task) bool { return len(task.Warm) > 0 })
 	c.arriving.zero, c.running.zero = c.newBell(), c.newBell()
 	tasks, queues := shareSeries(tasks)
 	for i, task := range tasks {
@@ -101,7 +111,7 @@ func (c *crew) Arm() {
 	c.running.reset(len(c.workers))
 	c.arriving.reset(len(c.workers))
 	c.armed.Add(1)
-	if c.spin {
+	if c.early {
 		c.wakeAll()
 		c.arriving.wait(math.MaxInt64)
 	}
@@ -137,23 +147,54 @@ func (c *crew) Dismiss() {
 
 // serve is the life of a worker's thread.
 func (c *crew) serve(w *worker) {
-	summons := &c.opened
-	if c.spin {
-		summons = &c.armed
-	}
 	for iteration := uint64(1); ; iteration++ {
-		for summons.Load() < iteration && !c.dismissed.Load() {
-			w.wake.await(patient)
+		if c.early {
+			if !c.sleepUntil(w, &c.armed, iteration) {
+				return
+			}
+			for range warmPasses {
+				warm(w.warm)
+			}
+			c.arriving.done()
 		}
 		if c.spin {
-			c.arriving.done()
 			c.awaitGate(iteration)
+		} else {
+			c.sleepUntil(w, &c.opened, iteration)
 		}
 		if c.dismissed.Load() || !c.perform(w) {
 			return
 		}
 		w.reported.Store(iteration)
 		c.running.done()
+	}
+}
+
+// sleepUntil waits for a counter to reach the iteration. It returns false if the crew is dismissed.
+func (c *crew) sleepUntil(w *worker, counter *atomic.Uint64, iteration uint64) bool {
+	for counter.Load() < iteration && !c.dismissed.Load() {
+		w.wake.await(patient)
+	}
+	return !c.dismissed.Load()
+}
+
+// warm walks through the extents side by side, as a copy does, and so leaves the same lines in each cache.
+func warm(extents []Extent) {
+	const stepBytes = 4096
+	for at, more := int64(0), true; more; at += stepBytes {
+		more = false
+		for _, extent := range extents {
+			if at >= extent.Bytes {
+				continue
+			}
+			more = true
+			words := memoryAt[uint32](extent.Address+uint64(at), min(stepBytes, extent.Bytes-at)/wordBytes)
+			if extent.Written {
+				cpucache.Own(words)
+			} else {
+				cpucache.Load(words)
+			}
+		}
 	}
 }
 

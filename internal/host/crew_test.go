@@ -151,6 +151,29 @@ func TestASeriesOfTasksSharesItsWork(t *testing.T) {
 	})
 }
 
+func TestWarmingChangesNoDataAndStartsNoWork(t *testing.T) {
+	bothGates(t, func(r rig, hire func(...Task) Crew) {
+		const bytes = 40_004
+		src, _ := r.buffer(bytes, 7)
+		dst, copied := r.buffer(bytes, 9)
+		c := hire(Task{
+			Src: []uint64{src}, Dst: []uint64{dst}, Bytes: bytes,
+			Warm: []Extent{{Address: src, Bytes: bytes}, {Address: dst + 4, Bytes: bytes - 4, Written: true}},
+		})
+		for before := uint32(9); before < 12; before++ {
+			copy(copied, slices.Repeat([]uint32{before}, bytes/4))
+			c.Arm()
+			if !slices.Equal(copied, slices.Repeat([]uint32{before}, bytes/4)) {
+				r.Error("arming changed the destination")
+			}
+			c.Open()
+			if !c.Wait(time.Minute) || !slices.Equal(copied, slices.Repeat([]uint32{7}, bytes/4)) {
+				r.Error("wrong copy")
+			}
+		}
+	})
+}
+
 func TestNothingRunsBeforeOpen(t *testing.T) {
 	bothGates(t, func(r rig, hire func(...Task) Crew) {
 		var calls atomic.Int64

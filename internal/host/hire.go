@@ -32,7 +32,8 @@ func (m *machine) Hire(tasks []Task) (Crew, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := newCrew(tasks, cpus, m.Now, staff.canSpin())
+	untimed := slices.ContainsFunc(tasks, func(task Task) bool { return task.Untimed })
+	c, err := newCrew(tasks, cpus, m.Now, staff.canSpin() && !untimed)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func shareSeries(tasks []Task) ([]Task, []*cpuops.Queue) {
 }
 
 func newWorker(task Task, queue *cpuops.Queue, wake bell) (*worker, error) {
-	w := &worker{call: task.Call, compute: task.Compute, repeats: max(task.Repeats, 1), queue: queue, wake: wake}
+	w := &worker{call: task.Call, compute: task.Compute, repeats: max(task.Repeats, 1), queue: queue, warm: task.Warm, wake: wake}
 	if task.Call != nil || task.Compute != nil {
 		return w, nil
 	}

@@ -37,7 +37,11 @@ type Machine interface {
 	// Spans returns the memory behind a range of host or managed addresses. A real
 	// machine gives one span. A simulated one keeps only parts of a large buffer.
 	Spans(addr uint64, bytes int64) []Span
+	// Flush drops some words of a span from the caches of all CPUs.
+	Flush(words []uint32)
 
+	// CPUQuota returns the CPUs' worth of time that the cgroup allows, or 0 for no limit.
+	CPUQuota() float64
 	// Hire starts a thread for each task, and returns when all are in place.
 	Hire(tasks []Task) (Crew, error)
 
@@ -73,6 +77,19 @@ type Task struct {
 	// Compute, when set, is what it does instead, Repeats times. Unlike a Call it uses buffers.
 	// Only a real machine takes it.
 	Compute func()
+	// Untimed marks a task whose start need not be prompt. A crew with one never spins, and takes nothing
+	// from the Go scheduler between iterations, so that it can sleep beside a crew that is timed.
+	Untimed bool
+	// Warm is memory that the thread brings into its caches whenever the crew is armed. It then
+	// starts as it would right after an earlier iteration, whoever has checked the memory since.
+	Warm []Extent
+}
+
+// Extent is a range of host addresses that a task reads or writes.
+type Extent struct {
+	Address uint64
+	Bytes   int64
+	Written bool
 }
 
 // Report is how a task went in the latest iteration.

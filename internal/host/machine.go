@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-transferbench/transferbench/internal/cpucache"
 	"github.com/go-transferbench/transferbench/numa"
 )
 
@@ -75,6 +76,8 @@ func (m *machine) CheckPlacement(node int, addr uint64, bytes int64) (string, er
 func (m *machine) Spans(addr uint64, bytes int64) []Span {
 	return []Span{{Words: memoryAt[uint32](addr, bytes/wordBytes)}}
 }
+
+func (m *machine) Flush(words []uint32) { cpucache.Flush(words) }
 
 // memoryAt returns the elements at an address outside the Go heap.
 func memoryAt[T any](addr uint64, count int64) []T {

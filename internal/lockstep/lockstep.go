@@ -38,8 +38,9 @@ const (
 	Connect                 // take up the offers of other ranks
 	Poison
 	Arm
-	Start // run the iteration that was armed, and wait for it
-	Check
+	Start    // run the iteration that was armed, and wait for it
+	Recheck  // check that iteration, and poison the destinations for the next
+	Check    // check the last iteration
 	Describe // say where the buffers lie
 	End      // give an account, and let go of what other ranks offered
 )
@@ -57,6 +58,8 @@ type Step struct {
 	At time.Duration
 	// Timed counts the iterations so far that go into the result. It has grown if the last one does.
 	Timed int
+	// Iteration numbers the one to Arm from 1, warm-ups counted.
+	Iteration int
 	// Timing tells Start that this iteration is no warm-up.
 	Timing bool
 	// Took is how long the last iteration lasted on the rank that ended it last.

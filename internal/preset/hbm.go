@@ -89,7 +89,7 @@ func runHBM(r *runner.Runner) error {
 	r.Options.StreamPerTransfer = r.Options.StreamPerTransfer || !kernelClock.Get(r.Settings)
 	r.Expect(len(gpus) * len(readShapes(r, 0)))
 	r.Printf("Reading %s of %d bytes in each iteration, in %s for each GPU (%s-timed)\n",
-		plural.Count(readBuffers.Get(r.Settings), "buffer"), r.Options.Bytes, plural.Count(len(readShapes(r, 0)), "way"), byTransfer.clock(r.Options))
+		plural.Count(readBuffers.Get(r.Settings), "buffer"), r.Options.Bytes, plural.Count(len(readShapes(r, 0)), "way"), byTransfer.clock(r.Options, nil))
 
 	var all, best []reading
 	var notes report.Footnotes

@@ -83,7 +83,6 @@ func healthcheck() Preset {
 func runHealthcheck(r *runner.Runner, sleep func(time.Duration)) error {
 	level := levels[healthLevel.Get(r.Settings)]
 	settings.Iterations.Choose(r.Settings, level.Iterations)
-	settings.AlwaysValidate.Choose(r.Settings, 1)
 	r.Options = r.Settings.Options()
 	if limitGemm.Given(r.Settings) && !level.Computes {
 		r.Warn(limitGemm.Name + " has no effect: only --level acceptance runs gemm")

@@ -19,8 +19,6 @@ func (x examiner) multiply(batch []health.Task, labels map[string]string) (recor
 	}
 	defer func(options transfer.Options) { x.Options = options }(x.Options)
 	x.Options.WarmupTime, x.Options.Duration, x.Options.SubIterations = health.GemmWarmup, health.GemmTime, health.GemmPasses
-	// The GPUs would cool during a check of each iteration, as they do during the one at the end.
-	x.Options.Validation = transfer.ValidateAtEnd
 	// After an interruption, the engine may outlive this call.
 	var read atomic.Value
 	x.Options.Pause = func(at transfer.Stage, _ [][]transfer.Buffer) error {

@@ -157,7 +157,7 @@ func (s shapeSweep) run(r *runner.Runner) error {
 	r.Print(s.row(s.headings(), len(counts), func(column int) string { return highest[column].Text("%.2f") }))
 	r.Printf("%s%s", &notes, sweepRule)
 	if best.shape != nil {
-		s.showBest(r, best, timing)
+		s.showBest(r, best, timing.clock(r.Options, transfers))
 	}
 	return nil
 }
@@ -176,7 +176,7 @@ func (s shapeSweep) testCase(transfers []transfer.Transfer, shape []int, subExec
 }
 
 func (s shapeSweep) introduce(r *runner.Runner, transfers []transfer.Transfer, timing timing) {
-	r.Printf("%s sweep: (%d bytes per Transfer). All values are %s-timed GB/s\n%s", s.name, r.Options.Bytes, timing.clock(r.Options), sweepRule)
+	r.Printf("%s sweep: (%d bytes per Transfer). All values are %s-timed GB/s\n%s", s.name, r.Options.Bytes, timing.clock(r.Options, transfers), sweepRule)
 	for i, t := range transfers {
 		r.Printf("Transfer %5d: (%s)\n", i, t)
 	}
@@ -196,8 +196,8 @@ func (s shapeSweep) row(keys []string, columns int, cell func(column int) string
 	return row.String() + "\n"
 }
 
-func (s shapeSweep) showBest(r *runner.Runner, best sweptCase, timing timing) {
-	r.Printf("Highest bandwidth found: %s GB/s (%s-timed)\n", best.rate.Text("%7.2f"), timing.clock(r.Options))
+func (s shapeSweep) showBest(r *runner.Runner, best sweptCase, clock string) {
+	r.Printf("Highest bandwidth found: %s GB/s (%s-timed)\n", best.rate.Text("%7.2f"), clock)
 	for i, a := range s.axes {
 		if a.moot == "" {
 			r.Printf("          %-13s: %7d  [%s=%[2]d]\n", a.title, best.shape[i], a.sets.Name)

@@ -51,7 +51,7 @@ func smokeTest() Preset {
 		Example: "smoketest --test-list fast", Title: "SmokeTest", SpansRanks: true,
 		Settings: []settings.Any{
 			smokeTests, smokeSizes, smokeBlocks, maxBytesPerBlock, runParallel, useBatches, hostMemType, gpuMemType, numGPUs,
-			settings.AlwaysValidate.WithDefault("1"), settings.Iterations.WithDefault("2"), settings.Warmups.WithDefault("0"),
+			settings.AlwaysValidate, settings.Iterations.WithDefault("2"), settings.Warmups.WithDefault("0"),
 			kernelsOnly, readSources,
 		},
 		OwnCSV: true, Columns: []string{"Test", "Name", "GPU", "Executor", "CUs", "Bytes", "Result", "Remarks"},

@@ -52,14 +52,14 @@ func (t timing) rate(test report.Test) (best report.Figure) {
 	return best
 }
 
-// clock names what times the figure of a test of kernels.
-func (t timing) clock(options transfer.Options) string {
+// clock names what times the figure of a test of kernels. A launch of one transfer that writes is timed by its events.
+func (t timing) clock(options transfer.Options, transfers []transfer.Transfer) string {
 	switch {
 	case t == byAggregate:
 		return "Aggregate-CPU"
 	case options.HostClock:
 		return "CPU"
-	case t == byExecutor || options.StreamPerTransfer:
+	case t == byExecutor || options.StreamPerTransfer || len(transfers) == 1 && len(transfers[0].Dst) > 0:
 		return "CUDA-event"
 	}
 	return "GPU wallclock"

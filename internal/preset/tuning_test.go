@@ -105,7 +105,7 @@ func TestWhichFigureIsBest(t *testing.T) {
 		hbm + "CRITERIA=2 hbm": "123.75 99.00 82.50 10 32 2",
 		hbm + "CRITERIA=1 BLOCKSIZES=64,96,32 UNROLLS=5 hbm": "582.00 291.00 194.00 10 96 5",
 
-		sweep + "gfxsweep":                             "found: 68.00 GB/s (GPU wallclock-timed)",
+		sweep + "gfxsweep":                             "found: 68.00 GB/s (CUDA-event-timed)",
 		sweep + "USE_SINGLE_STREAM=0 gfxsweep":         "found: 68.00 GB/s (CUDA-event-timed)",
 		sweep + "TIMING_MODE=0 gfxsweep":               "found: 17.00 GB/s (Aggregate-CPU-timed)",
 		sweep + pair + "TIMING_MODE=2 gfxsweep":        "found: 68.01 GB/s (GPU wallclock-timed)",

@@ -61,7 +61,7 @@ var (
 	Iterations = Setting[int]{
 		Name: "NUM_ITERATIONS", Type: Int(-Unbounded, Unbounded), Default: fmt.Sprint(transfer.DefaultIterations),
 		Help:   "Timed iterations",
-		Detail: "-N goes on until they add up to N seconds. 0 goes on until the run is interrupted.",
+		Detail: "-N goes on until they and their checks have taken N seconds. 0 goes on until the run is interrupted.",
 	}
 	Warmups = Setting[int]{
 		Name: "NUM_WARMUPS", Type: Int(0, Unbounded), Default: fmt.Sprint(transfer.DefaultWarmups),
@@ -121,7 +121,7 @@ var (
 			"the last 4 of every 8; the last 32. It overrides FILL_PATTERN.",
 	}
 	AlwaysValidate = Setting[int]{
-		Name: "ALWAYS_VALIDATE", Type: validationType, Default: "0",
+		Name: "ALWAYS_VALIDATE", Type: validationType, Default: "1",
 		Help: "Check data at the end (0), every iteration (1) or never (-1)",
 	}
 	validateSource = Setting[bool]{

@@ -84,8 +84,8 @@ func (v *Values) Options() transfer.Options {
 		options.Iterations = iterations
 	}
 	switch AlwaysValidate.Get(v) {
-	case 1:
-		options.Validation = transfer.ValidateEveryIteration
+	case 0:
+		options.Validation = transfer.ValidateAtEnd
 	case -1:
 		options.Validation = transfer.ValidateNever
 	}

@@ -1,6 +1,12 @@
 package sim
 
-import "github.com/go-transferbench/transferbench/internal/cu"
+import (
+	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/vitals"
+)
+
+// smClockMHz is what every simulated GPU says of its clock. It sets no rate.
+const smClockMHz = 1980
 
 // driver is the machine's cu.Driver.
 type driver struct{ m *Machine }
@@ -19,6 +25,8 @@ func (d driver) Devices() ([]cu.Device, error) {
 			SMs:            g.model.SMs,
 			MemoryBytes:    g.bank.size,
 			L2Bytes:        int64(g.model.CacheMiB * mib),
+			ClockMHz:       smClockMHz,
+			MemoryGBps:     vitals.GPU{MemoryMHz: g.model.Rated.MemoryMHz, MemoryBits: g.model.Rated.MemoryBits}.MemoryGBps(),
 			SharedPerBlock: g.sharedPerBlock(),
 			SharedPerSM:    g.emptySM().shared,
 			PageableAccess: g.model.PageableAccess,

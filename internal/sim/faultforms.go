@@ -46,7 +46,7 @@ var faultForms = slices.Concat([]faultForm{
 	{"slow-pair:G1-G2=0.5", aGPU, (*injection).slowGPUPair},
 	{"slow-pair:R1-R2=0.5", aRank, (*injection).slowNetworkPair},
 	{"slow-pair:R1I0-R2I0=0.5", anAdapter, (*injection).slowNetworkPair},
-}, dooms("corrupt", corrupt), dooms("drop", drop), dooms("hang", hang), []faultForm{
+}, dooms("corrupt", corrupt), dooms("drop", drop), dooms("hang", hang), flakyForms(), []faultForm{
 	{"miscompute:G2", aGPU, mark(func(p part) { p.place.gpu.miscomputes = true })},
 	{"no-peer:G1-G2", aGPU, (*injection).noPeer},
 	{"peer-error:G1-G2=217", aGPU, (*injection).setPeerError},
@@ -86,6 +86,26 @@ func dooms(name string, f fate) []faultForm {
 		{name + ":R1I0-R2I0", anAdapter, onNetwork},
 		{name + ":R2I0", anAdapter, mark(func(p part) { p.adapter.fate |= f })},
 	}
+}
+
+// flakyForms returns the forms of flaky, which are those of corrupt with a period.
+func flakyForms() []faultForm {
+	forms := dooms("flaky", flaky)
+	for i, form := range forms {
+		forms[i].example += "=7"
+		forms[i].apply = func(in *injection) error {
+			every, err := strconv.Atoi(in.value)
+			switch {
+			case err != nil || every < 1:
+				return fmt.Errorf("the period must be a whole number of iterations from 1 up, not %q", in.value)
+			case in.flakyEvery != 0 && in.flakyEvery != every:
+				return fmt.Errorf("all flaky faults have one period, which is already %d", in.flakyEvery)
+			}
+			in.flakyEvery = every
+			return form.apply(in)
+		}
+	}
+	return forms
 }
 
 func (in *injection) gpu(i int) *gpu { return in.parts[i].place.gpu }

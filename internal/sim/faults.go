@@ -16,6 +16,8 @@ const (
 	corrupt fate = 1 << iota
 	drop
 	hang
+	// flaky is corrupt in some iterations.
+	flaky
 )
 
 // busyStretch is how much longer work takes on a GPU that takes turns with another process.
@@ -25,6 +27,8 @@ const busyStretch = 2
 type faults struct {
 	between map[[2]*place]fate
 	callFaults
+	// flakyEvery is the period of the fate flaky, in iterations.
+	flakyEvery int
 
 	noise float64
 	seed  uint64
@@ -33,18 +37,18 @@ type faults struct {
 // fates returns what becomes of the data for each destination, or of what is read when there is none.
 // A fault strikes data that goes from its first place to its second: from end to end, or on
 // its way to or from the executor. The executor stands in for a null end.
-func (f *faults) fates(r route) []fate {
+func (l *luck) fates(r route) []fate {
 	leg := func(from, to *place) fate {
 		if from == to {
 			return 0
 		}
-		return f.between[[2]*place{from, to}]
+		return l.between[[2]*place{from, to}]
 	}
 	sources, destinations := r.homes(r.src), r.homes(r.dst)
 	fates := make([]fate, len(destinations))
 	for i, to := range destinations {
 		for _, from := range sources {
-			fates[i] |= f.between[[2]*place{from, to}] | leg(from, r.exe) | leg(r.exe, to)
+			fates[i] |= l.now(l.between[[2]*place{from, to}] | leg(from, r.exe) | leg(r.exe, to))
 		}
 	}
 	return fates
@@ -67,11 +71,30 @@ func (r route) homes(end []view) []*place {
 type luck struct {
 	*faults
 	rank int
+	// iteration numbers that of the running test from 1.
+	iteration int
 	// dice are kept by route, so that what one route draws does not depend on when others do.
 	dice map[string]*rand.Rand
 }
 
-func newLuck(f *faults, rank int) luck { return luck{f, rank, map[string]*rand.Rand{}} }
+func newLuck(f *faults, rank int) luck {
+	return luck{faults: f, rank: rank, dice: map[string]*rand.Rand{}}
+}
+
+// BeginIteration tells the faults which iteration of a test comes next, counted from 1 and with its warm-ups.
+func (m *Machine) BeginIteration(number int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.faults.iteration = number
+}
+
+// now returns what a fate does in the current iteration.
+func (l *luck) now(f fate) fate {
+	if f&flaky != 0 && l.iteration > 0 && l.iteration%l.flakyEvery == 0 {
+		return f | corrupt
+	}
+	return f
+}
 
 // stretch returns how many times as long as usual the next shipment on a route takes.
 func (l *luck) stretch(r route) float64 {

@@ -203,6 +203,11 @@ func (h hostSide) Spans(addr uint64, bytes int64) []host.Span {
 	return spans
 }
 
+// Flush does nothing, since the simulated CPUs have no caches.
+func (hostSide) Flush([]uint32) {}
+
+func (hostSide) CPUQuota() float64 { return 0 }
+
 func (h hostSide) Now() time.Duration {
 	h.m.mu.Lock()
 	defer h.m.mu.Unlock()

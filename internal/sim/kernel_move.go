@@ -129,10 +129,12 @@ func (l *moveLaunch) endWave(t *moveTransfer, w *wave) error {
 }
 
 // endTransfer moves a transfer's data and writes its stamps.
-func (l *moveLaunch) endTransfer(t *moveTransfer) error {
-	stamps, err := array[abi.Stamp](l.primary, l.params.Stamps, len(l.shares), tableAlign)
-	if err != nil {
-		return err
+func (l *moveLaunch) endTransfer(t *moveTransfer) (err error) {
+	var stamps []abi.Stamp
+	if l.params.Stamps != 0 {
+		if stamps, err = array[abi.Stamp](l.primary, l.params.Stamps, len(l.shares), tableAlign); err != nil {
+			return err
+		}
 	}
 	for _, i := range t.shares {
 		s := &l.shares[i]
@@ -142,7 +144,9 @@ func (l *moveLaunch) endTransfer(t *moveTransfer) error {
 		if l.params.Repeats > 0 {
 			s.stamp.Checksum = t.deliver(&s.cargo) * uint64(l.params.Repeats)
 		}
-		stamps[i] = s.stamp
+		if stamps != nil {
+			stamps[i] = s.stamp
+		}
 	}
 	l.m.completions++
 	return nil

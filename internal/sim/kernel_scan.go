@@ -7,26 +7,22 @@ import (
 	"github.com/go-transferbench/transferbench/internal/verify"
 )
 
-func runFill(l launch, params abi.ScanParams, done func()) error {
-	return runScan(l, params, done, true)
-}
-
-func runCheck(l launch, params abi.ScanParams, done func()) error {
-	return runScan(l, params, done, false)
+func scanKernel(action verify.Action) kernel {
+	return kernelOf(func(l launch, params abi.ScanParams, done func()) error { return runScan(l, params, done, action) })
 }
 
 // runScan takes the time that a pass over the buffer would, but no fault touches its data:
 // the check is what shows the faults.
-func runScan(l launch, params abi.ScanParams, done func(), fills bool) error {
+func runScan(l launch, params abi.ScanParams, done func(), action verify.Action) error {
 	bytes := int64(min(params.Words, math.MaxInt64/wordBytes)) * wordBytes
 	l.m.clock.After(launchDelay, l.attempt(func() error {
 		data, err := l.touch(params.Data, bytes, wordBytes)
 		if err != nil {
 			return err
 		}
-		scan, r := verify.Check, route{exe: &l.gpu.place, by: loadsAndStores, src: []view{data}}
-		if fills {
-			scan, r.src, r.dst = verify.Fill, nil, r.src
+		r := route{exe: &l.gpu.place, by: loadsAndStores, src: []view{data}}
+		if action == verify.Write {
+			r.src, r.dst = nil, r.src
 		}
 		t := l.m.planWork(r, blockDelay, float64(bytes), float64(l.grid.Blocks)*l.smsPerBlock())
 		arrive := l.attempt(func() error {
@@ -41,10 +37,12 @@ func runScan(l launch, params abi.ScanParams, done func(), fills bool) error {
 			if err != nil {
 				return err
 			}
+			scan := verify.Scan{Pattern: *pattern, Action: action, Repoison: params.Repoison != 0}
 			data.eachKept(bytes, func(at int64, kept []byte) {
-				tally[0].Add(scan(abi.Cast[uint32](kept), uint64(at/wordBytes), pattern))
+				tally[0].Add(scan.Apply(abi.Cast[uint32](kept), uint64(at/wordBytes)))
 			})
-			if fills {
+			if action == verify.Write || scan.Repoison {
+				pattern.Poison = pattern.Poison != (action == verify.Compare)
 				data.wrote(bytes, pattern)
 			}
 			done()

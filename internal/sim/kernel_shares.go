@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/abi"
 	"github.com/go-transferbench/transferbench/internal/cu"
@@ -18,7 +19,7 @@ const (
 
 // readShares reads a launch's table into shares and transfers, or returns the error that the kernel dies of.
 func (l *moveLaunch) readShares() error {
-	table, err := array[abi.Share](l.primary, l.params.Shares, int(l.params.Count), tableAlign)
+	table, err := l.table()
 	if err != nil {
 		return err
 	}
@@ -61,6 +62,30 @@ func (l *moveLaunch) readShares() error {
 	}
 	l.unfinished = len(transfers)
 	return nil
+}
+
+// table returns a share for each sub-executor.
+func (l *moveLaunch) table() (table []abi.Share, err error) {
+	p := &l.params
+	if p.Shares != 0 {
+		table, err = array[abi.Share](l.primary, p.Shares, int(p.Count), tableAlign)
+	} else {
+		table = slices.Repeat([]abi.Share{p.Common}, int(p.Count))
+		for i := range table {
+			table[i].Rank = uint32(i)
+		}
+	}
+	if err != nil || !strings.Contains(l.function.entry, abi.ShortCopySuffix) {
+		return table, err
+	}
+	stamped := strings.HasSuffix(l.function.entry, abi.StampedCopySuffix)
+	beyondIt := func(s abi.Share) bool {
+		return s.Sources != 1 || s.Destinations != 1 || s.Offset != 0 || (s.Src|s.Dst|s.Bytes)%abi.BulkUnit != 0 || s.Bytes > math.MaxInt32
+	}
+	if stamped != (p.Shares != 0) || stamped != (p.Stamps != 0) || p.Repeats != 1 || slices.ContainsFunc(table, beyondIt) {
+		return nil, l.misused("work that is not its kind of plain copy")
+	}
+	return table, nil
 }
 
 func sameShape(a, b abi.Share) bool {

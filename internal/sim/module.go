@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/abi"
 	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/verify"
 )
 
 const (
@@ -60,9 +61,11 @@ func kernelNamed(entry string) (kernel, bool) {
 	case abi.GateKernel:
 		return kernelOf(runGate), true
 	case abi.FillKernel:
-		return kernelOf(runFill), true
+		return scanKernel(verify.Write), true
 	case abi.CheckKernel:
-		return kernelOf(runCheck), true
+		return scanKernel(verify.Compare), true
+	case abi.DigestKernel:
+		return scanKernel(verify.Digest), true
 	case abi.EmptyKernel:
 		return kernelOf(runEmpty), true
 	case abi.ChaseKernel:

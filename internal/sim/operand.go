@@ -29,6 +29,9 @@ type history struct {
 	// madeBy is the latest kernel of a workload to write it, and skipped what that left out to save time.
 	madeBy  recipe
 	skipped partition.Slice
+	// results are the elements that the recipe resultsOf gives, in the order of their computing. They outlast poison.
+	resultsOf recipe
+	results   []uint32
 }
 
 // A recipe is a kernel's parameter, and the total writes of the buffers that go with it.

@@ -59,16 +59,27 @@ func (l launch) misused(with string, args ...any) error {
 
 func ceilDiv(n, by uint64) uint64 { return (n + by - 1) / by }
 
-// computing returns the finish of a pass with one output. Only the first of equal passes costs real time.
+// computing returns the finish of a pass with one output. Only the first of equal passes works out its elements.
 func (p *pass) computing(params any, from []operand, terms int64, element func(i int64) uint32) func() {
 	return func() {
 		out, all := p.outputs[0], slices.Concat(from, p.outputs)
 		// The host writes to memory that it can reach without the simulator's knowing.
 		unseen := slices.ContainsFunc(all, func(o operand) bool { return o.kind != device })
-		if out.madeBy == recipeOf(params, all...) && !unseen || p.fate()&drop != 0 {
+		if out.madeBy == recipeOf(params, all...) && !unseen && p.fate()&flaky == 0 || p.fate()&drop != 0 {
 			return
 		}
-		if out.compute(terms, element); p.gpu.miscomputes || p.fate()&corrupt != 0 {
+		if inputs := recipeOf(params, from...); unseen || out.resultsOf != inputs {
+			out.resultsOf, out.results = inputs, nil
+		}
+		next := 0
+		out.compute(terms, func(i int64) uint32 {
+			if next == len(out.results) {
+				out.results = append(out.results, element(i))
+			}
+			next++
+			return out.results[next-1]
+		})
+		if p.gpu.miscomputes || p.fate()&corrupt != 0 {
 			out.spoil()
 		}
 		out.madeBy = recipeOf(params, all...)
@@ -76,7 +87,9 @@ func (p *pass) computing(params any, from []operand, terms int64, element func(i
 }
 
 // fate is that of a transfer within its GPU.
-func (p *pass) fate() fate { return p.m.faults.between[[2]*place{&p.gpu.place, &p.gpu.place}] }
+func (p *pass) fate() fate {
+	return p.m.faults.now(p.m.faults.between[[2]*place{&p.gpu.place, &p.gpu.place}])
+}
 
 func (p *pass) run(done func()) {
 	// Its blocks have as many registers as they can get, so a full SM has room for no other kernel.

@@ -171,7 +171,7 @@ func (t *traffic) start(e *end) {
 				t.fail(e, err)
 				return
 			}
-			e.carry(t.m.cluster.network.fateOf(e))
+			e.carry(t.m.faults.now(t.m.cluster.network.fateOf(e)))
 		}
 		e.outcome = nic.Outcome{Done: true, Stop: e.due, Moved: e.total()}
 	})

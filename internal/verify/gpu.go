@@ -2,6 +2,7 @@ package verify
 
 import (
 	"cmp"
+	"slices"
 	"unsafe"
 
 	"github.com/go-transferbench/transferbench/internal/abi"
@@ -13,41 +14,40 @@ const (
 	scanThreads = 256
 	// scanBlocksPerSM fills an SM with threads, each of which has one word in flight.
 	scanBlocksPerSM = 8
-	tallyBytes      = int(unsafe.Sizeof(Tally{}))
+	// cachedBlocksPerSM is for a buffer that fits in the L2 cache. Few blocks sweep it in order, and so
+	// leave the transfer's other buffers there. A full grid adds a sixth to the next copy of 16 MiB on an H100.
+	cachedBlocksPerSM = 2
+	tallyBytes        = int(unsafe.Sizeof(Tally{}))
 )
 
-// Scan is one pass over a stretch of memory.
-type Scan struct {
-	Address uint64
-	Bytes   int64
-	Pattern Pattern
-	// Write fills the memory with the pattern, instead of checking it.
-	Write bool
-	// Tally is the result.
-	Tally Tally
-}
+// entries names the kernel of each action.
+var entries = [...]string{Compare: abi.CheckKernel, Write: abi.FillKernel, Digest: abi.DigestKernel}
 
-// GPU carries out scans with kernels.
+// GPU carries out scans with kernels. Repeating the same scans allocates nothing.
 type GPU struct {
-	context     cu.Context
-	sms         int
-	stream      cu.Stream
-	done        cu.Event
-	fill, check cu.Function
-	// scratch holds the tallies of the scans under way, and then their overlays.
+	context    cu.Context
+	sms        int
+	cacheBytes int64
+	stream     cu.Stream
+	done       cu.Event
+	kernels    [len(entries)]cu.Function
+	// scratch holds the tallies of the scans under way, and then their overlays. image is its copy on the host.
 	scratch cu.Arena
+	image   []byte
 	tallies cu.Ptr
 	scans   []*Scan
+	// overlays has the offset of each overlay in the scratch memory.
+	overlays map[*Mask]int
+	params   abi.ScanParams
 }
 
-// NewGPU loads the kernels into a context.
-func NewGPU(context cu.Context, sms int) (_ *GPU, err error) {
-	g := &GPU{context: context, sms: sms, scratch: cu.Arena{Context: context}}
-	if g.fill, err = ptx.Load(context, ptx.Variant{Entry: abi.FillKernel}); err != nil {
-		return nil, err
-	}
-	if g.check, err = ptx.Load(context, ptx.Variant{Entry: abi.CheckKernel}); err != nil {
-		return nil, err
+// NewGPU loads the kernels into the context of a GPU with so many SMs and so large an L2 cache.
+func NewGPU(context cu.Context, sms int, cacheBytes int64) (_ *GPU, err error) {
+	g := &GPU{context: context, sms: sms, cacheBytes: cacheBytes, scratch: cu.Arena{Context: context}, overlays: map[*Mask]int{}}
+	for action, entry := range entries {
+		if g.kernels[action], err = ptx.Load(context, ptx.Variant{Entry: entry}); err != nil {
+			return nil, err
+		}
 	}
 	if g.stream, err = context.NewStream(); err != nil {
 		return nil, err
@@ -64,37 +64,37 @@ func (g *GPU) Close() error {
 }
 
 // Start queues the scans.
-func (g *GPU) Start(scans []*Scan) error {
-	image, overlays := make([]byte, len(scans)*tallyBytes), map[*Mask]int{}
+func (g *GPU) Start(scans []*Scan) (err error) {
+	g.scans, g.image = scans, slices.Grow(g.image[:0], len(scans)*tallyBytes)[:len(scans)*tallyBytes]
+	clear(g.image)
+	clear(g.overlays)
 	for _, scan := range scans {
-		if overlay := scan.Pattern.Overlay; len(overlay) > 0 && overlays[&overlay[0]] == 0 {
-			overlays[&overlay[0]] = len(image)
-			image = append(image, abi.Cast[byte](overlay)...)
+		if overlay := scan.Pattern.Overlay; len(overlay) > 0 && g.overlays[&overlay[0]] == 0 {
+			g.overlays[&overlay[0]] = len(g.image)
+			g.image = append(g.image, abi.Cast[byte](overlay)...)
 		}
 	}
-	tallies, _, err := g.scratch.Reserve(len(image))
-	if err != nil {
+	if g.tallies, _, err = g.scratch.Reserve(len(g.image)); err != nil {
 		return err
 	}
-	if err := g.context.Upload(g.stream, tallies, image); err != nil {
+	if err := g.context.Upload(g.stream, g.tallies, g.image); err != nil {
 		return err
 	}
-	g.tallies, g.scans = tallies, scans
 	for i, scan := range scans {
 		p := &scan.Pattern
-		params := abi.ScanParams{
-			Data: scan.Address, Words: uint64(scan.Bytes / 4), Tally: tallies + uint64(i*tallyBytes),
-			Key: p.Key, First: p.First, Count: p.Count, Summable: flag(p.Summable), Poison: flag(p.Poison),
+		g.params = abi.ScanParams{
+			Data: scan.Address, Words: uint64(scan.Bytes / 4), Tally: g.tallies + uint64(i*tallyBytes),
+			Key: p.Key, First: p.First, Count: p.Count, Summable: flag(p.Summable), Poison: flag(p.Poison), Repoison: flag(scan.Repoison),
 		}
 		if len(p.Overlay) > 0 {
-			params.Overlay, params.Period = tallies+uint64(overlays[&p.Overlay[0]]), uint32(len(p.Overlay))
+			g.params.Overlay, g.params.Period = g.tallies+uint64(g.overlays[&p.Overlay[0]]), uint32(len(p.Overlay))
 		}
-		kernel := g.check
-		if scan.Write {
-			kernel = g.fill
+		blocks := g.sms * scanBlocksPerSM
+		if 2*scan.Bytes <= g.cacheBytes {
+			blocks = g.sms * cachedBlocksPerSM
 		}
-		blocks := int(min(params.Words/scanThreads+1, uint64(g.sms*scanBlocksPerSM)))
-		if err := g.context.Launch(g.stream, kernel, cu.Grid{Blocks: blocks, Threads: scanThreads}, abi.Bytes(&params)); err != nil {
+		grid := cu.Grid{Blocks: int(min(g.params.Words/scanThreads+1, uint64(blocks))), Threads: scanThreads}
+		if err := g.context.Launch(g.stream, g.kernels[scan.Action], grid, abi.Bytes(&g.params)); err != nil {
 			return err
 		}
 	}
@@ -106,7 +106,7 @@ func (g *GPU) Finished() (bool, error) {
 	if done, err := g.context.Reached(g.done); !done {
 		return false, err
 	}
-	tallies := make([]Tally, len(g.scans))
+	tallies := abi.Cast[Tally](g.image)[:len(g.scans)]
 	if err := g.context.Download(g.stream, abi.Cast[byte](tallies), g.tallies); err != nil {
 		return false, err
 	}

@@ -67,7 +67,7 @@ func (p *Pattern) streamWord(stream uint32, i uint64) uint32 {
 	add, xor := p.keys(stream, i)
 	word := scramble(uint32(i)+add) ^ xor
 	if p.Summable {
-		word = math.Float32bits(float32(int32(word) >> summableShift))
+		word = summableWord(word)
 	}
 	if len(p.Overlay) > 0 {
 		mask := p.Overlay[i%uint64(len(p.Overlay))]
@@ -75,6 +75,8 @@ func (p *Pattern) streamWord(stream uint32, i uint64) uint32 {
 	}
 	return word
 }
+
+func summableWord(word uint32) uint32 { return math.Float32bits(float32(int32(word) >> summableShift)) }
 
 // keys returns the two numbers that set a stream apart. They hold for 2^32 words at a time.
 func (p *Pattern) keys(stream uint32, i uint64) (add, xor uint32) {
@@ -96,28 +98,4 @@ func unscramble(x uint32) uint32 {
 	x = (x ^ x>>16) * inverseB
 	x = (x ^ x>>13 ^ x>>26) * inverseA
 	return x ^ x>>16
-}
-
-// Generate writes the words from position first on into out.
-func (p *Pattern) Generate(out []uint32, first uint64) {
-	if p.Count != 1 || p.Summable || len(p.Overlay) > 1 || first>>32 != (first+uint64(len(out)))>>32 {
-		for i := range out {
-			out[i] = p.Word(first + uint64(i))
-		}
-		return
-	}
-	// Nearly all data is one stream under one mask at most, and this loop is several times faster.
-	add, xor := p.keys(p.First, first)
-	mask := Mask{Keep: math.MaxUint32}
-	if len(p.Overlay) > 0 {
-		mask = p.Overlay[0]
-	}
-	keep := mask.Keep &^ mask.Set
-	if xor = xor&keep | mask.Set; p.Poison {
-		xor = ^xor
-	}
-	add += uint32(first)
-	for i := range out {
-		out[i] = scramble(uint32(i)+add)&keep ^ xor
-	}
 }

@@ -9,8 +9,50 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// scanWords is how many words are generated at a time: few enough to stay in the L1 cache.
-const scanWords = 2048
+// Action is what a [Scan] does with the memory.
+type Action uint8
+
+// The actions.
+const (
+	// Compare counts the words that differ from the pattern.
+	Compare Action = iota
+	// Write fills the memory with the pattern.
+	Write
+	// Digest reduces data that follows no pattern to one number, which any changed word changes.
+	Digest
+)
+
+// Scan is one pass over a stretch of memory.
+type Scan struct {
+	Address uint64
+	Bytes   int64
+	Pattern Pattern
+	Action  Action
+	// Repoison readies the memory for another iteration in the same pass. Compare then inverts the
+	// data, but leaves wrong words as evidence. Digest writes the pattern over what it has read.
+	Repoison bool
+	// Tally is the result.
+	Tally Tally
+}
+
+// Apply carries out the scan on some of its words, which begin at position first, and returns their tally.
+func (s *Scan) Apply(words []uint32, first uint64) (tally Tally) {
+	switch s.Action {
+	case Compare:
+		return compare(words, first, &s.Pattern, s.Repoison)
+	case Write:
+		return Fill(words, first, &s.Pattern)
+	case Digest:
+		// Each factor is odd, so that no change of one word is lost, and differs, so that moved words show.
+		for i, word := range words {
+			tally.Sum += uint64(word) * (2*(first+uint64(i)) + 1)
+		}
+		if s.Repoison {
+			s.Pattern.Generate(words, first)
+		}
+	}
+	return tally
+}
 
 // Tally is what a pass over a buffer found. The GPU's kernels share its layout.
 type Tally struct {
@@ -19,7 +61,7 @@ type Tally struct {
 	Wrong, Unwritten, Flipped uint64
 	// NotFirst is the position of the first wrong word, inverted so that the zero Tally is empty.
 	NotFirst uint64
-	// Sum is the sum of the words written.
+	// Sum is the sum of the words written, or the digest.
 	Sum uint64
 }
 
@@ -50,8 +92,8 @@ func (t Tally) Damage() transfer.Damage {
 // Fill writes the pattern into words, which begin at position first of their buffer.
 func Fill(words []uint32, first uint64, p *Pattern) Tally {
 	var tally Tally
-	for at := 0; at < len(words); at += scanWords {
-		part := words[at:min(at+scanWords, len(words))]
+	for at := 0; at < len(words); at += blockWords {
+		part := words[at:min(at+blockWords, len(words))]
 		p.Generate(part, first+uint64(at))
 		for _, word := range part {
 			tally.Sum += uint64(word)
@@ -61,21 +103,29 @@ func Fill(words []uint32, first uint64, p *Pattern) Tally {
 }
 
 // Check compares words, which begin at position first of their buffer, with the pattern.
-func Check(words []uint32, first uint64, p *Pattern) Tally {
+func Check(words []uint32, first uint64, p *Pattern) Tally { return compare(words, first, p, false) }
+
+func compare(words []uint32, first uint64, p *Pattern, repoison bool) Tally {
 	var (
 		tally   Tally
-		scratch [scanWords]uint32
+		scratch [blockWords]uint32
 	)
-	for at := 0; at < len(words); at += scanWords {
-		got := words[at:min(at+scanWords, len(words))]
+	for at := 0; at < len(words); at += blockWords {
+		got := words[at:min(at+blockWords, len(words))]
 		want := scratch[:len(got)]
 		p.Generate(want, first+uint64(at))
 		if bytes.Equal(abi.Cast[byte](got), abi.Cast[byte](want)) {
+			if repoison {
+				invert(got)
+			}
 			continue
 		}
 		for i := range got {
 			// Processors disagree on which NaN a sum gives.
 			if got[i] == want[i] || p.Count > 1 && isNaN(got[i]) && isNaN(want[i]) {
+				if repoison {
+					got[i] = ^want[i]
+				}
 				continue
 			}
 			tally.Wrong++

@@ -2,15 +2,19 @@
 #pragma once
 #include "device.h"
 
-struct MoveParams {
-  u64 shares, stamps;
-  u32 count, lanes, repeats, unused;
-};
-
 struct alignas(16) Share {
   u64 src, dst, ends, offset, bytes;
   u32 rank, team, teamStride, warpStride, unrollStride;
   u8 unroll, dealt, sources, destinations;
+};
+
+enum Fence : u32 { noFence, deviceScope, systemScope };
+
+struct MoveParams {
+  Share common;
+  u64 shares, stamps;
+  u32 count, lanes, repeats;
+  Fence fence;
 };
 
 struct alignas(16) Stamp {
@@ -28,7 +32,7 @@ struct Gate {
 
 struct ScanParams {
   u64 data, words, tally, key, overlay;
-  u32 period, first, count, summable, poison, unused;
+  u32 period, first, count, summable, poison, repoison;
 };
 
 // Package verify's types.
@@ -41,7 +45,7 @@ struct Tally {
 };
 
 // A test holds the Go structs to the same sizes.
-static_assert(sizeof(MoveParams) == 32);
+static_assert(sizeof(MoveParams) == 96);
 static_assert(sizeof(Share) == 64);
 static_assert(sizeof(Stamp) == 32);
 static_assert(sizeof(GateParams) == 24);

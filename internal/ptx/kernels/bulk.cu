@@ -85,8 +85,8 @@ DEVICE void copyTiles(const Share& s, const Body& body, u32 repeats) {
     if (++tail == s.unroll) tail = 0, parity ^= 1;
     loading--;
   }
-  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
-  asm volatile("fence.proxy.async;" ::: "memory");
+  // The ring must outlive the stores that read it.
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ KERNEL(maxBlockThreads, 1) move_bulk(MoveParams p) {
   u32 lane = threadIndex();
   if (lane >= warpThreads) return;
   u64 start = nanoseconds();
-  const Share s = at<const Share>(p.shares)[blockIndex()];
+  const Share s = shareOf(p, blockIndex());
   Body body(s, unit);
 #pragma nounroll
   for (u32 i = 0; s.rank == 0 && body.head + body.tail > 0 && i < p.repeats; i++) {
@@ -109,6 +109,9 @@ KERNEL(maxBlockThreads, 1) move_bulk(MoveParams p) {
   __nvvm_bar_warp_sync(allLanes);
   if (lane != 0) return;
   copyTiles(s, body, p.repeats);
-  systemFence();
+  if (!p.stamps) return;
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+  asm volatile("fence.proxy.async;" ::: "memory");
+  awaitWrites(p);
   at<Stamp>(p.stamps)[blockIndex()] = {start, nanoseconds(), 0, 0};
 }

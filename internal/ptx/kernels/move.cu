@@ -180,12 +180,12 @@ DEVICE void move(const MoveParams& p) {
   u32 lane = byWarp ? threadIndex() % warpThreads : threadIndex();
   u32 index = byWarp ? blockIndex() * (blockThreads() / warpThreads) + warp : blockIndex();
   if (index >= p.count) return;
-  if (lane == 0) {
+  if (lane == 0 && p.stamps) {
     starts[warp] = nanoseconds();
     stamps[warp] = p.stamps + index * sizeof(Stamp);
   }
 
-  if (lane % warpThreads == 0) shares[warp] = at<const Share>(p.shares)[index];
+  if (lane % warpThreads == 0) shares[warp] = shareOf(p, index);
   __nvvm_bar_warp_sync(allLanes);
   const volatile Share& s = shares[warp];
   u64 checksum = 0;
@@ -199,6 +199,7 @@ DEVICE void move(const MoveParams& p) {
     repeat<Floats, Depth, Sum>(p, s, lane);
   }
 
+  if (!p.stamps) return;
   if (byWarp) {
     __nvvm_bar_warp_sync(allLanes);
   } else {
@@ -208,7 +209,7 @@ DEVICE void move(const MoveParams& p) {
     if (s.destinations == 0) checksum = warpSum(lane < p.lanes / warpThreads ? checksums[lane] : 0);
   }
   if (lane != 0) return;
-  systemFence();
+  awaitWrites(p);
   *at<Stamp>(stamps[warp]) = {starts[warp], nanoseconds(), checksum, 0};
 }
 

@@ -2,6 +2,24 @@
 #pragma once
 #include "abi.h"
 
+// shareOf returns the share of one of a launch's sub-executors.
+DEVICE Share shareOf(const MoveParams& p, u32 index) {
+  Share s = p.common;
+  s.rank = index;
+  if (p.shares) {
+    s = at<const Share>(p.shares)[index];
+    // Without this the compiler chooses between the two addresses, and so moves the parameter to the stack.
+    asm volatile("" ::: "memory");
+  }
+  return s;
+}
+
+// awaitWrites waits until the writes that this thread has made or seen have got as far as the launch asks.
+DEVICE void awaitWrites(const MoveParams& p) {
+  if (p.fence == systemScope) systemFence();
+  if (p.fence == deviceScope) asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
 // S is Share, which may be volatile.
 template <class S>
 DEVICE u64 source(const S& s, u32 i) {

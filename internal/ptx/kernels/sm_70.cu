@@ -6,6 +6,7 @@
 #include "verify.cu"
 #include "chase.cu"
 #include "relu.cu"
+#include "short_copy.cu"
 #include "avgpool.cu"
 #include "avgpool_strips.cu"
 #include "product.cu"

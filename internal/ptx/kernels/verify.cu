@@ -34,6 +34,11 @@ DEVICE u64 firstWord() { return u64(blockIndex()) * scanThreads + threadIndex();
 DEVICE u64 gridThreads() { return u64(gridBlocks()) * scanThreads; }
 DEVICE void add(u64& total, u64 value) { __atomic_fetch_add(&total, value, __ATOMIC_RELAXED); }
 
+DEVICE void addToSum(const ScanParams& p, u64 sum) {
+  sum = warpSum(sum);
+  if (threadIndex() % warpThreads == 0) add(at<Tally>(p.tally)->sum, sum);
+}
+
 }  // namespace
 
 KERNEL(scanThreads) fill(ScanParams p) {
@@ -44,8 +49,18 @@ KERNEL(scanThreads) fill(ScanParams p) {
     at<u32>(p.data)[i] = word;
     sum += word;
   }
-  sum = warpSum(sum);
-  if (threadIndex() % warpThreads == 0) add(at<Tally>(p.tally)->sum, sum);
+  addToSum(p, sum);
+}
+
+KERNEL(scanThreads) digest(ScanParams p) {
+  u64 sum = 0;
+#pragma nounroll
+  for (u64 i = firstWord(); i < p.words; i += gridThreads()) {
+    u32 word = at<u32>(p.data)[i];
+    if (p.repoison) at<u32>(p.data)[i] = patternWord(p, i);
+    sum += word * (2 * i + 1);
+  }
+  addToSum(p, sum);
 }
 
 KERNEL(scanThreads) check(ScanParams p) {
@@ -53,7 +68,10 @@ KERNEL(scanThreads) check(ScanParams p) {
 #pragma nounroll
   for (u64 i = firstWord(); i < p.words; i += gridThreads()) {
     u32 got = at<u32>(p.data)[i], want = patternWord(p, i);
-    if (got == want || (p.count > 1 && isNaN(got) && isNaN(want))) continue;
+    if (got == want || (p.count > 1 && isNaN(got) && isNaN(want))) {
+      if (p.repoison) at<u32>(p.data)[i] = ~want;
+      continue;
+    }
     if (mine.wrong++ == 0) mine.notFirst = ~i;
     int differing = __builtin_popcount(got ^ want);
     mine.unwritten += differing == 32;

@@ -52,13 +52,26 @@ func (g *Gate) Open() { atomic.StoreUint32(&g.State.Opened, g.Params.Ticket) }
 // Expired reports whether a kernel gave up waiting.
 func (g *Gate) Expired() bool { return atomic.LoadUint32(&g.State.Expired) == g.Params.Ticket }
 
-// Scan runs abi.FillKernel or abi.CheckKernel over memory, and returns the tally or the kernel's error.
-func (g *GPU) Scan(entry string, data cu.Ptr, bytes int64, p verify.Pattern) (tally verify.Tally, err error) {
+// Scan runs one of the kernels that take abi.ScanParams over memory, and returns the tally or the kernel's error.
+func (g *GPU) Scan(entry string, data cu.Ptr, bytes int64, p verify.Pattern) (verify.Tally, error) {
+	g.rig.Helper()
+	return g.scan(entry, data, bytes, p, false)
+}
+
+// Repoison is Scan with abi.ScanParams.Repoison, and fails the test on an error.
+func (g *GPU) Repoison(entry string, data cu.Ptr, bytes int64, p verify.Pattern) verify.Tally {
+	g.rig.Helper()
+	tally, err := g.scan(entry, data, bytes, p, true)
+	g.rig.OK(err)
+	return tally
+}
+
+func (g *GPU) scan(entry string, data cu.Ptr, bytes int64, p verify.Pattern, repoison bool) (tally verify.Tally, err error) {
 	g.rig.Helper()
 	flag := map[bool]uint32{true: 1}
 	params := abi.ScanParams{
 		Data: data, Words: uint64(bytes / 4), Tally: g.Holding(abi.Bytes(&tally)),
-		Key: p.Key, First: p.First, Count: p.Count, Summable: flag[p.Summable], Poison: flag[p.Poison],
+		Key: p.Key, First: p.First, Count: p.Count, Summable: flag[p.Summable], Poison: flag[p.Poison], Repoison: flag[repoison],
 	}
 	if len(p.Overlay) > 0 {
 		params.Overlay, params.Period = g.Holding(abi.Cast[byte](p.Overlay)), uint32(len(p.Overlay))
@@ -123,7 +136,7 @@ func (g *GPU) NewMove(threads int, shares []abi.Share) *Move {
 	return &Move{
 		Params: abi.MoveParams{
 			Shares: g.Holding(abi.Cast[byte](shares)), Stamps: stamps,
-			Count: uint32(len(shares)), Lanes: uint32(threads), Repeats: 1,
+			Count: uint32(len(shares)), Lanes: uint32(threads), Repeats: 1, Fence: abi.SystemScope,
 		},
 		Grid:   cu.Grid{Blocks: len(shares), Threads: threads},
 		Stamps: abi.Cast[abi.Stamp](data),

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package verify
+
+func generateVectors([]uint32, *stream) int { return 0 }
