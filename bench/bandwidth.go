@@ -2,32 +2,46 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
+	"strconv"
 )
 
 // bigCopy is the line whose whole process is timed.
 var bigCopy = move{"G0", "G0", "G0", 132, gib}
 
-// kernelCases pair our transfers with the operations of ceiling.cu, which fixes their blocks and sizes.
-var kernelCases = []struct {
+// A kernelCase pairs one of our transfers with an operation of ceiling.cu, which fixes its blocks and size.
+type kernelCase struct {
 	operation string
 	move
-}{
-	{"copy", move{"G0", "G0", "G0", 4, 256 * mib}},
-	{"copy", move{"G0", "G0", "G0", 32, 256 * mib}},
-	{"copy", bigCopy},
-	{"read", move{"G0", "G0", "N0", 4, 256 * mib}},
-	{"read", move{"G0", "G0", "N0", 132, gib}},
-	{"write", move{"N0", "G0", "G0", 4, 256 * mib}},
-	{"write", move{"N0", "G0", "G0", 132, gib}},
-	{"reduce", move{"G0G0", "G0", "G0", 4, 256 * mib}},
-	{"reduce", move{"G0G0", "G0", "G0", 132, gib}},
-	{"bcast", move{"G0", "G0", "G0G0", 4, 256 * mib}},
-	{"bcast", move{"G0", "G0", "G0G0", 132, gib}},
-	{"h2d", move{"C0", "G0", "G0", 1, 64 * mib}},
-	{"d2h", move{"G0", "G0", "C0", 1, 64 * mib}},
-	{"h2d", move{"C0", "G0", "G0", 4, 64 * mib}},
-	{"d2h", move{"G0", "G0", "C0", 4, 64 * mib}},
+}
+
+// kernelCases returns every row of ceiling.cu up to 528 blocks.
+func kernelCases() (cases []kernelCase) {
+	local, link := []int{4, 32, 132}, []int{1, 2, 4, 32}
+	for _, each := range []struct {
+		operation, src, dst string
+		blocks              []int
+	}{
+		{"copy", "G0", "G0", []int{1, 4, 16, 32, 132, 528}},
+		{"read", "G0", "N0", local},
+		{"write", "N0", "G0", local},
+		{"reduce", "G0G0", "G0", local},
+		{"bcast", "G0", "G0G0", local},
+		{"h2d", "C0", "G0", link},
+		{"d2h", "G0", "C0", link},
+	} {
+		for _, blocks := range each.blocks {
+			m := move{each.src, "G0", each.dst, blocks, 256 * mib}
+			if each.src == "C0" || each.dst == "C0" {
+				m.bytes = 64 * mib
+			} else if blocks >= bigCopy.count {
+				m.bytes = gib
+			}
+			cases = append(cases, kernelCase{each.operation, m})
+		}
+	}
+	return cases
 }
 
 // A contest is lines that run from one config, each against some cases of a reference.
@@ -67,9 +81,9 @@ func (c *contest) rows(reference *runs[rates], goal target) []row {
 func (b *bench) kernels() []row {
 	// T has a config of its own, because a GPU that refuses one line runs none.
 	var g, t contest
-	for _, c := range kernelCases {
+	for _, c := range kernelCases() {
 		g.enter(line{c.move}, "", executorRate, ceilingName(c.operation, c.move, "reg"))
-		if slices.Contains([]string{"copy", "h2d", "d2h"}, c.operation) {
+		if slices.Contains([]string{"copy", "bcast", "h2d", "d2h"}, c.operation) {
 			t.enter(line{c.by("T0")}, "", executorRate, ceilingName(c.operation, c.move, "bulk"))
 		}
 	}
@@ -125,6 +139,12 @@ func (b *bench) againstNVBandwidth() []row {
 
 func (b *bench) cpu() []row {
 	var c contest
+	// Threads that take turns on a CPU would measure the scheduler.
+	counts := slices.Compact([]int{1, min(4, runtime.NumCPU()), min(16, runtime.NumCPU())})
+	var args []string
+	for _, threads := range counts {
+		args = append(args, strconv.Itoa(threads))
+	}
 	for _, operation := range []struct {
 		name, src, dst string
 		kernels        []string
@@ -134,7 +154,7 @@ func (b *bench) cpu() []row {
 		{"write", "N0", "C0", []string{"memset", "write"}},
 		{"sum", "C0C0", "C0", []string{"reduce"}},
 	} {
-		for _, threads := range []int{1, 4, 16} {
+		for _, threads := range counts {
 			var cases []string
 			for _, kernel := range operation.kernels {
 				cases = append(cases, cpuCeilingName(kernel, threads))
@@ -145,16 +165,19 @@ func (b *bench) cpu() []row {
 	var ceiling runs[rates]
 	for range b.rounds {
 		b.addRound(&c.ours, c.lines, "--num-iterations=7", "--num-warmups=1")
-		ceiling.add(func() (rates, error) { return b.runReference(&b.cpuCeiling, parseCPUCeiling, "1", "4", "16") })
+		ceiling.add(func() (rates, error) { return b.runReference(&b.cpuCeiling, parseCPUCeiling, args...) })
 	}
-	return c.rows(&ceiling, atLeast(0.95))
+	return c.rows(&ceiling, atLeast(0.97))
 }
 
 func (b *bench) againstUpstream() []row {
 	// The big copy runs apart, so that one slow run gives both its rate and its process's time.
 	// It runs second, when the kernel cache is warm.
 	var rest, big contest
-	for _, each := range kernelCases {
+	for _, each := range kernelCases() {
+		if each.count != 4 && each.count != bigCopy.count {
+			continue
+		}
 		c := &rest
 		if each.move == bigCopy {
 			c = &big

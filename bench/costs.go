@@ -75,11 +75,23 @@ func (b *bench) warmCache(m move) { _, _ = b.runCmdline(m) }
 
 func (b *bench) process() []row {
 	b.warmCache(bigCopy)
-	var ours runs[result]
+	var copies runs[result]
 	for range b.rounds {
-		ours.add(func() (result, error) { return b.runCmdline(bigCopy) })
+		copies.add(func() (result, error) { return b.runCmdline(bigCopy) })
 	}
-	return []row{{"Whole process, " + line{bigCopy}.label(), seconds, atMost(1), ours.side(result.wallTime), nil}}
+	rows := []row{{"Whole process, " + line{bigCopy}.label(), seconds, atMost(0.6), copies.side(result.wallTime), nil}}
+	for _, each := range []struct {
+		preset string
+		limit  float64
+	}{{"relu", 5}, {"overlap", 8}, {"nvbw", 5}} {
+		var ours runs[output]
+		for range 2 {
+			ours.add(func() (output, error) { return b.run(&b.ours, each.preset) })
+		}
+		took := ours.side(func(out output) (float64, error) { return out.seconds, nil })
+		rows = append(rows, row{"Whole process, `" + each.preset + "`", seconds, atMost(each.limit), took, nil})
+	}
+	return rows
 }
 
 func (b *bench) scale() []row {

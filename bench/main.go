@@ -38,6 +38,9 @@ var groups = []group{
 	{"kernels", "Executors `G` and `T` against `ceiling.cu`'s best load/store and bulk-copy kernels, with as many blocks. " +
 		"A round is our mean of 10 iterations, and its median of 7 for the best of its shapes. " +
 		"It has no start gate, which costs it about 3 µs: up to 1.6% in the fastest rows.", (*bench).kernels},
+	{"sizes", "Executors `G` and `D` against `small_ceiling.cu`: the best of 12 plain kernels with as many blocks, and the driver's copy call. " +
+		"Both sides wait behind a gate. A round is our mean of 10 iterations, and its median of 21.", (*bench).sizes},
+	{"checks", "Our default, which checks every iteration, against our own figure with `ALWAYS_VALIDATE=0`.", (*bench).checks},
 	{"nvbandwidth", "A round is our mean of 10 copies, each between its own events, and its one sample of 16 copies between one pair. " +
 		"Both ways, the figure is one direction's: the copy engine's against an opposing copy of twice the size, " +
 		"half the total of two transfers that move 256M each way, and the rate of one that does both in lockstep, as its kernel does.", (*bench).againstNVBandwidth},
@@ -57,7 +60,8 @@ var groups = []group{
 	{"latency", "The executor's time by events, and the aggregate's time less the executor's.", (*bench).latency},
 	{"spread", "The highest less the lowest figure of 10 processes, over their mean.", (*bench).spread},
 	{"overlap", "One run in each stream mode, at 256M.", (*bench).overlap},
-	{"process", "From start to exit, after an untimed run that warms the driver's kernel cache.", (*bench).process},
+	{"process", "From start to exit, with defaults. The first run may have to compile kernels, which the driver then keeps.", (*bench).process},
+	{"health", "False alarms on a healthy GPU.", (*bench).health},
 	{"scale", "One run each, with JSON output and a warm kernel cache. Memory is the peak resident size, " +
 		"less host buffers and less that of a process that only opens the driver and a context.", (*bench).scale},
 	{"limits", "What a whole process costs that is refused, or given a long config. The machine is a simulated `hgx-h100`, so no GPU is needed, " +
@@ -139,8 +143,9 @@ func (b *bench) parseFlags(args []string) ([]group, error) {
 	flags.SetOutput(b.progress)
 	flags.StringVar(&b.ours.path, "transferbench", "", "`path` of our binary (default: built with go)")
 	flags.StringVar(&b.ceiling.path, "ceiling", "", "`path` of the built reference/ceiling.cu (default: built with nvcc)")
+	flags.StringVar(&b.smallCeiling.path, "small-ceiling", "", "`path` of the built reference/small_ceiling.cu (default: built with nvcc)")
 	flags.StringVar(&b.cpuCeiling.path, "cpu-ceiling", "", "`path` of the built reference/cpu_ceiling.c (default: built with gcc)")
-	flags.StringVar(&b.upstream.path, "upstream", "", "`path` of TransferBench's CUDA build, v1.52 or later")
+	flags.StringVar(&b.upstream.path, "upstream", "", "`path` of TransferBench's CUDA build, v1.60 or later")
 	flags.StringVar(&b.nvbandwidth.path, "nvbandwidth", "", "`path` of nvbandwidth v0.8")
 	flags.StringVar(&b.iperf3.path, "iperf3", "", "`path` of iperf3 (default: found on the PATH)")
 	flags.StringVar(&b.writeBW.path, "ib_write_bw", "", "`path` of perftest's ib_write_bw (default: found on the PATH)")

@@ -38,7 +38,7 @@ type bench struct {
 	// env is added to the environment of each program.
 	env []string
 
-	ours, self, ceiling, cpuCeiling, upstream, nvbandwidth, iperf3, writeBW, python program
+	ours, self, ceiling, smallCeiling, cpuCeiling, upstream, nvbandwidth, iperf3, writeBW, python program
 
 	machine *report.Machine
 	// notes go under the current group's table, such as the warnings of our runs.
@@ -65,7 +65,7 @@ func (b *bench) logf(format string, args ...any) {
 
 // findPrograms checks the paths that were given, and says how to get the others.
 func (b *bench) findPrograms() (err error) {
-	for _, p := range []*program{&b.ours, &b.ceiling, &b.cpuCeiling, &b.upstream, &b.nvbandwidth, &b.iperf3, &b.writeBW, &b.python} {
+	for _, p := range []*program{&b.ours, &b.ceiling, &b.smallCeiling, &b.cpuCeiling, &b.upstream, &b.nvbandwidth, &b.iperf3, &b.writeBW, &b.python} {
 		if p.path == "" {
 			continue
 		}
@@ -83,6 +83,7 @@ func (b *bench) findPrograms() (err error) {
 	source := func(name string) string { return filepath.Join(b.dir, "reference", name) }
 	b.ours.build = b.compile("transferbench", "go", []string{"build"}, "github.com/go-transferbench/transferbench/cmd/transferbench")
 	b.ceiling.build = b.compile("ceiling", "nvcc", []string{"-O3", "-arch=sm_90"}, source("ceiling.cu"))
+	b.smallCeiling.build = b.compile("small-ceiling", "nvcc", []string{"-O3", "-arch=sm_90"}, source("small_ceiling.cu"))
 	b.cpuCeiling.build = b.compile("cpu-ceiling", "gcc", []string{"-O3", "-mavx2", "-fopenmp"}, source("cpu_ceiling.c"))
 	if runtime.GOARCH != "amd64" {
 		b.cpuCeiling.build = absent("cpu_ceiling.c needs AVX2")

@@ -68,6 +68,26 @@ func parseCeiling(text string) map[string]float64 {
 	return found
 }
 
+var smallCeilingRow = regexp.MustCompile(`(?m)^(\w+) +(\d+)K blocks +\d+ call +(\S+) +\S+ kernel +(\S+) `)
+
+func smallCeilingName(route string, bytes int64, by string) string {
+	return fmt.Sprintf("%s %dK %s", route, bytes/kib, by)
+}
+
+// parseSmallCeiling reads rows like "in 64K blocks 32 call 10.9 11.2 kernel 6.2 6.3", and makes rates of the median times.
+func parseSmallCeiling(text string) map[string]float64 {
+	found := map[string]float64{}
+	for _, row := range smallCeilingRow.FindAllStringSubmatch(text, -1) {
+		bytes := int64(decimal(row[2])) * kib
+		for by, median := range map[string]float64{"call": decimal(row[3]), "kernel": decimal(row[4])} {
+			if median > 0 {
+				found[smallCeilingName(row[1], bytes, by)] = float64(bytes) / 1e3 / median
+			}
+		}
+	}
+	return found
+}
+
 func cpuCeilingName(kernel string, threads int) string { return fmt.Sprintf("%s %d", kernel, threads) }
 
 // parseCPUCeiling reads rows like "threads 4 memcpy 34.3 copy 30.4".

@@ -1,0 +1,64 @@
+package main
+
+import "slices"
+
+// smallRoutes are those of small_ceiling.cu, by its names and with its blocks.
+var smallRoutes = []struct {
+	name, src, dst string
+	blocks         int
+}{{"local", "G0", "G0", 132}, {"in", "C0", "G0", 32}, {"out", "G0", "C0", 32}}
+
+func (b *bench) sizes() (rows []row) {
+	var c contest
+	var goals []target
+	for _, route := range smallRoutes {
+		for _, by := range []struct {
+			exe, reference string
+			count          int
+		}{{"G0", "kernel", route.blocks}, {"D0", "call", 1}} {
+			for bytes := 64 * kib; bytes <= 64*mib; bytes *= 4 {
+				c.enter(line{{route.src, by.exe, route.dst, by.count, bytes}}, "", executorRate, smallCeilingName(route.name, bytes, by.reference))
+				if bytes < 4*mib {
+					goals = append(goals, atLeast(0.92))
+				} else {
+					goals = append(goals, atLeast(0.97))
+				}
+			}
+		}
+	}
+	var ceiling runs[rates]
+	for range b.rounds {
+		b.addRound(&c.ours, c.lines)
+		ceiling.add(func() (rates, error) { return b.runReference(&b.smallCeiling, parseSmallCeiling) })
+	}
+	rows = c.rows(&ceiling, noTarget)
+	for i := range rows {
+		rows[i].target = goals[i]
+	}
+	return rows
+}
+
+// checks sets the default, which checks every iteration, against one check at the end.
+func (b *bench) checks() (rows []row) {
+	var lines []line
+	for _, m := range []move{
+		{"G0", "G0", "G0", 132, 0}, {"G0", "D0", "G0", 1, 0}, {"C0", "D0", "G0", 1, 0},
+		{"G0", "D0", "C0", 1, 0}, {"G0", "G0", "C0", 32, 0}, {"C0", "C0", "C0", 1, 0},
+	} {
+		for _, m.bytes = range []int64{256 * kib, 4 * mib, 64 * mib, 256 * mib} {
+			lines = append(lines, line{m})
+		}
+	}
+	if len(b.machine.GPUs) == 0 {
+		lines = slices.DeleteFunc(lines, func(l line) bool { return l[0].exe != "C0" })
+	}
+	var each, atEnd runs[result]
+	for range b.rounds {
+		b.addRound(&each, lines)
+		b.addRound(&atEnd, lines, "--always-validate=0")
+	}
+	for i, l := range lines {
+		rows = append(rows, row{l.label(), gbps, near(1, 0.01), each.side(executorRate.of(i)), new(atEnd.side(executorRate.of(i)))})
+	}
+	return rows
+}
