@@ -151,6 +151,19 @@ func TestASeriesOfTasksSharesItsWork(t *testing.T) {
 	})
 }
 
+func TestEachTaskOfASeriesWarmsItsOwnPart(t *testing.T) {
+	var given []Task
+	for i := range uint64(3) {
+		given = append(given, Task{Src: []uint64{4096 * i}, Bytes: 4096, Continues: i > 0, Warm: []Extent{{Address: 4096 * i, Bytes: 4096}}})
+	}
+	shared, _ := shareSeries(given)
+	for i, task := range shared {
+		if task.Bytes != 3*4096 || !slices.Equal(task.Warm, given[i].Warm) {
+			t.Errorf("task %d works on %d bytes and warms %v, want all %d and %v", i, task.Bytes, task.Warm, 3*4096, given[i].Warm)
+		}
+	}
+}
+
 func TestWarmingChangesNoDataAndStartsNoWork(t *testing.T) {
 	bothGates(t, func(r rig, hire func(...Task) Crew) {
 		const bytes = 40_004

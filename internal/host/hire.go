@@ -54,6 +54,8 @@ func shareSeries(tasks []Task) ([]Task, []*cpuops.Queue) {
 		if end-first > 1 {
 			queue := cpuops.NewQueue(end-first, max(whole.Repeats, 1))
 			for i := first; i < end; i++ {
+				// Each thread still warms its own part, so that together they warm it all.
+				whole.Warm = tasks[i].Warm
 				tasks[i], queues[i] = whole, queue
 			}
 		}
