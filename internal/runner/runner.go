@@ -173,7 +173,7 @@ func (r *Runner) conduct(j job, c Case) report.Test {
 	record.Source, record.Labels = c.Source, c.Labels
 	record.SetLoad(r.Options.Load)
 	r.report.Add(&record)
-	r.coverage.add(record, r.Options.Validation)
+	r.coverage.add(j, record, r.Options.Validation)
 	if r.observer != nil {
 		r.observer(record)
 	}

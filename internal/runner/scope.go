@@ -12,20 +12,25 @@ import (
 // coverage counts the tests that ran well, by how their data was checked.
 type coverage struct {
 	checked, unchecked int
-	// onlyAtEnd reports that the transfers of some test were checked after its last iteration alone.
+	// onlyAtEnd reports that some test was checked after its last iteration alone.
 	onlyAtEnd bool
 }
 
-// add counts a test. A probe has no data to check, and is left out.
-func (c *coverage) add(test report.Test, validation transfer.Validation) {
+// add counts the test of a job. A probe that reads memory always checks what it read, and any other has no data to check.
+func (c *coverage) add(j job, test report.Test, validation transfer.Validation) {
+	probe, isProbe := j.(probing)
 	switch {
-	case test.Status != report.OK || test.Probe != nil:
+	case test.Status != report.OK:
+	case isProbe:
+		if len(probe.description.Reads) > 0 {
+			c.checked++
+		}
 	case slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return !t.Validated }),
 		slices.ContainsFunc(test.Workloads, func(w report.Workload) bool { return !w.Validated }):
 		c.unchecked++
 	default:
 		c.checked++
-		c.onlyAtEnd = c.onlyAtEnd || validation == transfer.ValidateAtEnd && test.Iterations > 1 && len(test.Transfers) > 0
+		c.onlyAtEnd = c.onlyAtEnd || validation == transfer.ValidateAtEnd && test.Iterations > 1
 	}
 }
 
