@@ -29,6 +29,8 @@ type history struct {
 	// madeBy is the latest kernel of a workload to write it, and skipped what that left out to save time.
 	madeBy  recipe
 	skipped partition.Slice
+	// spoiled means that a fault struck that kernel.
+	spoiled bool
 	// results are the elements that the recipe resultsOf gives, in the order of their computing. They outlast poison.
 	resultsOf recipe
 	results   []uint32

@@ -65,7 +65,8 @@ func (p *pass) computing(params any, from []operand, terms int64, element func(i
 		out, all := p.outputs[0], slices.Concat(from, p.outputs)
 		// The host writes to memory that it can reach without the simulator's knowing.
 		unseen := slices.ContainsFunc(all, func(o operand) bool { return o.kind != device })
-		if out.madeBy == recipeOf(params, all...) && !unseen && p.fate()&flaky == 0 || p.fate()&drop != 0 {
+		spoils := p.gpu.miscomputes || p.fate()&corrupt != 0
+		if out.madeBy == recipeOf(params, all...) && out.spoiled == spoils && !unseen || p.fate()&drop != 0 {
 			return
 		}
 		if inputs := recipeOf(params, from...); unseen || out.resultsOf != inputs {
@@ -79,10 +80,10 @@ func (p *pass) computing(params any, from []operand, terms int64, element func(i
 			next++
 			return out.results[next-1]
 		})
-		if p.gpu.miscomputes || p.fate()&corrupt != 0 {
+		if spoils {
 			out.spoil()
 		}
-		out.madeBy = recipeOf(params, all...)
+		out.madeBy, out.spoiled = recipeOf(params, all...), spoils
 	}
 }
 
