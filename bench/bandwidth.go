@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strconv"
 )
@@ -139,10 +138,8 @@ func (b *bench) againstNVBandwidth() []row {
 
 func (b *bench) cpu() []row {
 	var c contest
-	// Threads that take turns on a CPU would measure the scheduler.
-	counts := slices.Compact([]int{1, min(4, runtime.NumCPU()), min(16, runtime.NumCPU())})
 	var args []string
-	for _, threads := range counts {
+	for _, threads := range b.threads {
 		args = append(args, strconv.Itoa(threads))
 	}
 	for _, operation := range []struct {
@@ -154,7 +151,7 @@ func (b *bench) cpu() []row {
 		{"write", "N0", "C0", []string{"memset", "write"}},
 		{"sum", "C0C0", "C0", []string{"reduce"}},
 	} {
-		for _, threads := range counts {
+		for _, threads := range b.threads {
 			var cases []string
 			for _, kernel := range operation.kernels {
 				cases = append(cases, cpuCeilingName(kernel, threads))

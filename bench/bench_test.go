@@ -136,7 +136,7 @@ func TestCommand(t *testing.T) {
 		_ = os.Remove(calls)
 		var out strings.Builder
 		reference := script(t, "printf r >>"+calls+"\n"+c.reference)
-		err := run([]string{"-transferbench", ours, "-cpu-ceiling", reference, "-only", "cpu", "-rounds", "2"}, &out, io.Discard)
+		err := run([]string{"-transferbench", ours, "-cpu-ceiling", reference, "-only", "cpu", "-rounds", "2", "-threads", "16"}, &out, io.Discard)
 		if order, _ := os.ReadFile(calls); string(order) != c.calls {
 			t.Errorf("the programs ran as %s, want %s", order, c.calls)
 		}

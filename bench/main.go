@@ -19,6 +19,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -154,18 +155,21 @@ func (b *bench) parseFlags(args []string) ([]group, error) {
 	flags.IntVar(&b.rounds, "rounds", 3, "how many times each side runs")
 	flags.DurationVar(&b.limit, "limit", 90*time.Second, "time limit for each program that is measured")
 	flags.DurationVar(&b.soakFor, "soak", 5*time.Minute, "how long the group soak runs, which it does only if -only matches it")
+	// Threads that take turns on a CPU would measure the scheduler.
+	most := flags.Int("threads", min(16, runtime.NumCPU()), "the most threads that the group cpu tries")
 	only := flags.String("only", "", "run the groups that match this `regexp`: "+strings.Join(names, ", "))
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	b.threads = slices.Compact([]int{1, min(4, *most), *most})
 	pattern, err := regexp.Compile(*only)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("-only: %w", err)
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case b.rounds < 1 || b.limit <= 0:
-		return nil, errors.New("-rounds and -limit must be positive")
+	case b.rounds < 1 || *most < 1 || b.limit <= 0:
+		return nil, errors.New("-rounds, -threads and -limit must be positive")
 	case b.soakFor < time.Second || b.soakFor%time.Second != 0:
 		return nil, errors.New("-soak must be a positive number of whole seconds")
 	}

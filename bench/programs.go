@@ -31,6 +31,8 @@ type bench struct {
 	started  time.Time
 	rounds   int
 	limit    time.Duration
+	// threads are the counts that the group cpu tries.
+	threads []int
 	// soakFor is how long the soak runs.
 	soakFor time.Duration
 	// nics names the two RDMA NICs to write between, if any.
