@@ -33,8 +33,10 @@ const (
 	dealReads  pressure = 1.6
 	// From this on, a copy whose tiles are not dealt out is faster with nearUnroll.
 	nearSaturation pressure = 0.85
-	nearUnroll              = 6
+)
 
+const (
+	nearUnroll = 6
 	// smBytesPerCycle is what one SM reads and writes together as it copies.
 	smBytesPerCycle = 49.5
 	// usualSaturation is the share of the SMs that saturate a memory whose peak is unknown.

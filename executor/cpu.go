@@ -51,7 +51,7 @@ func (e *Engine) cpuTasks(r *runner, f footprint, options *transfer.Options) []h
 				end[i] += uint64(slice.Offset)
 			}
 		}
-		if f.bytes <= 2*threshold {
+		if f.bytes <= max(2*threshold, cacheBytes(node, f.workers)) {
 			// Streaming stores leave the caches to the sources, which may then fit after all.
 			task.Warm = slices.DeleteFunc(r.extents(func(*buffer) partition.Slice { return slice }),
 				func(extent host.Extent) bool { return streaming && extent.Written })

@@ -59,6 +59,8 @@ func (c chain) layOnHost(s *station, mem transfer.Mem) (address cu.Ptr, err erro
 		var memory []byte
 		if memory, address, err = mapped[byte](s, int(c.bytes())); err == nil {
 			c.write(memory)
+			// Otherwise the GPU's loads would be answered by this CPU's cache, and not by the memory.
+			b.Host.Flush(abi.Cast[uint32](memory))
 		}
 		return err
 	})
