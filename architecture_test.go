@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,15 +24,13 @@ var layers = [][]string{
 	{"internal/runner"},
 	{"internal/report"},
 	{"internal/settings", "internal/fabric", "internal/nvinfo", "internal/cluster"},
-	{"parser"},
-	{"executor"},
-	{"internal/door"},
+	{"parser", "executor"},
+	{"internal/engine"},
 	{"internal/sim", "internal/probe", "internal/lockstep"},
 	{"internal/workload", "internal/sol"},
-	{"cudaops", "internal/host", "internal/verify"},
-	{"numa", "internal/ptx", "internal/cublas", "internal/cpuops", "internal/nic", "internal/launch"},
-	{"internal/cu", "internal/abi", "internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/vitals"},
-	{"internal/drivercall"},
+	{"cudaops", "internal/machine/host", "internal/verify"},
+	{"numa", "internal/cuda", "internal/cpuops", "internal/nic"},
+	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/vitals"},
 	{"transfer"},
 }
 
@@ -46,14 +43,17 @@ var soleImporters = map[string]string{
 
 func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 
-// locate returns the row of a package and the folder that stands for it there.
+// locate returns the row of a package and the folder that stands for it there, which is the innermost that is listed.
 func locate(pkg string) (row int, folder string) {
-	for row, folders := range layers {
-		if i := slices.IndexFunc(folders, func(folder string) bool { return within(pkg, folder) }); i >= 0 {
-			return row, folders[i]
+	row = -1
+	for i, folders := range layers {
+		for _, candidate := range folders {
+			if within(pkg, candidate) && len(candidate) > len(folder) {
+				row, folder = i, candidate
+			}
 		}
 	}
-	return -1, ""
+	return row, folder
 }
 
 func TestImportsRunDownwards(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-transferbench/transferbench/internal/launch"
+	"github.com/go-transferbench/transferbench/internal/cluster/launch"
 )
 
 const loopback = "127.0.0.1"

@@ -1,7 +1,7 @@
 package cudaops
 
 import (
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/transfer"

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -3,8 +3,8 @@ package cudaops
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/transfer"

@@ -3,7 +3,7 @@ package cudaops
 import (
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 )
 
 func TestMissTellsAStaleFlagFromAWrongOne(t *testing.T) {

@@ -3,7 +3,7 @@ package cudaops
 import (
 	"sync/atomic"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 // step is one kernel launch, or the copies of one job, between two events.

@@ -13,8 +13,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

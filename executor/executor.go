@@ -1,27 +1,11 @@
 // Package executor runs tests: it allocates their buffers, starts their transfers
 // together, times them, and checks every byte.
-//
-// One loop serves every kind of executor: check, allocate, fill, warm up, poison,
-// time the iterations, validate. It serves every number of ranks too: rank 0 runs the
-// loop (run.go) over a party of ranks (party.go), each of which takes every step on its
-// own share of the test (share.go).
 package executor
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"regexp"
-	"sync"
+	"context"
 
-	"github.com/go-transferbench/transferbench/cudaops"
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/host"
-	"github.com/go-transferbench/transferbench/internal/nic"
-	"github.com/go-transferbench/transferbench/internal/nic/verbs"
-	"github.com/go-transferbench/transferbench/internal/sim"
-	"github.com/go-transferbench/transferbench/internal/verify"
-	"github.com/go-transferbench/transferbench/internal/workload"
+	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -53,151 +37,50 @@ type Config struct {
 }
 
 // Engine runs tests on one machine, one at a time.
-type Engine struct {
-	host host.Machine
-	// gpus is nil when there are none.
-	gpus     *cudaops.System
-	topology transfer.Topology
-	// simulator is nil on a real machine.
-	simulator *sim.Machine
-
-	driver cu.Driver
-	// rdma and tcp are nil where there is no such adapter.
-	rdma, tcp nic.Transport
-
-	rank     int
-	notation transfer.Notation
-	// ranks is nil except on rank 0 of several. followers are the other ranks of a simulated job.
-	ranks     []rank
-	followers []*Engine
-	// share is this rank's part in the test that is running, if any.
-	share *share
-
-	// contexts, scanners and computers are made for a GPU when it is first used. opening guards contexts.
-	opening   sync.Mutex
-	contexts  map[int]cu.Context
-	scanners  map[int]*verify.GPU
-	computers map[int]*workload.GPU
-	// spare holds the last test's buffers, which the next one may use again unless they are tainted:
-	// what a failed test had queued may still be writing to them.
-	spare   []*allocation
-	tainted bool
-	// stillPinned has the host memory that a failed GPU would not let go of. It is kept to the end, or else
-	// the driver would refuse to pin what came to lie at its address. opening guards it too.
-	stillPinned []uint64
-	// unusable says why no more tests can run.
-	unusable error
-}
-
-var (
-	errClosed    = errors.New("the engine is closed")
-	errAbandoned = errors.New("an earlier transfer never ended and still holds the GPU")
-)
+type Engine struct{ engine *engine.Engine }
 
 // Open finds the machine's NUMA nodes, GPUs and NICs. Having no GPU or no NIC is no error:
 // [transfer.Topology.NoGPU] and NoNIC then say why.
 func Open(config Config) (*Engine, error) {
-	filter, err := regexp.Compile(config.NICFilter)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the NIC filter is no regular expression: %w", err)
-	case config.Ranks < 0 || config.Ranks > transfer.MaxRanks:
-		return nil, fmt.Errorf("there are %d ranks, but there must be from 1 to %d", config.Ranks, transfer.MaxRanks)
-	case config.Simulate != "":
-		return simulate(config, filter)
-	case len(config.Faults) > 0:
-		return nil, errors.New("faults can be injected only into a simulated machine")
-	case config.Ranks > 1:
-		return nil, errors.New("only simulated ranks can share a process; real ones are started by a launcher")
-	}
-	machine, err := host.Open()
+	opened, err := engine.Open(engine.Config(config))
 	if err != nil {
 		return nil, err
 	}
-	e := open(config, machine, cu.Load)
-	transport, missing := verbs.Open(verbs.Config{Filter: filter, Port: cmp.Or(config.NICPort, 1)})
-	if err := e.addNICs(config, transport, missing); err != nil {
-		return nil, cmp.Or(err, e.Close())
-	}
-	return e, nil
+	return &Engine{opened}, nil
 }
 
-func open(config Config, machine host.Machine, load func() (cu.Driver, error)) *Engine {
-	e := &Engine{host: machine, contexts: map[int]cu.Context{}, scanners: map[int]*verify.GPU{}, computers: map[int]*workload.GPU{}}
-	e.topology = transfer.Topology{Host: machine.Name(), Nodes: numberNodes(machine.Nodes(), config.AllNodes)}
-	if config.SinglePod {
-		e.topology.Pod = "forced"
-	}
-	driver, err := load()
-	if err == nil {
-		e.driver = driver
-		e.gpus, err = cudaops.OpenDriver(driver, cudaops.Config{PCIOrder: config.PCIOrder, HardwareQueues: config.HardwareQueues})
-	}
-	if err != nil {
-		e.topology.NoGPU, e.topology.DriverFailed = err.Error(), cu.Broken(err)
-	} else {
-		e.addGPUs()
-	}
-	return e
+// Topology describes the machine. The links between GPUs come from NVML, which this
+// package does not load, so they are known only on simulated machines.
+func (e *Engine) Topology() transfer.Topology { return e.engine.Topology() }
+
+// Check says whether a test can run on this machine, without touching the hardware.
+// The error is a [*transfer.Refusal] unless the options or the test as a whole are at fault.
+func (e *Engine) Check(test transfer.Test, options transfer.Options) error {
+	return e.engine.Check(test, options)
 }
 
-// context returns a GPU's context, which is the one that cudaops uses, for kernels that move no data.
-func (e *Engine) context(gpu int) (cu.Context, error) {
-	e.opening.Lock()
-	defer e.opening.Unlock()
-	if context, ok := e.contexts[gpu]; ok {
-		return context, nil
-	}
-	if _, err := e.gpus.Device(gpu); err != nil {
-		return nil, err
-	}
-	context, err := e.driver.Open(e.gpus.Ordinal(gpu))
-	if err != nil {
-		return nil, fmt.Errorf("GPU %d could not be opened: %w", gpu, err)
-	}
-	e.contexts[gpu] = context
-	return context, nil
+// Plan checks a test and says what it would take, without running it. If the memory is
+// not there, it returns the plan together with an error that wraps [transfer.ErrNoMemory].
+func (e *Engine) Plan(test transfer.Test, options transfer.Options) (transfer.Plan, error) {
+	return e.engine.Plan(test, options)
+}
+
+// Run runs a test and validates its data. Besides those of [Engine.Plan], its errors are:
+//
+//   - [transfer.ErrMismatch]. The result is whole, but the transfers with wrong data,
+//     their executors and the aggregate have no timing.
+//   - [transfer.ErrStuck]. The result marks the transfers. A GPU cannot be made to drop
+//     them, so the engine may refuse further tests, unless it is also [transfer.ErrNetwork].
+//   - A [*transfer.LostRank].
+//   - A [*transfer.Refusal] that [Engine.Check] did not foresee; see [transfer.Result.NoPeer].
+//   - The driver's, with the GPU named. Further tests can run on the GPUs that still work.
+//   - The context's error. A test with no last iteration still gives its result so far.
+//
+// CPU threads start closest together when GOMAXPROCS exceeds their number by two.
+func (e *Engine) Run(ctx context.Context, test transfer.Test, options transfer.Options) (transfer.Result, error) {
+	return e.engine.Run(ctx, test, options)
 }
 
 // Close releases the engine's memory and GPUs. After a transfer that never ended they
 // cannot be released safely, and are left to the end of the process.
-func (e *Engine) Close() (first error) {
-	// A rank may be left in a test. None may free what another still maps.
-	all := append([]*Engine{e}, e.followers...)
-	for _, each := range all {
-		first = cmp.Or(first, each.endShare(true))
-	}
-	for _, each := range all {
-		first = cmp.Or(first, each.release())
-	}
-	return first
-}
-
-func (e *Engine) release() error {
-	if e.unusable != nil {
-		return nil //nolint:nilerr // Run has reported it.
-	}
-	e.unusable = errClosed
-	first := release(e.spare)
-	for _, transport := range []nic.Transport{e.rdma, e.tcp} {
-		if transport != nil {
-			first = cmp.Or(first, transport.Close())
-		}
-	}
-	for _, scanner := range e.scanners {
-		first = cmp.Or(first, scanner.Close())
-	}
-	for _, computer := range e.computers {
-		first = cmp.Or(first, computer.Release())
-	}
-	for _, context := range e.contexts {
-		first = cmp.Or(first, context.Close())
-	}
-	if e.gpus != nil {
-		first = cmp.Or(first, e.gpus.Close())
-	}
-	for _, address := range e.stillPinned {
-		first = cmp.Or(first, e.host.Free(address))
-	}
-	return first
-}
+func (e *Engine) Close() error { return e.engine.Close() }

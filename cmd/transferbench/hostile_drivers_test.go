@@ -38,7 +38,7 @@ func TestACrashInTheDriverIsNoVerdict(t *testing.T) {
 func stubDrivers(t *testing.T) []string {
 	headers, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml/pkg/nvml").Output()
 	check(t, err)
-	cuda := []string{"libcuda.so.1", "testdata/drivers/libcuda.c", "../../internal/cu/testdata/required.c"}
+	cuda := []string{"libcuda.so.1", "testdata/drivers/libcuda.c", "../../internal/cuda/cu/testdata/required.c"}
 	nvml := []string{"libnvidia-ml.so.1", "../../internal/nvinfo/testdata/stub.c", "-Itestdata/drivers", "-I" + strings.TrimSpace(string(headers))}
 	without := func(build []string, symbols ...string) []string {
 		for _, symbol := range symbols {
@@ -56,7 +56,7 @@ func stubDrivers(t *testing.T) []string {
 		"NVML_BARE": without(nvml, "nvmlInit_v2"),
 	} {
 		folder := t.TempDir()
-		gcc := exec.Command("gcc", slices.Concat([]string{"-shared", "-fPIC", "-pthread", "-finstrument-functions", "../../internal/cu/testdata/hang.c", "-o", filepath.Join(folder, build[0])}, build[1:], []string{"-ldl"})...)
+		gcc := exec.Command("gcc", slices.Concat([]string{"-shared", "-fPIC", "-pthread", "-finstrument-functions", "../../internal/cuda/cu/testdata/hang.c", "-o", filepath.Join(folder, build[0])}, build[1:], []string{"-ldl"})...)
 		if output, err := gcc.CombinedOutput(); err != nil {
 			t.Fatalf("gcc: %v\n%s", err, output)
 		}

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/launch"
+	"github.com/go-transferbench/transferbench/internal/cluster/launch"
 )
 
 func TestKubernetesStructure(t *testing.T) {

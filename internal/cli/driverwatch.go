@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/drivercall"
+	"github.com/go-transferbench/transferbench/internal/cuda/drivercall"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"

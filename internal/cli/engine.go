@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/go-transferbench/transferbench/internal/door"
+	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/lockstep"
 	"github.com/go-transferbench/transferbench/internal/nvinfo"
 	"github.com/go-transferbench/transferbench/internal/probe"
@@ -14,10 +14,10 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// engine adds NVML's vitals to an executor.Engine. It notes what the engine has done
+// monitoredEngine adds NVML's vitals to the engine. It notes what the engine has done
 // with the GPUs, so that this process is not taken for another that uses them.
-type engine struct {
-	door.Engine
+type monitoredEngine struct {
+	*engine.Engine
 	// monitor is nil on a simulated machine.
 	monitor *nvinfo.Monitor
 	// others reads the GPUs of the other processes, on rank 0 of a job.
@@ -27,7 +27,7 @@ type engine struct {
 	unfinished atomic.Int32
 }
 
-func tracked[T any](e *engine, call func() (T, error)) (T, error) {
+func tracked[T any](e *monitoredEngine, call func() (T, error)) (T, error) {
 	e.used.Store(true)
 	e.unfinished.Add(1)
 	result, err := call()
@@ -37,27 +37,27 @@ func tracked[T any](e *engine, call func() (T, error)) (T, error) {
 	return result, err
 }
 
-func (e *engine) Plan(test transfer.Test, options transfer.Options) (transfer.Plan, error) {
+func (e *monitoredEngine) Plan(test transfer.Test, options transfer.Options) (transfer.Plan, error) {
 	return tracked(e, func() (transfer.Plan, error) { return e.Engine.Plan(test, options) })
 }
 
-func (e *engine) Run(ctx context.Context, test transfer.Test, options transfer.Options) (transfer.Result, error) {
+func (e *monitoredEngine) Run(ctx context.Context, test transfer.Test, options transfer.Options) (transfer.Result, error) {
 	return tracked(e, func() (transfer.Result, error) { return e.Engine.Run(ctx, test, options) })
 }
 
-func (e *engine) PlanCompute(tasks []workload.Task, options transfer.Options) (transfer.Plan, error) {
+func (e *monitoredEngine) PlanCompute(tasks []workload.Task, options transfer.Options) (transfer.Plan, error) {
 	return tracked(e, func() (transfer.Plan, error) { return e.Engine.PlanCompute(tasks, options) })
 }
 
-func (e *engine) Compute(ctx context.Context, tasks []workload.Task, options transfer.Options) (transfer.Result, error) {
+func (e *monitoredEngine) Compute(ctx context.Context, tasks []workload.Task, options transfer.Options) (transfer.Result, error) {
 	return tracked(e, func() (transfer.Result, error) { return e.Engine.Compute(ctx, tasks, options) })
 }
 
-func (e *engine) Probe(ctx context.Context, request probe.Request) (probe.Result, error) {
+func (e *monitoredEngine) Probe(ctx context.Context, request probe.Request) (probe.Result, error) {
 	return tracked(e, func() (probe.Result, error) { return e.Engine.Probe(ctx, request) })
 }
 
-func (e *engine) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+func (e *monitoredEngine) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
 	// The GPUs are at work between the steps of a test too.
 	switch step.Verb {
 	case lockstep.SetUp:
@@ -68,7 +68,7 @@ func (e *engine) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer,
 	return tracked(e, func() (lockstep.Answer, error) { return e.Engine.Take(ctx, step) })
 }
 
-func (e *engine) Vitals(query vitals.Query) ([]vitals.GPU, error) {
+func (e *monitoredEngine) Vitals(query vitals.Query) ([]vitals.GPU, error) {
 	if e.others != nil && query.Rank > 0 {
 		return e.others.Vitals(query)
 	}
@@ -84,7 +84,7 @@ func (e *engine) Vitals(query vitals.Query) ([]vitals.GPU, error) {
 	return e.monitor.Vitals(e.Topology().GPUs, query.Depth, own)
 }
 
-func (e *engine) Close() error {
+func (e *monitoredEngine) Close() error {
 	if e.monitor != nil {
 		defer e.monitor.Close()
 	}

@@ -7,12 +7,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/go-transferbench/transferbench/executor"
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/door"
-	"github.com/go-transferbench/transferbench/internal/drivercall"
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/drivercall"
+	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/nvinfo"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
@@ -27,7 +26,7 @@ const maxHardwareQueues = 32
 
 // machine is an open engine and what is known of its hardware.
 type machine struct {
-	engine   *engine
+	engine   *monitoredEngine
 	topology transfer.Topology
 	facts    []vitals.GPU
 	// rankFacts has the facts of each of several ranks.
@@ -69,9 +68,9 @@ func openMachine(ctx context.Context, r *request, others *followers, w *report.W
 	return m, nil
 }
 
-func (r *request) engineConfig() executor.Config {
+func (r *request) engineConfig() engine.Config {
 	v := r.values
-	return executor.Config{
+	return engine.Config{
 		Simulate: r.line.Simulate, Faults: r.line.Fault, Ranks: int(r.line.Ranks),
 		PCIOrder: settings.PCIOrder.Get(v), AllNodes: settings.AllNodes.Get(v),
 		HardwareQueues: min(settings.HardwareQueues.Get(v), maxHardwareQueues),
@@ -82,16 +81,16 @@ func (r *request) engineConfig() executor.Config {
 
 // open opens this process's machine. Seat is nil unless it is one of several.
 func open(r *request, seat *lockstep.Seat) (m *machine, err error) {
-	e := &engine{}
+	e := &monitoredEngine{}
 	if r.line.Simulate == "" {
 		// NVML starts while CUDA does.
 		e.monitor = nvinfo.Start()
 	}
-	opened, err := executor.Open(r.engineConfig())
+	opened, err := engine.Open(r.engineConfig())
 	if err != nil {
 		return nil, err
 	}
-	e.Engine = opened.Internals(door.Key{})
+	e.Engine = opened
 	if seat != nil {
 		e.Join(*seat)
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/launch"
+	"github.com/go-transferbench/transferbench/internal/cluster/launch"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/launch"
+	"github.com/go-transferbench/transferbench/internal/cluster/launch"
 	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -3,7 +3,7 @@ package health
 import (
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

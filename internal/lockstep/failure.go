@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"golang.org/x/sys/unix"
 
-	"github.com/go-transferbench/transferbench/internal/drivercall"
+	"github.com/go-transferbench/transferbench/internal/cuda/drivercall"
 )
 
 // A library is NVML, loaded and initialised.

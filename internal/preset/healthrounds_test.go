@@ -13,9 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/executor"
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/door"
+	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -33,7 +32,7 @@ const (
 
 // A sharedHost is a simulated machine with one GPU, whose host link a test disturbs.
 type sharedHost struct {
-	door.Engine
+	*engine.Engine
 	// disturb may change the result of a test of the host link, or return an error for it.
 	disturb func(traffic int, result *transfer.Result) error
 	slept   time.Duration
@@ -67,11 +66,11 @@ func slowTo(share float64, result *transfer.Result) {
 // check runs the health check, and returns its result and the file that it is saved in. The baseline may be "".
 func (h *sharedHost) check(t *testing.T, baseline string, faults ...string) (*report.Document, string) {
 	t.Helper()
-	engine, err := executor.Open(executor.Config{Simulate: "h100-pair", Faults: append(faults, "missing:G1", "noise=0.003")})
+	opened, err := engine.Open(engine.Config{Simulate: "h100-pair", Faults: append(faults, "missing:G1", "noise=0.003")})
 	if err != nil {
 		t.Fatal(err)
 	}
-	h.Engine = engine.Internals(door.Key{})
+	h.Engine = opened
 	flags := map[string]string{"expect-nvlinks": "0"}
 	if baseline != "" {
 		flags["baseline"] = baseline
@@ -82,13 +81,13 @@ func (h *sharedHost) check(t *testing.T, baseline string, faults ...string) (*re
 	if err := errors.Join(err, fileErr); err != nil {
 		t.Fatal(err)
 	}
-	doc := report.Document{Schema: report.Schema, Command: "healthcheck", Simulated: true, Machine: report.NewMachine(engine.Topology())}
+	doc := report.Document{Schema: report.Schema, Command: "healthcheck", Simulated: true, Machine: report.NewMachine(opened.Topology())}
 	output := &report.Output{Format: report.JSON, To: file}
 	w := report.NewWriter(doc, report.Layout{}, values, report.NewConsole(io.Discard, 0), []*report.Output{output})
-	r := runner.New(t.Context(), runner.Config{Engine: h, Machine: engine.Topology(), Settings: values, Report: w})
+	r := runner.New(t.Context(), runner.Config{Engine: h, Machine: opened.Topology(), Settings: values, Report: w})
 	err = runHealthcheck(r, func(d time.Duration) { h.slept += max(d, 0) })
 	w.Close(output)
-	if err := errors.Join(err, engine.Close(), file.Close()); err != nil {
+	if err := errors.Join(err, opened.Close(), file.Close()); err != nil {
 		t.Fatal(err)
 	}
 	return &w.Doc, path

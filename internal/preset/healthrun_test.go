@@ -7,8 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/executor"
-	"github.com/go-transferbench/transferbench/internal/door"
+	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
@@ -17,7 +16,7 @@ import (
 
 // unregistered is a simulated cluster in which the NICs of some ranks cannot register GPU memory.
 type unregistered struct {
-	door.Engine
+	*engine.Engine
 	ranks []int
 }
 
@@ -42,7 +41,7 @@ func TestHealthcheckWithoutGPUDirect(t *testing.T) {
 		{[]int{2}, report.Incomplete, []string{"R2I0 no-access"}, 2},
 		{[]int{0, 1, 2, 3}, report.Pass, nil, 8},
 	} {
-		engine, err := executor.Open(executor.Config{Simulate: "gh200", Ranks: 4})
+		opened, err := engine.Open(engine.Config{Simulate: "gh200", Ranks: 4})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -52,8 +51,8 @@ func TestHealthcheckWithoutGPUDirect(t *testing.T) {
 			t.Fatal(err)
 		}
 		w := report.NewWriter(report.Document{}, report.Layout{}, values, report.NewConsole(io.Discard, 0), []*report.Output{{Format: report.JSON, To: io.Discard}})
-		err = p.Run(runner.New(t.Context(), runner.Config{Engine: unregistered{engine.Internals(door.Key{}), c.without}, Machine: engine.Topology(), Settings: values, Report: w}))
-		if err := errors.Join(err, engine.Close()); err != nil {
+		err = p.Run(runner.New(t.Context(), runner.Config{Engine: unregistered{opened, c.without}, Machine: opened.Topology(), Settings: values, Report: w}))
+		if err := errors.Join(err, opened.Close()); err != nil {
 			t.Fatal(err)
 		}
 		var findings []string

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/probe"
 	"github.com/go-transferbench/transferbench/internal/report"

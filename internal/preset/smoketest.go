@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/sol"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

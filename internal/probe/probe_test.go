@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/transfer"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/fabric"
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -14,17 +14,25 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/door"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/probe"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// Engine is what a Runner needs of an executor.Engine.
-type Engine = door.Measurer
+// Engine is what a Runner needs of the engine.
+type Engine interface {
+	Check(transfer.Test, transfer.Options) error
+	Plan(transfer.Test, transfer.Options) (transfer.Plan, error)
+	Run(context.Context, transfer.Test, transfer.Options) (transfer.Result, error)
+	Probe(context.Context, probe.Request) (probe.Result, error)
+	CheckCompute([]workload.Task, transfer.Options) error
+	PlanCompute([]workload.Task, transfer.Options) (transfer.Plan, error)
+	Compute(context.Context, []workload.Task, transfer.Options) (transfer.Result, error)
+}
 
 // Config is what a Runner is made from.
 type Config struct {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/launch"
+	"github.com/go-transferbench/transferbench/internal/cluster/launch"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -3,7 +3,7 @@ package sim
 import (
 	"math"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 const copyCall = "cuMemcpyAsync"

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/host"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 )
 
 // crew is the machine's host.Crew. It has no threads: a task is a trip, or a Call that runs within Open.

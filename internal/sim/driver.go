@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/vitals"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"regexp"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 var avgPoolForm = regexp.MustCompile(`^(f32|bf16)_(?:any|(forward|backward)_k(\d+)_s(\d+)_r(\d+))$`)

@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 )
 
 // The time of one load, whatever the profile. That of host memory is an H200's, and the others are estimates.

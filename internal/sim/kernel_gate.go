@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/sim/timeline"
 )
 

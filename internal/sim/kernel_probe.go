@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/sim/timeline"
 )
 

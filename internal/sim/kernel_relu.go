@@ -3,7 +3,7 @@ package sim
 import (
 	"cmp"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 )
 
 func reluKernel(variant string) (kernel, bool) {

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/sim"

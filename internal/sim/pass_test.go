@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/internal/verify"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/internal/sim/drivertest"
 )

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 var _ cu.Sharer = (*context)(nil)

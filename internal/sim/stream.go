@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 // A stream has a hardware queue only while it has work, so which streams

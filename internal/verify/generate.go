@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 )
 
 // blockWords is how many words are generated at a time: few enough to stay in the L1 cache.

@@ -1,7 +1,7 @@
 // Package verify defines what buffers must hold, and diagnoses what they hold instead.
 //
 // It shares no code with the kernels that move data, so that a mistake in one
-// cannot hide a mistake in the other. internal/ptx/kernels/verify.cu computes the
+// cannot hide a mistake in the other. internal/cuda/ptx/kernels/verify.cu computes the
 // same patterns on the GPU.
 package verify
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -1,8 +1,8 @@
 package workload
 
 import (
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 // OnGPU packs in every pass, since B comes with the words of a column far apart.

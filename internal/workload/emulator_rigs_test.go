@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -57,7 +57,7 @@ func emulate(t *testing.T, sources ...string) *emulator {
 			t.Fatalf("%s: %v\n%.3000s", name, err, output)
 		}
 	}
-	run("cp", "-r", "../ptx/kernels/.", "testdata/emulator/.", folder)
+	run("cp", "-r", "../cuda/ptx/kernels/.", "testdata/emulator/.", folder)
 	program := filepath.Join(folder, "emulator")
 	args := []string{
 		"-std=c++20", "-O1", "-g1", "-Wno-attributes", "-fno-strict-aliasing", "-rdynamic", "-o", program,

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/cublas"
+	"github.com/go-transferbench/transferbench/internal/cuda/cublas"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

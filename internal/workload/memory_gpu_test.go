@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 )
 
 // These benchmarks sweep what the launchers of relu and avgpool leave to tuning:

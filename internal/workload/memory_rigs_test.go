@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/verify"
 )

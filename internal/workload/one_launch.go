@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 )
 
 // oneLaunch makes a pass of one launch of a kernel.

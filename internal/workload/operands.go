@@ -3,7 +3,7 @@ package workload
 import (
 	"math"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/verify"
 )
 

@@ -3,9 +3,9 @@ package workload
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 )
 
 // tileGroup is the usual [abi.ProductParams.Group]. With it, the tiles of some 130 SMs make a square.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/cublas"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cublas"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

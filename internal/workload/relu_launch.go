@@ -3,9 +3,9 @@ package workload
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 )
 
 func (r Relu) OnGPU(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, error) {

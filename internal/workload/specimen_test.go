@@ -7,7 +7,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/cudaops"
-	"github.com/go-transferbench/transferbench/internal/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 // A sweep holds a workload's buffers on the first GPU.

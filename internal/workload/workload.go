@@ -8,10 +8,10 @@ package workload
 import (
 	"context"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/cublas"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/cublas"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/internal/partition"
-	"github.com/go-transferbench/transferbench/internal/ptx"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
 )

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/cu"
-	"github.com/go-transferbench/transferbench/internal/host"
-	"github.com/go-transferbench/transferbench/internal/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 )
 
 // Patience is how long, by the machine's clock, a wait lasts at most.

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+func TestAPairThatIsDeniedPeerAccessIsMarked(t *testing.T) {
+	for _, rank := range []int{0, 1} {
+		r := transfer.SeveralRanks.Rank(rank)
+		denied := func() *Engine {
+			return openWith(t, Config{Simulate: "hgx-h100", Ranks: 2, Faults: []string{"peer-error:" + r + "G1-" + r + "G2=217"}})
+		}
+		route := func(src, exe, dst string) string { return " (" + r + src + " " + r + exe + " " + r + dst + ")" }
+		pair := [][2]transfer.Mem{{{Rank: rank, Kind: transfer.Device, Index: 1}, {Rank: rank, Kind: transfer.Device, Index: 2}}}
+
+		e := denied()
+		result := mustRun(t, e, "2 1"+route("G2", "D2", "G1")+route("G1", "D1", "G3"), quick(4096))
+		if !result.Transfers[0].Staged || result.Transfers[1].Staged || !slices.Equal(result.NoPeer, pair) || !warned(result, "CUDA error 217") {
+			t.Errorf("%s: the copies gave %+v", r, result)
+		}
+
+		for _, needy := range []string{route("G1", "G1", "G2"), route("G1", "T2", "G2"), " (N " + r + "D1 " + r + "G2)"} {
+			e := denied()
+			test := parse(t, e, "2 1"+route("G1", "G1", "G3")+needy)
+			result, err := e.Run(t.Context(), test, quick(4096))
+			if refusal, ok := errors.AsType[*transfer.Refusal](err); !ok || refusal.Transfer != 1 || !slices.Equal(result.NoPeer, pair) {
+				t.Errorf("%s gave %v and %+v", needy, err, result)
+			}
+			if topology := e.Topology(); e.Check(test, quick(4096)) == nil || topology.Rank(rank).GPUs[2].Peers[1] || !topology.Rank(1 - rank).GPUs[2].Peers[1] {
+				t.Errorf("after %s, the pair is not the one that is marked", needy)
+			}
+			mustRun(t, e, "2 1"+route("G1", "G1", "G3")+route("G2", "G2", "G3"), quick(4096))
+		}
+	}
+}
+
+func TestOnlyADenialCountsAgainstAPair(t *testing.T) {
+	e := openWith(t, Config{Simulate: "h100-pair", Faults: []string{"peer-error:G0-G1=711"}})
+	if result := mustRun(t, e, "1 1 G0 D0 G1", quick(4096)); !result.Transfers[0].Staged || result.NoPeer != nil || !warned(result, "no more peers") {
+		t.Errorf("at the limit of peers, a copy gave %+v", result)
+	}
+
+	e = openWith(t, Config{Simulate: "h100-pair", Faults: []string{"peer-error:G0-G1=2"}})
+	result, err := e.Run(t.Context(), parse(t, e, "1 1 G0 D0 G1"), quick(4096))
+	if !errors.Is(err, cu.ErrOutOfMemory) || result.NoPeer != nil || !e.Topology().GPUs[0].Peers[1] {
+		t.Errorf("without the memory to map a peer, a copy gave %v and %+v", err, result)
+	}
+}
+
+// denier is a rank that reports a denial at every step.
+type denier struct {
+	lockstep.Member
+	gpus [2]int
+}
+
+func (d denier) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+	answer, err := d.Member.Take(ctx, step)
+	answer.Denials = []lockstep.Denial{{GPUs: d.gpus}}
+	return answer, err
+}
+
+func TestADenialOfGPUsThatARankLacksIsAnError(t *testing.T) {
+	for _, gpus := range [][2]int{{0, 2}, {-1, 0}, {1, 1}} {
+		e := openWith(t, Config{Simulate: "h100-pair", Ranks: 2})
+		e.ranks[1].Member = denier{e.ranks[1].Member, gpus}
+		if _, err := e.Run(t.Context(), parse(t, e, "1 1 R1G0 R1G0 R1G1"), quick(4096)); err == nil || !strings.Contains(err.Error(), "has no pair") {
+			t.Errorf("%v gave %v", gpus, err)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/verify"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// A scanSet is passes over buffers that the GPUs and the CPUs make at the same time.
+// It can run again and again, and then allocates nothing. It must be closed.
+type scanSet struct {
+	engine  *Engine
+	regions []region
+	gpus    []gpuScans
+	host    hostScans
+}
+
+// region is a stretch of one buffer, and a pass over it.
+type region struct {
+	route int
+	*buffer
+	scan  *verify.Scan
+	guard bool
+}
+
+// gpuScans are the passes that one GPU makes.
+type gpuScans struct {
+	gpu   int
+	scans []*verify.Scan
+	bytes int64
+}
+
+func (s *scanSet) add(r region) {
+	s.regions = append(s.regions, r)
+	if r.keeper == onCPU {
+		s.host.add(s.engine.host, r)
+		return
+	}
+	at, found := slices.BinarySearchFunc(s.gpus, r.keeper, func(g gpuScans, gpu int) int { return cmp.Compare(g.gpu, gpu) })
+	if !found {
+		s.gpus = slices.Insert(s.gpus, at, gpuScans{gpu: r.keeper})
+	}
+	s.gpus[at].scans = append(s.gpus[at].scans, r.scan)
+	s.gpus[at].bytes += r.scan.Bytes
+}
+
+func (s *scanSet) close() { s.host.close() }
+
+// run makes the passes, and leaves their tallies in the scans. It calls meanwhile about once a millisecond or more.
+func (s *scanSet) run(ctx context.Context, meanwhile func() error) (first error) {
+	started := 0
+	for _, each := range s.gpus {
+		scanner, err := s.engine.scanner(each.gpu)
+		if err == nil {
+			err = scanner.Start(each.scans)
+		}
+		if err != nil {
+			first = each.blame(err)
+			break
+		}
+		started++
+	}
+	if first == nil {
+		first = s.host.run(ctx, s.engine, meanwhile)
+	}
+	for _, each := range s.gpus[:started] {
+		first = cmp.Or(first, s.await(ctx, each, meanwhile))
+	}
+	return first
+}
+
+// await waits for a GPU's passes, even after meanwhile has failed, since they use the buffers.
+func (s *scanSet) await(ctx context.Context, g gpuScans, meanwhile func() error) error {
+	e := s.engine
+	var failed error
+	err := e.pollUntil(ctx, stallLimit(float64(g.bytes)/slowRate), func() (bool, error) {
+		if failed == nil {
+			failed = meanwhile()
+		}
+		return e.scanners[g.gpu].Finished()
+	})
+	if err == nil {
+		return failed
+	}
+	if errors.Is(err, transfer.ErrStuck) || errors.Is(err, ctx.Err()) {
+		e.unusable = errAbandoned
+	}
+	return g.blame(err)
+}
+
+func (g gpuScans) blame(err error) error {
+	return fmt.Errorf("GPU %d could not fill or check its buffers: %w", g.gpu, err)
+}
+
+func (e *Engine) scanner(gpu int) (*verify.GPU, error) {
+	if scanner, ok := e.scanners[gpu]; ok {
+		return scanner, nil
+	}
+	context, err := e.context(gpu)
+	if err != nil {
+		return nil, err
+	}
+	scanner, err := verify.NewGPU(context, e.topology.GPUs[gpu].SMs, e.topology.GPUs[gpu].CacheBytes)
+	if err == nil {
+		e.scanners[gpu] = scanner
+	}
+	return scanner, err
+}
+
+// peek returns up to n words of a buffer.
+func (e *Engine) peek(keeper int, address uint64, n int) ([]uint32, error) {
+	if keeper != onCPU {
+		words := make([]uint32, n)
+		return words, e.scanners[keeper].Read(abi.Cast[byte](words), address)
+	}
+	return e.host.Spans(address, 4*int64(n))[0].Words, nil
+}

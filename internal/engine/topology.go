@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/machine/host"
+	"github.com/go-transferbench/transferbench/internal/nic"
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// Topology describes the machine. The links between GPUs come from NVML, which this
+// package does not load, so they are known only on simulated machines.
+func (e *Engine) Topology() transfer.Topology { return cloneTopology(e.topology) }
+
+func cloneTopology(t transfer.Topology) transfer.Topology {
+	t.Nodes, t.GPUs, t.Ranks = slices.Clone(t.Nodes), slices.Clone(t.GPUs), slices.Clone(t.Ranks)
+	t.NICs, t.Interfaces = slices.Clone(t.NICs), slices.Clone(t.Interfaces)
+	for i := range t.Nodes {
+		node := &t.Nodes[i]
+		node.CPUs, node.Distances = slices.Clone(node.CPUs), maps.Clone(node.Distances)
+	}
+	for i := range t.GPUs {
+		gpu := &t.GPUs[i]
+		gpu.Peers, gpu.Links, gpu.NICs = slices.Clone(gpu.Peers), slices.Clone(gpu.Links), slices.Clone(gpu.NICs)
+	}
+	for i, rank := range t.Ranks {
+		t.Ranks[i] = cloneTopology(rank)
+	}
+	return t
+}
+
+// numberNodes puts the nodes in the order of their indices. Upstream leaves out nodes
+// without CPUs. Putting them last keeps its numbers, and still lets a line name them.
+// After them come those that the process may not use, so that a device can still be said to lie there.
+func numberNodes(nodes []transfer.Node, all bool) []transfer.Node {
+	var shown, hidden, barred []transfer.Node
+	for _, node := range nodes {
+		switch node.Hidden = host.Barred(node) || !all && node.AllCPUs == 0; {
+		case host.Barred(node):
+			barred = append(barred, node)
+		case node.Hidden:
+			hidden = append(hidden, node)
+		default:
+			shown = append(shown, node)
+		}
+	}
+	return slices.Concat(shown, hidden, barred)
+}
+
+func (e *Engine) addGPUs() {
+	t := &e.topology
+	t.Driver, t.GPUs = e.gpus.Version(), e.gpus.GPUs()
+	for i := range t.GPUs {
+		t.GPUs[i].Node = e.nodeOfPCI(t.GPUs[i].PCI)
+	}
+}
+
+// Locate gives the position of a GPU's node, which NVML may know where sysfs does not.
+func (e *Engine) Locate(gpu, node int) { e.topology.GPUs[gpu].Node = node }
+
+// nodeOfPCI returns the index of the node nearest a device, or -1. The address may be empty.
+func (e *Engine) nodeOfPCI(address string) int {
+	id := host.AnyNode
+	if address != "" {
+		id = e.host.NodeOfPCI(address)
+	}
+	nodes := e.topology.Nodes
+	// Where only one node has CPUs, a device can hang off no other.
+	hasCPUs := func(node transfer.Node) bool { return node.AllCPUs > 0 }
+	if first := slices.IndexFunc(nodes, hasCPUs); id < 0 && !slices.ContainsFunc(nodes[first+1:], hasCPUs) {
+		return first
+	}
+	return slices.IndexFunc(nodes, func(node transfer.Node) bool { return node.ID == id })
+}
+
+func (e *Engine) adapters(transport nic.Transport) []transfer.Adapter {
+	adapters := slices.Clone(transport.Adapters())
+	for i := range adapters {
+		adapters[i].Node = e.nodeOfPCI(adapters[i].PCI)
+	}
+	return adapters
+}
+
+// addNICs takes the RDMA transport, or the reason why there is none, and gives each GPU its nearest NICs.
+func (e *Engine) addNICs(config Config, transport nic.Transport, missing error) error {
+	t := &e.topology
+	if missing != nil {
+		t.NoNIC = missing.Error()
+		return nil //nolint:nilerr // Like having no GPU, it is no error.
+	}
+	e.rdma, t.NICs = transport, e.adapters(transport)
+	devices := make([]string, len(t.GPUs))
+	for i, gpu := range t.GPUs {
+		devices[i] = gpu.PCI
+	}
+	for i, nearest := range transport.Nearest(devices) {
+		t.GPUs[i].NICs = nearest
+	}
+	for i, chosen := range config.ClosestNICs[:min(len(config.ClosestNICs), len(t.GPUs))] {
+		if chosen < 0 || chosen >= len(t.NICs) {
+			return fmt.Errorf("NIC %d is given as the closest to GPU %d, but %s has %s", chosen, i, t.Host, plural.Count(len(t.NICs), "NIC"))
+		}
+		t.GPUs[i].NICs = []int{chosen}
+	}
+	return nil
+}
