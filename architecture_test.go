@@ -23,22 +23,22 @@ var layers = [][]string{
 	{"internal/health"},
 	{"internal/runner"},
 	{"internal/report"},
-	{"internal/settings", "internal/fabric", "internal/nvinfo", "internal/cluster"},
+	{"internal/settings", "internal/machine/fabric", "internal/cuda/nvml", "internal/cluster"},
 	{"parser", "executor"},
 	{"internal/engine"},
 	{"internal/sim", "internal/probe", "internal/lockstep"},
 	{"internal/workload", "internal/sol"},
 	{"cudaops", "internal/machine/host", "internal/verify"},
 	{"numa", "internal/cuda", "internal/cpuops", "internal/nic"},
-	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/vitals"},
+	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/machine/telemetry"},
 	{"transfer"},
 }
 
 // soleImporters keeps awkward dependencies out of the way of the library's users.
 var soleImporters = map[string]string{
-	"github.com/NVIDIA/go-nvml":     "internal/nvinfo",
+	"github.com/NVIDIA/go-nvml":     "internal/cuda/nvml",
 	"github.com/shirou/gopsutil/v3": "internal/report",
-	module + "internal/nvinfo":      "internal/cli",
+	module + "internal/cuda/nvml":   "internal/cli",
 }
 
 func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }

@@ -76,7 +76,7 @@ func (r release) stubDriver(t *testing.T, a architecture, glibc string) string {
 	shell(t, r.clone, `stubs=cmd/transferbench/testdata/drivers
 		cc=("$2-linux-gnu-gcc" -w -shared -fPIC "--sysroot=$3/.." "-B$3/../usr/lib64" "-L$3/../usr/lib64")
 		"${cc[@]}" -o "$1/libcuda.so.1" $stubs/libcuda.c internal/cuda/cu/testdata/required.c
-		"${cc[@]}" -o "$1/libnvidia-ml.so.1" internal/nvinfo/testdata/stub.c -I$stubs -I"$(go list -f '{{.Dir}}' github.com/NVIDIA/go-nvml/pkg/nvml)"`,
+		"${cc[@]}" -o "$1/libnvidia-ml.so.1" internal/cuda/nvml/testdata/stub.c -I$stubs -I"$(go list -f '{{.Dir}}' github.com/NVIDIA/go-nvml/pkg/nvml)"`,
 		folder, a.cpu, glibc)
 	return folder
 }

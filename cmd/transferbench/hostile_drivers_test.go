@@ -39,7 +39,7 @@ func stubDrivers(t *testing.T) []string {
 	headers, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml/pkg/nvml").Output()
 	check(t, err)
 	cuda := []string{"libcuda.so.1", "testdata/drivers/libcuda.c", "../../internal/cuda/cu/testdata/required.c"}
-	nvml := []string{"libnvidia-ml.so.1", "../../internal/nvinfo/testdata/stub.c", "-Itestdata/drivers", "-I" + strings.TrimSpace(string(headers))}
+	nvml := []string{"libnvidia-ml.so.1", "../../internal/cuda/nvml/testdata/stub.c", "-Itestdata/drivers", "-I" + strings.TrimSpace(string(headers))}
 	without := func(build []string, symbols ...string) []string {
 		for _, symbol := range symbols {
 			build = append(slices.Clip(build), "-D"+symbol+"=lacking_"+symbol)

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/go-transferbench/transferbench/internal/cuda/nvml"
 	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/nvinfo"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/probe"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -19,9 +19,9 @@ import (
 type monitoredEngine struct {
 	*engine.Engine
 	// monitor is nil on a simulated machine.
-	monitor *nvinfo.Monitor
+	monitor *nvml.Monitor
 	// others reads the GPUs of the other processes, on rank 0 of a job.
-	others vitals.Source
+	others telemetry.Source
 	used   atomic.Bool
 	// unfinished counts the calls whose work may still be running.
 	unfinished atomic.Int32
@@ -68,20 +68,20 @@ func (e *monitoredEngine) Take(ctx context.Context, step lockstep.Step) (lockste
 	return tracked(e, func() (lockstep.Answer, error) { return e.Engine.Take(ctx, step) })
 }
 
-func (e *monitoredEngine) Vitals(query vitals.Query) ([]vitals.GPU, error) {
+func (e *monitoredEngine) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
 	if e.others != nil && query.Rank > 0 {
-		return e.others.Vitals(query)
+		return e.others.Telemetry(query)
 	}
 	if e.monitor == nil {
-		return e.Engine.Vitals(query)
+		return e.Engine.Telemetry(query)
 	}
-	own := nvinfo.Unused
+	own := nvml.Unused
 	if e.unfinished.Load() > 0 {
-		own = nvinfo.Working
+		own = nvml.Working
 	} else if e.used.Load() {
-		own = nvinfo.Idle
+		own = nvml.Idle
 	}
-	return e.monitor.Vitals(e.Topology().GPUs, query.Depth, own)
+	return e.monitor.Telemetry(e.Topology().GPUs, query.Depth, own)
 }
 
 func (e *monitoredEngine) Close() error {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/nic/tcp"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 )
 
 // follow is the whole run of a rank other than 0.
@@ -91,8 +91,8 @@ func (s *seat) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, e
 	return s.machine.Load().engine.Take(ctx, step)
 }
 
-func (s *seat) Vitals(query vitals.Query) ([]vitals.GPU, error) {
-	return s.machine.Load().engine.Vitals(query)
+func (s *seat) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
+	return s.machine.Load().engine.Telemetry(query)
 }
 
 func (s *seat) Close() { s.machine.Load().close(s.request, s.console) }

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -56,7 +56,7 @@ func (f *followers) open(ctx context.Context, r *request) (*machine, error) {
 	}
 	m := own.machine.Load()
 	topologies := make([]transfer.Topology, len(all))
-	m.rankFacts = make([][]vitals.GPU, len(all))
+	m.rankFacts = make([][]telemetry.GPU, len(all))
 	var unusable string
 	for rank, each := range all {
 		topologies[rank], m.rankFacts[rank] = each.Topology, each.Facts

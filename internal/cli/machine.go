@@ -9,15 +9,15 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/drivercall"
+	"github.com/go-transferbench/transferbench/internal/cuda/nvml"
 	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
-	"github.com/go-transferbench/transferbench/internal/nvinfo"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -28,9 +28,9 @@ const maxHardwareQueues = 32
 type machine struct {
 	engine   *monitoredEngine
 	topology transfer.Topology
-	facts    []vitals.GPU
+	facts    []telemetry.GPU
 	// rankFacts has the facts of each of several ranks.
-	rankFacts [][]vitals.GPU
+	rankFacts [][]telemetry.GPU
 	// warnings say what is unknown of it, and why.
 	warnings []string
 	// unusableGPUs, when not empty, says that it has GPUs which nobody hid, and why none can be used.
@@ -84,7 +84,7 @@ func open(r *request, seat *lockstep.Seat) (m *machine, err error) {
 	e := &monitoredEngine{}
 	if r.line.Simulate == "" {
 		// NVML starts while CUDA does.
-		e.monitor = nvinfo.Start()
+		e.monitor = nvml.Start()
 	}
 	opened, err := engine.Open(r.engineConfig())
 	if err != nil {
@@ -163,8 +163,8 @@ func visibleDevices() string {
 
 // readFacts returns those of a rank's GPUs, and notes in its topology what they show.
 // It warns of what is unknown, once if the links are unknown for the same reason.
-func (m *machine) readFacts(rank int, topology *transfer.Topology, noLinks error) []vitals.GPU {
-	gpus, err := m.engine.Vitals(vitals.Query{Depth: vitals.Facts, Rank: rank})
+func (m *machine) readFacts(rank int, topology *transfer.Topology, noLinks error) []telemetry.GPU {
+	gpus, err := m.engine.Telemetry(telemetry.Query{Depth: telemetry.Attributes, Rank: rank})
 	unknown := func(what string, why error) {
 		if why != nil {
 			m.warnings = append(m.warnings, fmt.Sprintf("%s are unknown because %v", what, why))

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -32,18 +32,18 @@ type Config struct {
 // Machine is what a rank has found of its hardware.
 type Machine struct {
 	Topology transfer.Topology
-	Facts    []vitals.GPU
+	Facts    []telemetry.GPU
 	Warnings []string
 	// UnusableGPUs reports that it has GPUs which nobody hid, and can use none.
 	UnusableGPUs bool
 }
 
-// Host does a follower's work. Open comes first, and Vitals may be called during a step.
+// Host does a follower's work. Open comes first, and Telemetry may be called during a step.
 type Host interface {
 	// Open is given the address at which the other ranks can reach this one.
 	Open(local netip.Addr) (Machine, error)
 	lockstep.Member
-	vitals.Source
+	telemetry.Source
 	// Close releases the machine. It is the last call, and is left out if the job was cut short.
 	Close()
 }

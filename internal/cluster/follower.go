@@ -85,7 +85,7 @@ func (f *Follower) begin(host Host, q *request) error {
 		case takeMethod:
 			r.Answer, err = host.Take(ctx, q.Step)
 		case vitalsMethod:
-			r.GPUs, err = host.Vitals(q.Query)
+			r.GPUs, err = host.Telemetry(q.Query)
 		case closeMethod:
 			host.Close()
 		}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
 // These fuzz the order and the content of well-formed messages, under a virtual clock.
@@ -105,7 +105,7 @@ func (o *orderly) Close() {
 	}
 }
 
-func (o *orderly) Vitals(vitals.Query) ([]vitals.GPU, error) {
+func (o *orderly) Telemetry(telemetry.Query) ([]telemetry.GPU, error) {
 	if o.opens.Load() == 0 {
 		o.t.Error("vitals were asked for before Open")
 	}

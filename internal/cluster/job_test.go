@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -122,8 +122,8 @@ func (s stand) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, e
 
 func (stand) Close() {}
 
-func (stand) Vitals(query vitals.Query) ([]vitals.GPU, error) {
-	return []vitals.GPU{{NVLinks: query.Rank}}, nil
+func (stand) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
+	return []telemetry.GPU{{NVLinks: query.Rank}}, nil
 }
 
 // open has every rank open its machine, as they must before a step.

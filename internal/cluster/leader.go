@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -63,8 +63,8 @@ func (l *Leader) Members() []lockstep.Member {
 	return members
 }
 
-// Vitals reads the GPUs of a follower.
-func (l *Leader) Vitals(query vitals.Query) ([]vitals.GPU, error) {
+// Telemetry reads the GPUs of a follower.
+func (l *Leader) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
 	if query.Rank < 1 || query.Rank >= len(l.peers) {
 		return nil, fmt.Errorf("there is no rank R%d to ask", query.Rank)
 	}

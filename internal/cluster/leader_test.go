@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -63,7 +63,7 @@ func TestACancelledStepStillAnswers(t *testing.T) {
 		if <-began {
 			t.Error("the step began cancelled")
 		}
-		if gpus, err := j.Vitals(vitals.Query{Rank: 1}); err != nil || gpus[0].NVLinks != 1 {
+		if gpus, err := j.Telemetry(telemetry.Query{Rank: 1}); err != nil || gpus[0].NVLinks != 1 {
 			t.Errorf("during a step, the vitals are %v, %v", gpus, err)
 		}
 	}()

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
 // Size limits of one message, in bytes.
@@ -109,7 +109,7 @@ type request struct {
 	// Leader is rank 0's address, for openMethod.
 	Leader netip.Addr
 	Step   lockstep.Step
-	Query  vitals.Query
+	Query  telemetry.Query
 	// Cancelled means that the context had ended before the call.
 	Cancelled bool
 }
@@ -118,7 +118,7 @@ type reply struct {
 	ID      uint64
 	Machine Machine
 	Answer  lockstep.Answer
-	GPUs    []vitals.GPU
+	GPUs    []telemetry.GPU
 	Failure *lockstep.Failure
 }
 

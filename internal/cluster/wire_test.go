@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/lockstep"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -20,7 +20,7 @@ func samples() []message {
 		&request{ID: 1, Leader: netip.IPv6Loopback(), Step: lockstep.Step{Options: &transfer.Options{Bytes: 4}}},
 		&reply{
 			Machine: Machine{Topology: transfer.Topology{Nodes: []transfer.Node{{Distances: map[int]int{0: 10}}}}},
-			GPUs:    []vitals.GPU{{Counters: map[vitals.Counter]uint64{vitals.PCIeReplays: 0}}}, Failure: lockstep.Pack(transfer.ErrStuck),
+			GPUs:    []telemetry.GPU{{Counters: map[telemetry.Counter]uint64{telemetry.PCIeReplays: 0}}}, Failure: lockstep.Pack(transfer.ErrStuck),
 		},
 		&cancel{1},
 		&Interruption{Text: "stopped", ExitCode: 130},

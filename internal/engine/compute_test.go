@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -108,7 +108,7 @@ func TestWorkloadsTakeTheProfilesTime(t *testing.T) {
 	} {
 		e := openWith(t, Config{Simulate: "hgx-h100", Faults: []string{c.fault}})
 		assertNear(t, fmt.Sprintf("the rate of %+v with %s", c.work, c.fault), soloRate(t, e, c.work), c.want, 0.02)
-		if throttled := len(e.simulator.Vitals(0, vitals.State).Throttles) > 0; throttled != (c.fault == "slow-compute:G0=0.6") {
+		if throttled := len(e.simulator.Telemetry(0, telemetry.State).Throttles) > 0; throttled != (c.fault == "slow-compute:G0=0.6") {
 			t.Errorf("with %s, G0 is throttled: %v", c.fault, throttled)
 		}
 	}

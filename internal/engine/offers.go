@@ -21,7 +21,7 @@ func (s *share) offers() []lockstep.Offer {
 		copy(offer.Checksums, s.validator.expected[i].checksums)
 		for end, b := range r.buffers {
 			if b.here && r.networked() {
-				offer.Cards[end] = b.traffic.Card(b.end)
+				offer.Cards[end] = b.traffic.Endpoint(b.end)
 			} else if b.here {
 				offer.Cards[end] = b.handle
 			}

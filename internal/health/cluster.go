@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -32,7 +32,7 @@ type Diagnosis struct {
 
 // NewCluster begins the exams, from the vitals and the site of each rank. The network is
 // checked by the executor given, which is transfer.NIC or transfer.TCP.
-func NewCluster(machine transfer.Topology, before [][]vitals.GPU, sites []Site, network transfer.ExeKind, level Level) *Cluster {
+func NewCluster(machine transfer.Topology, before [][]telemetry.GPU, sites []Site, network transfer.ExeKind, level Level) *Cluster {
 	c := &Cluster{level: level}
 	for rank := range machine.NumRanks() {
 		e := New(*machine.Rank(rank), before[rank], sites[rank])
@@ -125,7 +125,7 @@ func (c *Cluster) gap(format string, args ...any) {
 func (c *Cluster) Obstacles() []string { return c.stock.Gaps }
 
 // Update takes newer vitals of each rank.
-func (c *Cluster) Update(now [][]vitals.GPU) {
+func (c *Cluster) Update(now [][]telemetry.GPU) {
 	for rank, e := range c.exams {
 		e.Update(now[rank])
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -72,9 +72,9 @@ func (r *rig) strike(share float64, patterns ...string) {
 }
 
 func (r *rig) run() Diagnosis {
-	var before [][]vitals.GPU
+	var before [][]telemetry.GPU
 	for _, machine := range r.ranks {
-		before = append(before, slices.Repeat([]vitals.GPU{h100.GPU}, len(machine.GPUs)))
+		before = append(before, slices.Repeat([]telemetry.GPU{h100.GPU}, len(machine.GPUs)))
 	}
 	all := r.ranks[0]
 	all.Ranks = r.ranks

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -202,8 +202,8 @@ func (e *Exam) byPeak(c Check) Rule {
 	case e.link(c.GPU, c.To).PCIe == "" || e.link(c.GPU, c.To).PCIe == "SYS":
 		return of(socketsBand, e.slowerHostLink(c), "a copy between sockets")
 	}
-	narrower := slices.MinFunc([]vitals.PCIeLink{e.intendedPCIe(c.GPU), e.intendedPCIe(c.To)},
-		func(a, b vitals.PCIeLink) int { return cmp.Compare(a.GBps(), b.GBps()) })
+	narrower := slices.MinFunc([]telemetry.PCIeLink{e.intendedPCIe(c.GPU), e.intendedPCIe(c.To)},
+		func(a, b telemetry.PCIeLink) int { return cmp.Compare(a.GBps(), b.GBps()) })
 	return of(pciePeerBand, narrower.GBps(), narrower.String())
 }
 
@@ -216,7 +216,7 @@ func (e *Exam) slowerHostLink(c Check) float64 {
 
 // slot returns what sets a GPU's PCIe link apart from others by design. Where a
 // site has declared the least, each link is compared with those that trained alike.
-func (e *Exam) slot(gpu int) vitals.PCIeLink {
+func (e *Exam) slot(gpu int) telemetry.PCIeLink {
 	slot := e.before[gpu].PCIeMax
 	if e.site.PCIe.Width > 0 {
 		slot.Width = e.before[gpu].PCIe.Width
@@ -224,9 +224,9 @@ func (e *Exam) slot(gpu int) vitals.PCIeLink {
 	return slot
 }
 
-func (e *Exam) intendedPCIe(gpu int) vitals.PCIeLink {
+func (e *Exam) intendedPCIe(gpu int) telemetry.PCIeLink {
 	best := e.before[gpu].PCIeMax
-	return vitals.PCIeLink{Generation: cmp.Or(e.site.PCIe.Generation, best.Generation), Width: cmp.Or(e.site.PCIe.Width, best.Width)}
+	return telemetry.PCIeLink{Generation: cmp.Or(e.site.PCIe.Generation, best.Generation), Width: cmp.Or(e.site.PCIe.Width, best.Width)}
 }
 
 func (e *Exam) allOverNVLink(gpu int) bool {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/sol"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -45,7 +45,7 @@ const gemmShare = 0.85
 type product struct {
 	by string
 	// loaded is its latest reading from the end of the load.
-	loaded vitals.GPU
+	loaded telemetry.GPU
 	// braked reports that its hardware had cut the clocks to protect it, at the end of every attempt.
 	braked bool
 }
@@ -62,7 +62,7 @@ func (p Product) Work() workload.Task {
 }
 
 // Ran records what computed an attempt, and what the GPU said of its clocks as that ended.
-func (p Product) Ran(method string, loaded vitals.GPU) {
+func (p Product) Ran(method string, loaded telemetry.GPU) {
 	by := ownKernel
 	switch {
 	case strings.HasPrefix(method, library):
@@ -70,7 +70,7 @@ func (p Product) Ran(method string, loaded vitals.GPU) {
 	case strings.HasPrefix(method, workload.PlainGemm):
 		by = plainKernel
 	}
-	braked := slices.Contains(loaded.Throttles, vitals.HardwareThermal) || slices.Contains(loaded.Throttles, vitals.PowerBrake)
+	braked := slices.Contains(loaded.Throttles, telemetry.HardwareThermal) || slices.Contains(loaded.Throttles, telemetry.PowerBrake)
 	earlier, again := p.exam.products[p.check.GPU]
 	p.exam.products[p.check.GPU] = product{by, loaded, braked && (earlier.braked || !again)}
 }
@@ -91,7 +91,7 @@ func (p product) powerShare() float64 {
 
 // troubles lists what held the clocks down but the power cap, which any GPU meets under such a load.
 func (p product) troubles() []string {
-	return slices.DeleteFunc(slices.Clone(p.loaded.Throttles), func(reason string) bool { return reason == vitals.PowerCap })
+	return slices.DeleteFunc(slices.Clone(p.loaded.Throttles), func(reason string) bool { return reason == telemetry.PowerCap })
 }
 
 func (e *Exam) byRating(gpu int) Rule {

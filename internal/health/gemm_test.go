@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -14,12 +14,12 @@ import (
 type multiplier struct {
 	tflops float64
 	method string
-	loaded vitals.GPU
+	loaded telemetry.GPU
 }
 
 func capped(tflops float64, watts int, reasons ...string) multiplier {
-	return multiplier{tflops, "cuBLASLt 12.9", vitals.GPU{
-		SMMHz: 1400, MaxSMMHz: 1980, PowerLimitWatts: watts, DefaultPowerWatts: 700, Throttles: append(reasons, vitals.PowerCap),
+	return multiplier{tflops, "cuBLASLt 12.9", telemetry.GPU{
+		SMMHz: 1400, MaxSMMHz: 1980, PowerLimitWatts: watts, DefaultPowerWatts: 700, Throttles: append(reasons, telemetry.PowerCap),
 	}}
 }
 
@@ -66,7 +66,7 @@ func TestGemmRates(t *testing.T) {
 		"our kernel, collapsed":   {gpus: gpus{own(80)}, want: "G0 slow compute"},
 		"without tensor cores":    {gpus: gpus{{tflops: 20, method: workload.PlainGemm}}, warning: "no rated rate for a gemm by plain kernel"},
 		"unrated and alone":       {name: unrated, gpus: gpus{good}, warning: "has no rated rate"},
-		"unrated and braked":      {name: unrated, gpus: gpus{capped(700, 700, vitals.PowerBrake)}, want: "G0 slow compute"},
+		"unrated and braked":      {name: unrated, gpus: gpus{capped(700, 700, telemetry.PowerBrake)}, want: "G0 slow compute"},
 		"below a limit":           {site: Site{Floors: map[Kind]float64{Gemm: 710}}, gpus: gpus{good}, want: "G0 slow compute"},
 		"below the baseline": {
 			site: Site{BaselinePCI: []string{"pci0"}, Baseline: map[string]float64{"G0 gemm by cuBLASLt": 700}}, gpus: gpus{capped(560, 700)}, want: "G0 slow compute",
@@ -107,7 +107,7 @@ func TestGemmBesideOtherFaults(t *testing.T) {
 }
 
 func TestGemmEvidence(t *testing.T) {
-	e, _ := sitGemm(ratedH100, Site{}, healthy, capped(100, 350, vitals.HardwareThermal))
+	e, _ := sitGemm(ratedH100, Site{}, healthy, capped(100, 350, telemetry.HardwareThermal))
 	want := []string{
 		"G0 ran at 1400 MHz, of at most 1980", "G0 was throttled under load: hardware thermal slowdown, power cap", "G0 is limited to 350 W of its default 700 W",
 	}
@@ -117,8 +117,8 @@ func TestGemmEvidence(t *testing.T) {
 }
 
 func TestABrakeThatLetsGoIsNoFault(t *testing.T) {
-	e, _ := sitGemm(ratedH100, Site{}, healthy, capped(700, 700, vitals.PowerBrake))
-	e.task(Check{Kind: Gemm, By: kernel}).(Product).Ran("cuBLASLt", vitals.GPU{})
+	e, _ := sitGemm(ratedH100, Site{}, healthy, capped(700, 700, telemetry.PowerBrake))
+	e.task(Check{Kind: Gemm, By: kernel}).(Product).Ran("cuBLASLt", telemetry.GPU{})
 	if found := e.findings(); len(found) > 0 {
 		t.Errorf("got %+v", found)
 	}

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -103,7 +103,7 @@ type Site struct {
 	NICs     int
 	LineGBps float64
 	// PCIe and NVLinks are the least that each GPU is meant to have. NVLinks may point to 0.
-	PCIe    vitals.PCIeLink
+	PCIe    telemetry.PCIeLink
 	NVLinks *int
 	// Floors replace the rules for a kind of check. That of Duplex is for both
 	// directions together, and that of Loaded for each pair.
@@ -125,7 +125,7 @@ type Exam struct {
 	usualPCI []string
 	kin      *kin
 	// before and after are the vitals at the start and as last read.
-	before, after []vitals.GPU
+	before, after []telemetry.GPU
 
 	checks []Check
 	// attempts holds the rates that each check has shown.
@@ -142,7 +142,7 @@ type Exam struct {
 }
 
 // New begins an exam. There are vitals for each GPU, read before any was used.
-func New(machine transfer.Topology, before []vitals.GPU, site Site) *Exam {
+func New(machine transfer.Topology, before []telemetry.GPU, site Site) *Exam {
 	return &Exam{
 		machine: machine, site: site, before: before, after: before,
 		attempts: map[Check][]float64{}, unmade: map[Check]string{}, full: map[int]string{},
@@ -151,7 +151,7 @@ func New(machine transfer.Topology, before []vitals.GPU, site Site) *Exam {
 }
 
 // Update takes newer vitals.
-func (e *Exam) Update(now []vitals.GPU) {
+func (e *Exam) Update(now []telemetry.GPU) {
 	now = slices.Clone(now)
 	for gpu := range now {
 		// Figures from while it was in use mean nothing, even if it no longer is.

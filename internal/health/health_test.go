@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -15,13 +15,15 @@ import (
 // A model is what a GPU says of itself.
 type model struct {
 	name string
-	vitals.GPU
+	telemetry.GPU
 }
 
-func pcie(generation int) vitals.PCIeLink { return vitals.PCIeLink{Generation: generation, Width: 16} }
+func pcie(generation int) telemetry.PCIeLink {
+	return telemetry.PCIeLink{Generation: generation, Width: 16}
+}
 
 func newModel(name string, mhz, bits, generation, links int, linkGBps float64) model {
-	return model{name, vitals.GPU{
+	return model{name, telemetry.GPU{
 		MemoryMHz: mhz, MemoryBits: bits, PCIe: pcie(generation), PCIeMax: pcie(generation), NVLinks: links, NVLinkGBps: linkGBps, UseKnown: true,
 	}}
 }
@@ -44,7 +46,7 @@ var (
 )
 
 // machineOf returns GPUs on two nodes that are all each other's peers, by a switch if they have NVLinks.
-func machineOf(m model, gpus int) (transfer.Topology, []vitals.GPU) {
+func machineOf(m model, gpus int) (transfer.Topology, []telemetry.GPU) {
 	var machine transfer.Topology
 	for i := range gpus {
 		gpu := transfer.GPU{Name: m.name, PCI: fmt.Sprint("pci", i), Node: i / 4, SMs: 100, MemoryBytes: 80 << 30}
@@ -57,7 +59,7 @@ func machineOf(m model, gpus int) (transfer.Topology, []vitals.GPU) {
 		}
 		machine.GPUs = append(machine.GPUs, gpu)
 	}
-	return machine, slices.Repeat([]vitals.GPU{m.GPU}, gpus)
+	return machine, slices.Repeat([]telemetry.GPU{m.GPU}, gpus)
 }
 
 // sit runs an exam in which each check shows the rate given, and is left out if that is 0.
@@ -171,15 +173,15 @@ func slowed(share float64, match func(Check) bool) func(Check) float64 {
 }
 
 func TestDiagnoses(t *testing.T) {
-	type change func(*transfer.Topology, []vitals.GPU, *Site)
-	everyGPU := func(set func(*vitals.GPU)) change {
-		return func(_ *transfer.Topology, facts []vitals.GPU, _ *Site) {
+	type change func(*transfer.Topology, []telemetry.GPU, *Site)
+	everyGPU := func(set func(*telemetry.GPU)) change {
+		return func(_ *transfer.Topology, facts []telemetry.GPU, _ *Site) {
 			for i := range facts {
 				set(&facts[i])
 			}
 		}
 	}
-	declare := func(site Site) change { return func(_ *transfer.Topology, _ []vitals.GPU, s *Site) { *s = site } }
+	declare := func(site Site) change { return func(_ *transfer.Topology, _ []telemetry.GPU, s *Site) { *s = site } }
 	halfHost := slowed(0.5, Check.onHostLink)
 	for name, c := range map[string]struct {
 		gpus   int
@@ -189,8 +191,8 @@ func TestDiagnoses(t *testing.T) {
 	}{
 		"healthy":          {8, nil, healthy, ""},
 		"all links slow":   {2, nil, halfHost, "G0 slow host link; G1 slow host link"},
-		"trained down":     {1, everyGPU(func(v *vitals.GPU) { v.PCIe.Width = 8 }), halfHost, "G0 slow host link"},
-		"narrow by design": {2, declare(Site{PCIe: vitals.PCIeLink{Width: 8}}), halfHost, ""},
+		"trained down":     {1, everyGPU(func(v *telemetry.GPU) { v.PCIe.Width = 8 }), halfHost, "G0 slow host link"},
+		"narrow by design": {2, declare(Site{PCIe: telemetry.PCIeLink{Width: 8}}), halfHost, ""},
 		"a declared floor": {1, declare(Site{Floors: map[Kind]float64{ToGPU: 55}}), healthy, "G0 slow host link"},
 		"a lenient floor":  {1, declare(Site{Floors: map[Kind]float64{ToGPU: 20, FromGPU: 20, Duplex: 40}}), halfHost, ""},
 		"a floor for each pair under load": {3, declare(Site{Floors: map[Kind]float64{Loaded: 170}}), healthy,
@@ -207,30 +209,30 @@ func TestDiagnoses(t *testing.T) {
 			}
 			return healthy(c)
 		}, "G6 slow memory"},
-		"a link down": {8, func(_ *transfer.Topology, facts []vitals.GPU, _ *Site) {
+		"a link down": {8, func(_ *transfer.Topology, facts []telemetry.GPU, _ *Site) {
 			facts[3].NVLinks, facts[3].InactiveNVLinks = 17, []int{4}
 		},
 			healthy, "G3 link-down peer links"},
 		"fewer links than declared": {2, declare(Site{NVLinks: new(20)}), healthy, "G0-G1 link-down link"},
-		"a board with no link up": {2, func(machine *transfer.Topology, facts []vitals.GPU, _ *Site) {
+		"a board with no link up": {2, func(machine *transfer.Topology, facts []telemetry.GPU, _ *Site) {
 			for i := range facts {
 				facts[i].NVLinks, facts[i].InactiveNVLinks = 0, make([]int, 18)
 				machine.GPUs[i].Links[1-i].NVLinks = 0
 			}
 		}, healthy, "G0-G1 link-down link"},
-		"a narrow slot beside a wide one": {2, func(_ *transfer.Topology, facts []vitals.GPU, _ *Site) { facts[1].PCIeMax.Width = 8 },
+		"a narrow slot beside a wide one": {2, func(_ *transfer.Topology, facts []telemetry.GPU, _ *Site) { facts[1].PCIeMax.Width = 8 },
 			slowed(0.5, func(c Check) bool { return c.onHostLink() && c.GPU == 1 }), ""},
-		"a narrow link that was declared": {2, func(_ *transfer.Topology, facts []vitals.GPU, s *Site) { facts[1].PCIe.Width, s.PCIe.Width = 8, 8 },
+		"a narrow link that was declared": {2, func(_ *transfer.Topology, facts []telemetry.GPU, s *Site) { facts[1].PCIe.Width, s.PCIe.Width = 8, 8 },
 			slowed(0.5, func(c Check) bool { return c.onHostLink() && c.GPU == 1 }), ""},
 		"a GPU near the floor": {8, nil, func(c Check) float64 {
 			return slowed(0.875+0.01*float64((c.GPU+c.To)%2), func(c Check) bool { return c.Kind == Peer && c.involves(5) })(c)
 		}, "G5 slow peer links"},
-		"siblings alone, without NVML": {2, everyGPU(func(v *vitals.GPU) { v.PCIeMax, v.UseKnown = vitals.PCIeLink{}, false }), halfHost,
+		"siblings alone, without NVML": {2, everyGPU(func(v *telemetry.GPU) { v.PCIeMax, v.UseKnown = telemetry.PCIeLink{}, false }), halfHost,
 			"G0 host to GPU by kernel and 9 other checks could not be judged: NVML did not give its peak, and its siblings may all be as slow"},
 		"a GPU gone, by the baseline": {2, declare(Site{BaselinePCI: []string{"pci0", "gone", "pci1"}}), healthy, "G1 missing GPU"},
-		"MIG":                         {1, everyGPU(func(v *vitals.GPU) { v.MIG = true }), slowed(0.14, func(Check) bool { return true }), ""},
-		"confidential":                {1, everyGPU(func(v *vitals.GPU) { v.Confidential = true }), slowed(0.1, Check.onHostLink), ""},
-		"nothing to judge by": {1, everyGPU(func(v *vitals.GPU) { v.PCIeMax = vitals.PCIeLink{} }), healthy,
+		"MIG":                         {1, everyGPU(func(v *telemetry.GPU) { v.MIG = true }), slowed(0.14, func(Check) bool { return true }), ""},
+		"confidential":                {1, everyGPU(func(v *telemetry.GPU) { v.Confidential = true }), slowed(0.1, Check.onHostLink), ""},
+		"nothing to judge by": {1, everyGPU(func(v *telemetry.GPU) { v.PCIeMax = telemetry.PCIeLink{} }), healthy,
 			"G0 host to GPU by kernel and 4 other checks could not be judged: its peak is unknown, and it has no siblings"},
 	} {
 		machine, facts := machineOf(h100, c.gpus)
@@ -354,10 +356,10 @@ func TestWrongData(t *testing.T) {
 
 func TestEvidence(t *testing.T) {
 	machine, before := machineOf(h100, 1)
-	before[0].Counters = map[vitals.Counter]uint64{vitals.PCIeReplays: 1, vitals.ECCCorrected: 7}
+	before[0].Counters = map[telemetry.Counter]uint64{telemetry.PCIeReplays: 1, telemetry.ECCCorrected: 7}
 	after := slices.Clone(before)
 	after[0].PCIe.Width, after[0].Throttles = 4, []string{"thermal slowdown"}
-	after[0].Counters = map[vitals.Counter]uint64{vitals.PCIeReplays: 41, vitals.ECCCorrected: 7}
+	after[0].Counters = map[telemetry.Counter]uint64{telemetry.PCIeReplays: 41, telemetry.ECCCorrected: 7}
 	e := New(machine, before, Site{})
 	e.Update(after)
 	sit(e, slowed(0.25, Check.onHostLink))

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 )
 
 // cardName matches the GPUs that plug into a slot. Their NVLinks need a bridge, which many
@@ -116,6 +116,6 @@ func (e *Exam) switched() bool {
 
 // idlePorts reports whether GPUs have inactive NVLinks that nothing says should be active.
 func (e *Exam) idlePorts() bool {
-	idle := slices.ContainsFunc(e.before, func(v vitals.GPU) bool { return len(v.InactiveNVLinks) > 0 })
+	idle := slices.ContainsFunc(e.before, func(v telemetry.GPU) bool { return len(v.InactiveNVLinks) > 0 })
 	return idle && e.site.NVLinks == nil && len(e.before) > 1 && len(e.shortfalls()) == 0
 }

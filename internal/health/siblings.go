@@ -3,8 +3,8 @@ package health
 import (
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -14,7 +14,7 @@ type family struct {
 	by             transfer.ExeKind
 	model, toModel string
 	path           transfer.Link
-	slot, toSlot   vitals.PCIeLink
+	slot, toSlot   telemetry.PCIeLink
 	peers          bool
 	targets, links int
 	// cpus, those of a NUMA node, stands in for the model of the processor.

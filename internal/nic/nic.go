@@ -42,8 +42,8 @@ type End struct {
 // Traffic is a set of ends that start together, iteration after iteration. In each, every
 // rank's Arm returns before any rank's Start is called. Nothing from Arm to Outcome allocates.
 type Traffic interface {
-	// Card returns what the other end needs in order to connect to this one.
-	Card(end int) []byte
+	// Endpoint returns the endpoint address of an end, which its partner needs in order to connect.
+	Endpoint(end int) []byte
 	// Connect takes the card of each end's partner. All ranks call it at about the same time.
 	// An end that cannot reach its partner is no error here: its Outcome has an Err from then on,
 	// or at a passive end from the first Arm, which must follow every rank's Connect.

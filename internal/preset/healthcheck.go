@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -138,7 +138,7 @@ func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, e
 	v := r.Settings
 	site := health.Site{
 		GPUs: expectGPUs.Get(v), NoGPUs: expectGPUs.Given(v) && expectGPUs.Get(v) == 0,
-		PCIe: vitals.PCIeLink{Generation: expectGeneration.Get(v), Width: expectWidth.Get(v)},
+		PCIe: telemetry.PCIeLink{Generation: expectGeneration.Get(v), Width: expectWidth.Get(v)},
 		NICs: expectNICs.Get(v), LineGBps: float64(expectNICRate.Get(v)) / 8,
 		Floors: map[health.Kind]float64{
 			health.Memory: limitMemory.Get(v), health.ToGPU: limitHost.Get(v), health.FromGPU: limitHost.Get(v),

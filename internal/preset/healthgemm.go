@@ -4,15 +4,15 @@ import (
 	"sync/atomic"
 
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // multiply runs a batch of products. The clocks of each rank are from when the timed part ended, and nil if it did not.
-func (x examiner) multiply(batch []health.Task, labels map[string]string) (record report.Test, clocks [][]vitals.GPU) {
+func (x examiner) multiply(batch []health.Task, labels map[string]string) (record report.Test, clocks [][]telemetry.GPU) {
 	var tasks []workload.Task
 	for _, task := range batch {
 		tasks = append(tasks, task.(health.Product).Work())
@@ -28,11 +28,11 @@ func (x examiner) multiply(batch []health.Task, labels map[string]string) (recor
 		return nil
 	}
 	record = x.Compute(tasks, runner.Case{Labels: labels})
-	clocks, _ = read.Load().([][]vitals.GPU)
+	clocks, _ = read.Load().([][]telemetry.GPU)
 	return record, clocks
 }
 
-func (x examiner) recordProducts(batch []health.Task, record report.Test, clocks [][]vitals.GPU) {
+func (x examiner) recordProducts(batch []health.Task, record report.Test, clocks [][]telemetry.GPU) {
 	for i, task := range batch {
 		product, w := task.(health.Product), record.Workloads[i]
 		if exe := product.Work().Exe; clocks != nil && w.Method != "" {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -29,10 +29,10 @@ type examiner struct {
 }
 
 // vitals reads all ranks at once.
-func (x examiner) vitals() [][]vitals.GPU { return x.onEachRank(x.VitalsOf) }
+func (x examiner) vitals() [][]telemetry.GPU { return x.onEachRank(x.TelemetryOf) }
 
-func (x examiner) onEachRank(read func(rank int) []vitals.GPU) [][]vitals.GPU {
-	all := make([][]vitals.GPU, x.Machine.NumRanks())
+func (x examiner) onEachRank(read func(rank int) []telemetry.GPU) [][]telemetry.GPU {
+	all := make([][]telemetry.GPU, x.Machine.NumRanks())
 	var readers sync.WaitGroup
 	for rank := range all {
 		readers.Go(func() { all[rank] = read(rank) })
@@ -128,7 +128,7 @@ func (x examiner) run(batch []health.Task) {
 	}
 	var (
 		record report.Test
-		clocks [][]vitals.GPU
+		clocks [][]telemetry.GPU
 	)
 	if kind == health.Gemm {
 		record, clocks = x.multiply(batch, labels)

@@ -30,7 +30,7 @@ func (s *smoke) findLostPeers(transfers []transfer.Transfer) {
 // isolated reports that a GPU is set up to have no peers.
 func (s *smoke) isolated(rank, gpu int) bool {
 	if s.vitals[rank] == nil {
-		s.vitals[rank] = s.VitalsOf(rank)
+		s.vitals[rank] = s.TelemetryOf(rank)
 	}
 	v := s.vitals[rank][gpu]
 	return v.MIG || v.Confidential

@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/machine/host"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -73,7 +73,7 @@ type smoke struct {
 	// gap reports that a transfer between ranks did not run, though it should have.
 	gap bool
 	// vitals has those of the ranks for which they were needed.
-	vitals map[int][]vitals.GPU
+	vitals map[int][]telemetry.GPU
 }
 
 // A mark is the outcome of one size in one cell.
@@ -102,7 +102,7 @@ func runSmokeTest(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	s := &smoke{Runner: r, perRank: perRank, sizes: smokeSizes.Get(r.Settings), tally: map[mark]int{}, vitals: map[int][]vitals.GPU{}}
+	s := &smoke{Runner: r, perRank: perRank, sizes: smokeSizes.Get(r.Settings), tally: map[mark]int{}, vitals: map[int][]telemetry.GPU{}}
 	if s.pods, err = smokePods(r, perRank); err != nil {
 		return err
 	}

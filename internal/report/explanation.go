@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/fabric"
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 )
 
 // Explanation says what limits the transfers of a test together.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 )
 
 // Facts is what a GPU says of itself, from which peaks follow.
@@ -28,10 +28,10 @@ type Facts struct {
 }
 
 // SetFacts is SetRankFacts for rank 0.
-func (m *Machine) SetFacts(gpus []vitals.GPU) { m.SetRankFacts(0, gpus) }
+func (m *Machine) SetFacts(gpus []telemetry.GPU) { m.SetRankFacts(0, gpus) }
 
 // SetRankFacts records the facts of each GPU of a rank of which NVML told any.
-func (m *Machine) SetRankFacts(rank int, gpus []vitals.GPU) {
+func (m *Machine) SetRankFacts(rank int, gpus []telemetry.GPU) {
 	if rank == 0 {
 		m.setFacts(gpus)
 	}
@@ -40,7 +40,7 @@ func (m *Machine) SetRankFacts(rank int, gpus []vitals.GPU) {
 	}
 }
 
-func (m *Hardware) setFacts(gpus []vitals.GPU) {
+func (m *Hardware) setFacts(gpus []telemetry.GPU) {
 	for i, v := range gpus[:min(len(gpus), len(m.GPUs))] {
 		f := Facts{
 			MemoryMHz: positive(v.MemoryMHz), MemoryBits: positive(v.MemoryBits), MemoryGBps: positive(v.MemoryGBps()),

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/fabric"
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 )
 
 // SetPeak records the physical peak of a transfer's path, and how full that was.

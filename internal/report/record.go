@@ -1,6 +1,6 @@
 package report
 
-import "github.com/go-transferbench/transferbench/internal/fabric"
+import "github.com/go-transferbench/transferbench/internal/machine/fabric"
 
 // Status is the outcome of a test or a transfer.
 type Status string

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/fabric"
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/sol"
 	"github.com/go-transferbench/transferbench/internal/workload"

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/report"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -81,7 +81,7 @@ func TestWorkloadPeaks(t *testing.T) {
 	for unit, want := range map[string]string{"GB": "400 0.25, N/A N/A, ", "TFLOP": "312 0.32, N/A N/A, ", "TOP": "N/A N/A, N/A N/A, "} {
 		r, _ := newRunner(t, nil, nil, computes(nil, computedWell, computedWell))
 		r.Machine.GPUs = []transfer.GPU{{Name: "NVIDIA A100-SXM4-80GB", SMs: 108}, {Name: "Another"}}
-		r.config.Facts = []vitals.GPU{{MemoryMHz: 1000, MemoryBits: 1600}, {MemoryMHz: 1000, MemoryBits: 1600, MIG: true}}
+		r.config.Facts = []telemetry.GPU{{MemoryMHz: 1000, MemoryBits: 1600}, {MemoryMHz: 1000, MemoryBits: 1600, MIG: true}}
 		var got string
 		for _, w := range r.Compute(onTwoGPUs(unit), Case{}).Workloads {
 			got += fmt.Sprintf("%s %s, ", w.Peak.Text("%.0f"), w.PeakShare.Text("%.2f"))

@@ -3,7 +3,7 @@ package runner
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/fabric"
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -30,7 +30,7 @@ func (e explained) measure() (report.Test, report.Verdict) {
 	}
 	options := e.Options
 	options.Pause = nil
-	var trials []fabric.Trial
+	var trials []fabric.Measurement
 	for _, i := range positions {
 		if reason := e.stopReason(); reason != "" {
 			e.ending.skipped = true
@@ -47,7 +47,7 @@ func (e explained) measure() (report.Test, report.Verdict) {
 			return record, failure
 		}
 		rates[i] = outcome.Transfers[0].GBps
-		trials = append(trials, fabric.Trial{Together: together.Transfers[i], Alone: alone.Transfers[0]})
+		trials = append(trials, fabric.Measurement{Together: together.Transfers[i], Alone: alone.Transfers[0]})
 	}
 	causes := e.fabric().Explain(trials)
 	for _, cause := range causes {

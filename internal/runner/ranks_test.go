@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/report"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -69,24 +69,24 @@ func TestALostRankOutlivesADiagnosis(t *testing.T) {
 // uneasy has a rank 1 that cannot read its GPUs, and a rank 2 that is lost.
 type uneasy struct{ Engine }
 
-func (uneasy) Vitals(q vitals.Query) ([]vitals.GPU, error) {
+func (uneasy) Telemetry(q telemetry.Query) ([]telemetry.GPU, error) {
 	switch q.Rank {
 	case 1:
 		return nil, errors.New("no NVML")
 	case 2:
 		return nil, &transfer.LostRank{Rank: 2}
 	}
-	return []vitals.GPU{{NVLinks: q.Rank + 1}, {}}, nil
+	return []telemetry.GPU{{NVLinks: q.Rank + 1}, {}}, nil
 }
 
-func TestVitalsOfAllRanksAtOnce(t *testing.T) {
+func TestTelemetryOfAllRanksAtOnce(t *testing.T) {
 	r, doc := newRunner(t, nil, nil)
 	r.config.Engine = uneasy{}
 	spanRanks(r, 4)
 	links := make([]int, 4)
 	var all sync.WaitGroup
 	for rank := range links {
-		all.Go(func() { links[rank] = r.VitalsOf(rank)[0].NVLinks })
+		all.Go(func() { links[rank] = r.TelemetryOf(rank)[0].NVLinks })
 	}
 	all.Wait()
 	if !slices.Equal(links, []int{1, 0, 0, 4}) || !slices.Equal(doc.Warnings, []string{"the state of the GPUs of R1 is not fully known: no NVML"}) {

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/probe"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -39,8 +39,8 @@ type Config struct {
 	Engine  Engine
 	Machine transfer.Topology
 	// Facts has an entry for each GPU of rank 0, or is nil. RankFacts has the same for each of several ranks.
-	Facts     []vitals.GPU
-	RankFacts [][]vitals.GPU
+	Facts     []telemetry.GPU
+	RankFacts [][]telemetry.GPU
 	Settings  *settings.Values
 	// Operands are the arguments that are not settings, such as a file's name.
 	Operands []string
@@ -83,7 +83,7 @@ type Runner struct {
 	onlyNetwork bool
 	// lost has a finding for each rank that was lost.
 	lost []report.Finding
-	// reading guards what VitalsOf changes.
+	// reading guards what TelemetryOf changes.
 	reading sync.Mutex
 	// tried reports that some test was given to the engine; firstSkip is why the first skipped one was not.
 	tried     bool

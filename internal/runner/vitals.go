@@ -3,37 +3,37 @@ package runner
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/fabric"
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/report"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// Vitals is VitalsOf rank 0.
-func (r *Runner) Vitals() []vitals.GPU { return r.VitalsOf(0) }
+// Telemetry is TelemetryOf rank 0.
+func (r *Runner) Telemetry() []telemetry.GPU { return r.TelemetryOf(0) }
 
-// ClocksOf returns a reading of [vitals.Clocks] for each GPU of a rank. It changes nothing, so it can be
-// called while a test is paused. What is unknown is zero, and the next call of VitalsOf says why.
-func (r *Runner) ClocksOf(rank int) []vitals.GPU {
-	gpus, _ := r.readVitals(vitals.Query{Depth: vitals.Clocks, Rank: rank})
+// ClocksOf returns a reading of [telemetry.Clocks] for each GPU of a rank. It changes nothing, so it can be
+// called while a test is paused. What is unknown is zero, and the next call of TelemetryOf says why.
+func (r *Runner) ClocksOf(rank int) []telemetry.GPU {
+	gpus, _ := r.readTelemetry(telemetry.Query{Depth: telemetry.Clocks, Rank: rank})
 	return gpus
 }
 
-func (r *Runner) readVitals(query vitals.Query) ([]vitals.GPU, error) {
-	gpus := make([]vitals.GPU, len(r.Machine.Rank(query.Rank).GPUs))
-	source, ok := r.config.Engine.(vitals.Source)
+func (r *Runner) readTelemetry(query telemetry.Query) ([]telemetry.GPU, error) {
+	gpus := make([]telemetry.GPU, len(r.Machine.Rank(query.Rank).GPUs))
+	source, ok := r.config.Engine.(telemetry.Source)
 	if !ok {
 		return gpus, nil
 	}
-	read, err := Await(r.ctx, 0, func() ([]vitals.GPU, error) { return source.Vitals(query) })
+	read, err := Await(r.ctx, 0, func() ([]telemetry.GPU, error) { return source.Telemetry(query) })
 	copy(gpus, read)
 	return gpus, err
 }
 
-// VitalsOf returns a fresh reading with an entry for each GPU of a rank. What is unknown is zero, and a
+// TelemetryOf returns a fresh reading with an entry for each GPU of a rank. What is unknown is zero, and a
 // warning says why. It may be called for several ranks at once, while nothing else uses the Runner.
-func (r *Runner) VitalsOf(rank int) []vitals.GPU {
-	gpus, err := r.readVitals(vitals.Query{Depth: vitals.State, Rank: rank})
+func (r *Runner) TelemetryOf(rank int) []telemetry.GPU {
+	gpus, err := r.readTelemetry(telemetry.Query{Depth: telemetry.State, Rank: rank})
 	r.reading.Lock()
 	defer r.reading.Unlock()
 	switch name := r.Machine.Notation().Rank(rank); {

@@ -2,7 +2,7 @@ package sim
 
 import (
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/vitals"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
 // smClockMHz is what every simulated GPU says of its clock. It sets no rate.
@@ -26,7 +26,7 @@ func (d driver) Devices() ([]cu.Device, error) {
 			MemoryBytes:    g.bank.size,
 			L2Bytes:        int64(g.model.CacheMiB * mib),
 			ClockMHz:       smClockMHz,
-			MemoryGBps:     vitals.GPU{MemoryMHz: g.model.Rated.MemoryMHz, MemoryBits: g.model.Rated.MemoryBits}.MemoryGBps(),
+			MemoryGBps:     telemetry.GPU{MemoryMHz: g.model.Rated.MemoryMHz, MemoryBits: g.model.Rated.MemoryBits}.MemoryGBps(),
 			SharedPerBlock: g.sharedPerBlock(),
 			SharedPerSM:    g.emptySM().shared,
 			PageableAccess: g.model.PageableAccess,

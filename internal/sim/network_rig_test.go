@@ -94,7 +94,7 @@ func (r ranks) open(sides []*side, options transfer.Options) []nic.Traffic {
 	cards := make([][][]byte, len(r))
 	for i, s := range sides {
 		partner := sides[i^1]
-		s.traffic, cards[s.rank] = traffic[s.rank], append(cards[s.rank], traffic[partner.rank].Card(partner.index))
+		s.traffic, cards[s.rank] = traffic[s.rank], append(cards[s.rank], traffic[partner.rank].Endpoint(partner.index))
 	}
 	r.each(func(rank int) error { return traffic[rank].Connect(r[rank].Context(), cards[rank]) })
 	return traffic

@@ -159,9 +159,9 @@ func TestEndsMustMatchAndConnect(t *testing.T) {
 		"TCP and the other RDMA": r.side("R1C0E0", false, false, 1), "one source": r.side("R1C0I0", true, false, 1),
 		"one active end": r.side("R1C0I0", false, true, 1), "differ in": r.side("R1C0I0", false, false, 2),
 	} {
-		wantError(t, "Connect", open(r.side("R0C0I0", true, true, 1)).Connect(t.Context(), [][]byte{open(partner).Card(0)}), want)
+		wantError(t, "Connect", open(r.side("R0C0I0", true, true, 1)).Connect(t.Context(), [][]byte{open(partner).Endpoint(0)}), want)
 	}
-	for want, card := range map[string][]byte{"is not there": nil, "has not connected": open(r.side("R1C0I0", false, false, 1)).Card(0)} {
+	for want, card := range map[string][]byte{"is not there": nil, "has not connected": open(r.side("R1C0I0", false, false, 1)).Endpoint(0)} {
 		traffic := open(r.side("R0C0I0", true, true, 1))
 		r[0].OK(traffic.Connect(t.Context(), [][]byte{card}))
 		traffic.Arm()

@@ -60,7 +60,7 @@ func (t *transport) Open(specs []nic.End, options transfer.Options) (nic.Traffic
 	return tr, nil
 }
 
-func (t *traffic) Card(end int) []byte { return []byte(t.ends[end].card()) }
+func (t *traffic) Endpoint(end int) []byte { return []byte(t.ends[end].card()) }
 
 func (t *traffic) Connect(ctx gocontext.Context, cards [][]byte) error {
 	defer t.m.lock()()

@@ -5,20 +5,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/sim/profile"
-	"github.com/go-transferbench/transferbench/internal/vitals"
 )
 
-// Vitals returns what NVML and sysfs would say of a GPU. It draws on the profile's
+// Telemetry returns what NVML and sysfs would say of a GPU. It draws on the profile's
 // rated facts alone, so a link or a memory that a fault has slowed shows only by its rate.
-func (m *Machine) Vitals(ordinal int, depth vitals.Depth) vitals.GPU {
+func (m *Machine) Telemetry(ordinal int, depth telemetry.Depth) telemetry.GPU {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	g := m.visible()[ordinal]
 	rated := g.model.Rated
-	v := vitals.GPU{
+	v := telemetry.GPU{
 		MemoryMHz: rated.MemoryMHz, MemoryBits: rated.MemoryBits,
-		PCIe: g.negotiated(), PCIeMax: vitals.PCIeLink(rated.PCIe), PCIeSlot: vitals.PCIeLink(rated.PCIe),
+		PCIe: g.negotiated(), PCIeMax: telemetry.PCIeLink(rated.PCIe), PCIeSlot: telemetry.PCIeLink(rated.PCIe),
 		Bridges: m.bridges(g), C2C: rated.C2C, C2CGBps: rated.C2CGBps,
 		MIG: g.slot.MIG, Confidential: g.slot.Confidential,
 	}
@@ -30,11 +30,11 @@ func (m *Machine) Vitals(ordinal int, depth vitals.Depth) vitals.GPU {
 		}
 	}
 	v.NoNVLinks = !v.NVLinksKnown()
-	if depth != vitals.Facts && g.pace < 1 {
-		v.Throttles = []string{vitals.HardwareThermal}
+	if depth != telemetry.Attributes && g.pace < 1 {
+		v.Throttles = []string{telemetry.HardwareThermal}
 	}
-	if depth == vitals.State {
-		v.Counters, v.UseKnown = map[vitals.Counter]uint64{vitals.PCIeReplays: 0}, true
+	if depth == telemetry.State {
+		v.Counters, v.UseKnown = map[telemetry.Counter]uint64{telemetry.PCIeReplays: 0}, true
 		if g.busy {
 			v.InUse = fmt.Sprintf("another process holds %d MiB", g.bank.size/2/mib)
 		}
@@ -42,17 +42,17 @@ func (m *Machine) Vitals(ordinal int, depth vitals.Depth) vitals.GPU {
 	return v
 }
 
-func (g *gpu) negotiated() vitals.PCIeLink {
+func (g *gpu) negotiated() telemetry.PCIeLink {
 	if g.slot.Trained != (profile.PCIe{}) {
-		return vitals.PCIeLink(g.slot.Trained)
+		return telemetry.PCIeLink(g.slot.Trained)
 	}
-	return vitals.PCIeLink(g.model.Rated.PCIe)
+	return telemetry.PCIeLink(g.model.Rated.PCIe)
 }
 
 // newOwnHostLink returns a GPU's host link, which loses in proportion if it has trained down.
 func (g *gpu) newOwnHostLink() *link {
 	l := newHostLink(g.model.HostLink)
-	if best := vitals.PCIeLink(g.model.Rated.PCIe); g.negotiated() != best {
+	if best := telemetry.PCIeLink(g.model.Rated.PCIe); g.negotiated() != best {
 		share := g.negotiated().GBps() / best.GBps()
 		for lane := range l.rates {
 			l.rates[lane].Engine *= share

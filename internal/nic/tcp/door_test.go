@@ -13,7 +13,7 @@ import (
 )
 
 func cardOf(s side) (c card) {
-	_ = json.Unmarshal(s.Card(0), &c)
+	_ = json.Unmarshal(s.Endpoint(0), &c)
 	return c
 }
 

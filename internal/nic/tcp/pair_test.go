@@ -88,7 +88,7 @@ func (s shape) onLoopback(t *testing.T) *pair {
 func (p *pair) connect(t *testing.T) *pair {
 	t.Helper()
 	for _, sides := range [][2]side{{p.src, p.dst}, {p.dst, p.src}} {
-		if err := sides[0].Connect(t.Context(), [][]byte{sides[1].Card(0)}); err != nil {
+		if err := sides[0].Connect(t.Context(), [][]byte{sides[1].Endpoint(0)}); err != nil {
 			t.Fatal(err)
 		}
 	}

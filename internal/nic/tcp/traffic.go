@@ -91,7 +91,7 @@ func (t *traffic) listen(a *adapter, ends []*end) {
 	t.doors = append(t.doors, d)
 }
 
-func (t *traffic) Card(end int) []byte {
+func (t *traffic) Endpoint(end int) []byte {
 	// Nothing in a card can fail to be encoded.
 	encoded, _ := json.Marshal(t.ends[end].card)
 	return encoded

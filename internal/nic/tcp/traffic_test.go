@@ -106,7 +106,7 @@ func TestEndsShareADoorAndFailApart(t *testing.T) {
 	defer traffic.Close() //nolint:errcheck // It cannot fail.
 	var cards [][]byte
 	for i := range ends {
-		cards = append(cards, traffic.Card(i^1))
+		cards = append(cards, traffic.Endpoint(i^1))
 	}
 	cards[2] = bytes.Replace(cards[2], []byte(`"Key":"`), []byte(`"Key":"AAAA`), 1)
 	if err := traffic.Connect(t.Context(), cards); err != nil {
@@ -279,7 +279,7 @@ func TestRefusals(t *testing.T) {
 	wantError(t, p.src.Connect(t.Context(), nil), "0 cards for 1 ends")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := p.src.Connect(ended, [][]byte{p.dst.Card(0)}); !errors.Is(err, context.Canceled) {
+	if err := p.src.Connect(ended, [][]byte{p.dst.Endpoint(0)}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v from a context that has ended", err)
 	}
 

@@ -106,7 +106,7 @@ func TestBadCardsAreRefused(t *testing.T) {
 	b := newBench(t)
 	b.add(true, 4096, 2)
 	traffic := b.opened(transfer.Options{})
-	connect := func(card []byte) error { return traffic.Connect(t.Context(), [][]byte{card, traffic.Card(0)}) }
+	connect := func(card []byte) error { return traffic.Connect(t.Context(), [][]byte{card, traffic.Endpoint(0)}) }
 	for _, c := range []struct {
 		want   string
 		change func(*card)
@@ -128,7 +128,7 @@ func TestBadCardsAreRefused(t *testing.T) {
 		c.change(&bad)
 		wantError(t, connect(bad.encode()), "mlx5_0: the card of the other end is unusable", c.want)
 	}
-	good := traffic.Card(1)
+	good := traffic.Endpoint(1)
 	for length := range len(good) {
 		wantError(t, connect(good[:length]), "unusable")
 	}

@@ -181,7 +181,7 @@ func (b *bench) add(write bool, size int64, queuePairs int) {
 
 func partners(traffic nic.Traffic, ends int) (cards [][]byte) {
 	for end := range ends {
-		cards = append(cards, traffic.Card(end^1))
+		cards = append(cards, traffic.Endpoint(end^1))
 	}
 	return cards
 }

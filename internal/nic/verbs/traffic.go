@@ -230,7 +230,7 @@ func (t *traffic) openEnd(e *end) error {
 	return nil
 }
 
-func (t *traffic) Card(end int) []byte { return t.ends[end].card.encode() }
+func (t *traffic) Endpoint(end int) []byte { return t.ends[end].card.encode() }
 
 func (t *traffic) Method(end int) string {
 	e, verb := t.ends[end], "read"

@@ -55,7 +55,7 @@ func TestWriteAndReadGetTheLeastRights(t *testing.T) {
 			wantEqual(t, "queue pairs", panel.Pairs, 6)
 			wantEqual(t, "methods", [2]string{traffic.Method(0), traffic.Method(1)}, [2]string{c.method, c.method})
 			active, passive := point(!c.write), point(c.write)
-			card, err := cardOf(traffic, passive).partner(traffic.Card(active))
+			card, err := cardOf(traffic, passive).partner(traffic.Endpoint(active))
 			must(t, err)
 			wantEqual(t, "the address and key of the active end", [2]uint64{card.Address, uint64(card.Key)}, [2]uint64{})
 		})

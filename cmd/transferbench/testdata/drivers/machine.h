@@ -1,4 +1,4 @@
-// Fills in the cards for the stub of NVML in internal/nvinfo.
+// Fills in the cards for the stub of NVML in internal/cuda/nvml.
 #include "cards.h"
 
 static nvmlReturn_t init_status;

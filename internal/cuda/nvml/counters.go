@@ -1,0 +1,95 @@
+//go:build cgo && !nonvml
+
+package nvml
+
+import (
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+)
+
+// linkCounters says where NVLink errors are counted: in a field on recent GPUs, or else by the older call.
+// From Blackwell on, NVML counts only how often a link had to recover.
+var linkCounters = []struct {
+	counter telemetry.Counter
+	field   uint32
+	older   []nvml.NvLinkErrorCounter
+}{
+	{telemetry.NVLinkReplays, nvml.FI_DEV_NVLINK_ERROR_DL_REPLAY, []nvml.NvLinkErrorCounter{nvml.NVLINK_ERROR_DL_REPLAY}},
+	{telemetry.NVLinkCRC, nvml.FI_DEV_NVLINK_ERROR_DL_CRC, []nvml.NvLinkErrorCounter{nvml.NVLINK_ERROR_DL_CRC_FLIT, nvml.NVLINK_ERROR_DL_CRC_DATA}},
+	{telemetry.NVLinkRecoveries, nvml.FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS, nil},
+}
+
+var eccCounters = map[telemetry.Counter]nvml.MemoryErrorType{
+	telemetry.ECCCorrected: nvml.MEMORY_ERROR_TYPE_CORRECTED, telemetry.ECCUncorrected: nvml.MEMORY_ERROR_TYPE_UNCORRECTED,
+}
+
+func (l *library) counters(card nvml.Device, activeLinks []int) map[telemetry.Counter]uint64 {
+	counts := map[telemetry.Counter]uint64{}
+	if n, ok := ask(l, "nvmlDeviceGetPcieReplayCounter", card.GetPcieReplayCounter); ok {
+		counts[telemetry.PCIeReplays] = uint64(n)
+	}
+	for counter, kind := range eccCounters {
+		if n, ok := ask(l, "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return card.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) }); ok {
+			counts[counter] = n
+		}
+	}
+	for _, c := range linkCounters {
+		each := l.fields(card, c.field, activeLinks...)
+		if each == nil {
+			each = l.olderLinkCounts(card, activeLinks, c.older)
+		}
+		if each != nil {
+			counts[c.counter] = sum(each)
+		}
+	}
+	return counts
+}
+
+func (l *library) olderLinkCounts(card nvml.Device, links []int, kinds []nvml.NvLinkErrorCounter) (each []uint64) {
+	for _, link := range links {
+		for _, kind := range kinds {
+			if n, ok := ask(l, "nvmlDeviceGetNvLinkErrorCounter", func() (uint64, nvml.Return) { return card.GetNvLinkErrorCounter(link, kind) }); ok {
+				each = append(each, n)
+			}
+		}
+	}
+	return each
+}
+
+// throttleReasons leaves out being idle and the clocks that someone has chosen, which are no trouble.
+var throttleReasons = []struct {
+	bit  uint64
+	name string
+}{
+	{nvml.ClocksEventReasonSwPowerCap, telemetry.PowerCap},
+	{nvml.ClocksThrottleReasonHwSlowdown, "hardware slowdown"},
+	{nvml.ClocksEventReasonSwThermalSlowdown, "software thermal slowdown"},
+	{nvml.ClocksThrottleReasonHwThermalSlowdown, telemetry.HardwareThermal},
+	{nvml.ClocksThrottleReasonHwPowerBrakeSlowdown, telemetry.PowerBrake},
+}
+
+func (l *library) readClocks(card nvml.Device, v *telemetry.GPU) {
+	v.Throttles = l.throttles(card)
+	now, _ := ask(l, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return card.GetClockInfo(nvml.CLOCK_SM) })
+	most, _ := ask(l, "nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return card.GetMaxClockInfo(nvml.CLOCK_SM) })
+	v.SMMHz, v.MaxSMMHz = int(now), int(most)
+
+	const milliwatts = 1000
+	limit, _ := ask(l, "nvmlDeviceGetEnforcedPowerLimit", card.GetEnforcedPowerLimit)
+	usual, _ := ask(l, "nvmlDeviceGetPowerManagementDefaultLimit", card.GetPowerManagementDefaultLimit)
+	v.PowerLimitWatts, v.DefaultPowerWatts = int(limit/milliwatts), int(usual/milliwatts)
+}
+
+func (l *library) throttles(card nvml.Device) (names []string) {
+	reasons, ok := ask(l, "nvmlDeviceGetCurrentClocksEventReasons", card.GetCurrentClocksEventReasons)
+	if !ok {
+		reasons, _ = ask(l, "nvmlDeviceGetCurrentClocksThrottleReasons", card.GetCurrentClocksThrottleReasons)
+	}
+	for _, reason := range throttleReasons {
+		if reasons&reason.bit != 0 {
+			names = append(names, reason.name)
+		}
+	}
+	return names
+}

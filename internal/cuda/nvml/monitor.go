@@ -1,0 +1,134 @@
+package nvml
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// libraryName is the driver's own. The unversioned name belongs to the CUDA toolkit's stub.
+const libraryName = "libnvidia-ml.so.1"
+
+// settleTime is how long a GPU may still show a load that has ended: two of
+// NVML's sample periods, which last up to a second.
+const settleTime = 2200 * time.Millisecond
+
+// Own says what this process has done with the GPUs, so that it is not taken for another.
+type Own int
+
+const (
+	// Unused means that it has no context on any GPU.
+	Unused Own = iota
+	// Idle means that it may have contexts, and that its work has ended.
+	Idle
+	// Working means that its work may still be running.
+	Working
+)
+
+// A Monitor keeps NVML initialised between readings. A process has one at a time.
+type Monitor struct {
+	// mu is held while NVML starts, and during each call.
+	mu sync.Mutex
+	// library is nil if NVML did not start, and err then says why.
+	library *library
+	err     error
+	// root has sys and proc.
+	root   fs.FS
+	settle time.Duration
+}
+
+// Start returns at once, and starts NVML in the background.
+func Start() *Monitor { return start(libraryName, os.DirFS("/")) }
+
+func start(name string, root fs.FS) *Monitor {
+	m := &Monitor{root: root, settle: settleTime}
+	m.mu.Lock()
+	go func() {
+		defer m.mu.Unlock()
+		m.library, m.err = open(name)
+	}()
+	return m
+}
+
+// Close shuts NVML down. If it is still starting or answering, that is left to the end of the process.
+func (m *Monitor) Close() {
+	if !m.mu.TryLock() {
+		return
+	}
+	defer m.mu.Unlock()
+	if m.err == nil {
+		m.library.close()
+		m.library, m.err = nil, fs.ErrClosed
+	}
+}
+
+// Annotate fills in the Links of each GPU, and its Node where that is -1 and NVML
+// knows it. A simulated machine is left alone.
+//
+// The error says why links are unknown. The GPUs it concerns keep nil
+// Links, the others have a zero Link to them, and the topology is still fit for use.
+func (m *Monitor) Annotate(machine *transfer.Topology) error {
+	if machine.Simulated != "" || len(machine.GPUs) == 0 {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.err != nil {
+		return m.err
+	}
+	return m.library.survey(machine)
+}
+
+// Telemetry returns a reading of each GPU, even with an error, which says why NVML gave none for some.
+func (m *Monitor) Telemetry(gpus []transfer.GPU, depth telemetry.Depth, own Own) ([]telemetry.GPU, error) {
+	readings := make([]telemetry.GPU, len(gpus))
+	if len(gpus) == 0 {
+		return readings, nil
+	}
+	for i := range gpus {
+		readings[i].MIG = isSlice(&gpus[i])
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err := m.err
+	if err == nil {
+		err = m.library.read(gpus, readings, depth, observer{own, time.Now().Add(m.settle)})
+	}
+	tree := newPCITree(m.root)
+	for i, gpu := range gpus {
+		tree.add(&readings[i], gpu.PCI, depth)
+	}
+	return readings, err
+}
+
+// Pod names the NVLink domain that all these GPUs share with other machines, or says why there is none.
+func (m *Monitor) Pod(gpus []transfer.GPU) (id, whyNot string) {
+	if len(gpus) == 0 {
+		return "", "there is no GPU"
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err := m.err
+	if err == nil {
+		id, err = m.library.pod(gpus)
+	}
+	if err != nil {
+		return "", err.Error()
+	}
+	return id, ""
+}
+
+// isSlice reports a MIG slice that has a UUID of its own, as it has from CUDA 11.4 on.
+func isSlice(gpu *transfer.GPU) bool { return strings.HasPrefix(gpu.UUID, "MIG-") }
+
+// An observer is this process, as it looks for others.
+type observer struct {
+	own Own
+	// settled is when a load that ended before the reading can no longer show.
+	settled time.Time
+}

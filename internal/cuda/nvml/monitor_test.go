@@ -1,0 +1,41 @@
+package nvml
+
+import (
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// These tests hold with and without NVML in the build.
+
+func TestWithoutLibrary(t *testing.T) {
+	gpu := transfer.GPU{UUID: "GPU-0", PCI: "0000:1b:00.0", Node: -1}
+	machine := transfer.Topology{GPUs: []transfer.GPU{gpu}}
+	m := start(filepath.Join(t.TempDir(), libraryName), fstest.MapFS{})
+	if id, whyNot := m.Pod(machine.GPUs); id != "" || !strings.Contains(whyNot, "NVML") {
+		t.Errorf("got pod %q, because %q", id, whyNot)
+	}
+	err := m.Annotate(&machine)
+	if err == nil || !strings.Contains(err.Error(), "NVML") || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got error %q, want one sentence that names NVML", err)
+	}
+	if !reflect.DeepEqual(machine.GPUs[0], gpu) {
+		t.Errorf("the GPU became %+v", machine.GPUs[0])
+	}
+}
+
+func TestNothingToAsk(t *testing.T) {
+	m := start("no such library", fstest.MapFS{})
+	if err := m.Annotate(&transfer.Topology{}); err != nil {
+		t.Errorf("with no GPUs: %v", err)
+	}
+	links := []transfer.Link{{NVLinks: 18}}
+	simulated := transfer.Topology{Simulated: "hgx-h100", GPUs: []transfer.GPU{{Links: links}}}
+	if err := m.Annotate(&simulated); err != nil || !reflect.DeepEqual(simulated.GPUs[0].Links, links) {
+		t.Errorf("a simulated machine got links %v and error %v", simulated.GPUs[0].Links, err)
+	}
+}

@@ -1,0 +1,169 @@
+package nvml
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+)
+
+const pciDevices = "sys/bus/pci/devices"
+
+// A pciTree reads what the kernel says of the way from a GPU to the host.
+type pciTree struct {
+	root fs.FS
+	// virtual marks a virtual machine, whose bridges are made up, and their link states too.
+	virtual bool
+}
+
+func newPCITree(root fs.FS) pciTree {
+	tree := pciTree{root: root}
+	file, err := root.Open("proc/cpuinfo")
+	if err != nil {
+		return tree
+	}
+	defer file.Close() //nolint:errcheck // It was only read.
+	// The first processor will do, and a large machine is slow to list them all.
+	for lines := bufio.NewScanner(file); lines.Scan() && lines.Text() != ""; {
+		tree.virtual = tree.virtual || strings.HasPrefix(lines.Text(), "flags") && slices.Contains(strings.Fields(lines.Text()), "hypervisor")
+	}
+	return tree
+}
+
+// add completes the reading that NVML gave of the GPU at an address.
+func (t pciTree) add(v *telemetry.GPU, address string, depth telemetry.Depth) {
+	v.Bridges = t.bridges(address)
+	t.narrow(v)
+	if depth == telemetry.State {
+		v.ACS, v.IOMMU = t.acs(v.Bridges), t.iommu(address)
+	}
+}
+
+var pciAddress = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+
+// bridges takes them from the device's place under /sys/devices.
+func (t pciTree) bridges(address string) (bridges []string) {
+	target, _ := fs.ReadLink(t.root, path.Join(pciDevices, address))
+	for name := range strings.SplitSeq(path.Dir(target), "/") {
+		if pciAddress.MatchString(name) {
+			bridges = append(bridges, name)
+		}
+	}
+	return bridges
+}
+
+// narrow lowers a GPU's own link to the narrowest on its way. The bridges come in
+// pairs, at the two ends of a link, and the last one faces the GPU.
+func (t pciTree) narrow(v *telemetry.GPU) {
+	if t.virtual || len(v.Bridges)%2 == 0 || v.PCIeMax.GBps() == 0 {
+		return
+	}
+	// A bridge that does not show the link that the GPU shows is not real.
+	last := v.Bridges[len(v.Bridges)-1]
+	slot := t.link(last, "max")
+	if t.link(last, "current").Width != v.PCIe.Width || slot.Generation < v.PCIe.Generation || slot.Width < v.PCIe.Width {
+		return
+	}
+	v.PCIeSlot = agreed(v.PCIeMax, slot)
+	v.PCIeMax = v.PCIeSlot
+	for ends := range slices.Chunk(v.Bridges[:len(v.Bridges)-1], 2) {
+		v.PCIeMax = narrower(v.PCIeMax, agreed(t.link(ends[0], "max"), t.link(ends[1], "max")))
+		v.PCIe = narrower(v.PCIe, t.link(ends[0], "current"))
+	}
+}
+
+// agreed returns the best link that two ends can make.
+func agreed(a, b telemetry.PCIeLink) telemetry.PCIeLink {
+	return telemetry.PCIeLink{Generation: min(a.Generation, b.Generation), Width: min(a.Width, b.Width)}
+}
+
+// narrower keeps the first link if the other is unknown.
+func narrower(link, other telemetry.PCIeLink) telemetry.PCIeLink {
+	if other.GBps() > 0 && other.GBps() < link.GBps() {
+		return other
+	}
+	return link
+}
+
+// gigatransfers lists the rate of each generation.
+var gigatransfers = []float64{1: 2.5, 5, 8, 16, 32, 64}
+
+// link reads a device's "current" or "max" link, whose speed is such as "32.0 GT/s PCIe" or "Unknown".
+func (t pciTree) link(address, which string) telemetry.PCIeLink {
+	const widest = 32
+	speed, _, _ := strings.Cut(t.text(address, which+"_link_speed"), " ")
+	rate, _ := strconv.ParseFloat(speed, 64)
+	width, _ := strconv.Atoi(t.text(address, which+"_link_width"))
+	generation := slices.Index(gigatransfers, rate)
+	if generation < 1 || width < 1 || width > widest {
+		return telemetry.PCIeLink{}
+	}
+	return telemetry.PCIeLink{Generation: generation, Width: width}
+}
+
+// text returns "" for a file that cannot be read.
+func (t pciTree) text(address, name string) string {
+	content, _ := fs.ReadFile(t.root, path.Join(pciDevices, address, name))
+	return strings.TrimSpace(string(content))
+}
+
+// acs names the bridges that send peer traffic up to the root. It is "" unless it could
+// read them, which takes root: others get only the first 64 bytes of config space.
+func (t pciTree) acs(bridges []string) string {
+	var redirecting []string
+	all := len(bridges) > 0
+	for _, bridge := range bridges {
+		config, _ := fs.ReadFile(t.root, path.Join(pciDevices, bridge, "config"))
+		all = all && len(config) > extendedConfig
+		if redirects(config) {
+			redirecting = append(redirecting, bridge)
+		}
+	}
+	switch {
+	case len(redirecting) > 0:
+		return "peer traffic is redirected at " + strings.Join(redirecting, ", ")
+	case all:
+		return "no bridge redirects peer traffic"
+	}
+	return ""
+}
+
+// extendedConfig is where the list of extended capabilities begins.
+const extendedConfig = 0x100
+
+// redirects looks for ACS with request or completion redirect on. The numbers are those of linux/pci_regs.h.
+func redirects(config []byte) bool {
+	const acsID, controlOffset, redirectBits, entryBytes = 0x0d, 6, 0x04 | 0x08, 8
+	// The count of steps ends a list that loops.
+	for at, steps := extendedConfig, 0; at >= extendedConfig && at+entryBytes <= len(config) && steps < len(config)/entryBytes; steps++ {
+		header := binary.LittleEndian.Uint32(config[at:])
+		if header&0xffff == acsID {
+			return binary.LittleEndian.Uint16(config[at+controlOffset:])&redirectBits != 0
+		}
+		at = int(header >> 20 & 0xffc)
+	}
+	return false
+}
+
+func (t pciTree) iommu(address string) string {
+	switch mode := t.text(address, "iommu_group/type"); mode {
+	case "identity":
+		return "passthrough"
+	case "DMA", "DMA-FQ":
+		return fmt.Sprintf("translating (%s)", mode)
+	}
+	// Inside a virtual machine, the host's IOMMU cannot be seen.
+	_, err := fs.Stat(t.root, path.Join(pciDevices, address, "iommu_group"))
+	if errors.Is(err, fs.ErrNotExist) && t.text(address, "vendor") != "" && !t.virtual {
+		return "off"
+	}
+	return ""
+}

@@ -1,0 +1,91 @@
+package fabric
+
+import (
+	"fmt"
+
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// Adapters returns those that the data of a networked transfer left and arrived by, each as the executor that it is.
+func Adapters(result transfer.TransferResult) (src, dst transfer.Exe) {
+	t := result.Transfer
+	of := func(end []transfer.Mem, index int) transfer.Exe {
+		adapter := transfer.Exe{Rank: t.Exe.Rank, Kind: transfer.NIC, Index: index}
+		if t.Exe.Kind == transfer.TCP {
+			adapter.Kind = transfer.TCP
+		}
+		if len(end) > 0 {
+			adapter.Rank = end[0].Rank
+		}
+		return adapter
+	}
+	return of(t.Src, result.SrcAdapter), of(t.Dst, result.DstAdapter)
+}
+
+// FindAdapter returns the adapter of an executor I or E, which is zero if the machine has no such one.
+func FindAdapter(machine *transfer.Topology, exe transfer.Exe) transfer.Adapter {
+	if own := machine.Rank(exe.Rank); own != nil && 0 <= exe.Index && exe.Index < len(own.Adapters(exe.Kind)) {
+		return own.Adapters(exe.Kind)[exe.Index]
+	}
+	return transfer.Adapter{}
+}
+
+// network adds what is sure of the way from one adapter's memory to the other's. The switches
+// between the two, and the place of each in its PCIe tree, are unknown.
+func (r *route) network(result transfer.TransferResult, from, to Device) {
+	src, dst := Adapters(result)
+	r.memory(from)
+	r.adapter(src, "from")
+	r.adapter(dst, "to")
+	r.ownLink(from, "from")
+	r.ownLink(to, "to")
+	r.memory(to)
+	// Within a host the data may never reach the wire, even between two adapters.
+	r.unsure = r.unsure || !r.apart(from.Rank, to.Rank)
+}
+
+func (r *route) adapter(exe transfer.Exe, towards string) {
+	const bitsPerByte = 8
+	adapter := FindAdapter(&r.Topology, exe)
+	name := r.hardwareName(exe.Rank, adapter.Name, r.Notation().Exe(exe))
+	// A virtual adapter claims a rate that nothing holds it to.
+	if adapter.PCI == "" {
+		adapter.LineGBps = 0
+	}
+	r.add(hop{
+		Resource: Resource{Adapter, name, towards + " " + name}, peak: adapter.LineGBps, usual: usualAdapter,
+		what: fmt.Sprintf("%s at %.4g Gb/s", adapter.Protocol, adapter.LineGBps*bitsPerByte),
+	})
+}
+
+// ownLink adds the PCIe link of a GPU whose memory a NIC reaches. Beside NVLink-C2C, a NIC may use either.
+func (r *route) ownLink(gpu Device, towards string) {
+	if facts := r.facts(gpu); !facts.C2C && facts.PCIeSlot.GBps() > 0 {
+		r.add(pcieHop(Resource{HostLink, r.name(gpu), towards + " " + r.name(gpu)}, facts.PCIeSlot))
+	}
+}
+
+// apart reports whether two ranks are known to be on different hosts.
+func (m Machine) apart(a, b int) bool {
+	x, y := m.Rank(a), m.Rank(b)
+	return x != nil && y != nil && x.Boot != "" && y.Boot != "" && x.Boot != y.Boot
+}
+
+// knowsAllThatIsShared reports whether each transfer stays within its rank and off the network,
+// and each of those ranks has a host to itself.
+func (m Machine) knowsAllThatIsShared(trials []Measurement) bool {
+	ranks, boots := map[int]bool{}, map[string]bool{}
+	for _, trial := range trials {
+		exe := trial.Together.Transfer.Exe
+		if exe.Kind.Networked() {
+			return false
+		}
+		for _, buffer := range trial.Together.Buffers {
+			if buffer.Mem.Rank != exe.Rank {
+				return false
+			}
+		}
+		ranks[exe.Rank], boots[m.Rank(exe.Rank).Boot] = true, true
+	}
+	return len(ranks) == 1 || len(boots) == len(ranks) && !boots[""]
+}
