@@ -67,5 +67,5 @@ func (d *Device) divideBulk(job *placement, staging int, load demand, options tr
 	tile := lines * cacheLineBytes
 	dealt := load.pressure >= dealBulk && worthDealing(job, tile, options.SubIterations)
 	job.method = fmt.Sprintf("%s, %d stages of %d bytes%s", plural.Count(job.SubExecutors, "block"), stages, tile, dealtNote(dealt))
-	return team(job, abi.Share{TeamStride: uint32(tile / abi.BulkUnit), Unroll: uint8(stages), Dealt: dealt})
+	return team(job, abi.BlockWork{TeamStride: uint32(tile / abi.BulkUnit), Unroll: uint8(stages), DynamicTiles: dealt})
 }

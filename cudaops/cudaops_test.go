@@ -74,10 +74,10 @@ func TestBuffersAlignedUnalikeMoveByWords(t *testing.T) {
 // Whatever the order, one round of all the threads must touch each load once.
 func TestOrdersCoverARound(t *testing.T) {
 	const blocks, warps, unroll = 3, 2, 5
-	for order, fastest := range map[string]func(abi.Share) uint32{
-		"UWC": func(s abi.Share) uint32 { return s.UnrollStride }, "UCW": func(s abi.Share) uint32 { return s.UnrollStride },
-		"WUC": func(s abi.Share) uint32 { return s.WarpStride }, "WCU": func(s abi.Share) uint32 { return s.WarpStride },
-		"CUW": func(s abi.Share) uint32 { return s.TeamStride }, "CWU": func(s abi.Share) uint32 { return s.TeamStride },
+	for order, fastest := range map[string]func(abi.BlockWork) uint32{
+		"UWC": func(s abi.BlockWork) uint32 { return s.UnrollStride }, "UCW": func(s abi.BlockWork) uint32 { return s.UnrollStride },
+		"WUC": func(s abi.BlockWork) uint32 { return s.WarpStride }, "WCU": func(s abi.BlockWork) uint32 { return s.WarpStride },
+		"CUW": func(s abi.BlockWork) uint32 { return s.TeamStride }, "CWU": func(s abi.BlockWork) uint32 { return s.TeamStride },
 	} {
 		s := shape{KernelShape: transfer.KernelShape{Threads: warps * abi.WarpThreads, Unroll: unroll, Order: order}}
 		var rows []uint32

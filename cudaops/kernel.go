@@ -38,7 +38,7 @@ func (d *Device) kernelLaunches(jobs []*placement, halves int, options transfer.
 // divide gives each sub-executor of a job its share.
 func (s shape) divide(job *placement, options transfer.Options) []part {
 	unroll, dealt := s.pace(job, options.SubIterations)
-	share := abi.Share{Unroll: uint8(unroll), Dealt: dealt}
+	share := abi.BlockWork{Unroll: uint8(unroll), DynamicTiles: dealt}
 	members := uint32(job.SubExecutors)
 	if s.Slices {
 		members = 1

@@ -24,7 +24,7 @@ type part struct {
 	job *placement
 	// number counts the job's sub-executors from 0.
 	number int
-	share  abi.Share
+	share  abi.BlockWork
 }
 
 // planLaunches adds the steps of executors G and T.
@@ -73,7 +73,7 @@ func newLaunch(jobs []*placement, order transfer.BlockOrder, divide func(*placem
 }
 
 // team returns a part for each sub-executor of a job, all working on the same share.
-func team(job *placement, share abi.Share) []part {
+func team(job *placement, share abi.BlockWork) []part {
 	share.Bytes, share.Team = uint64(job.Bytes), uint32(job.SubExecutors)
 	parts := make([]part, job.SubExecutors)
 	for i := range parts {
@@ -133,7 +133,7 @@ func (s *schedule) addLaunches(launches []launch, options transfer.Options) erro
 	}
 	image := make([]byte, ceilDiv(len(ends)*addressBytes, shareAlign)*shareAlign)
 	copy(image, abi.Cast[byte](ends))
-	table, _, err := d.tables.Reserve(len(image) + count*abi.ShareBytes)
+	table, _, err := d.tables.Reserve(len(image) + count*abi.BlockWorkBytes)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (s *schedule) addLaunches(launches []launch, options transfer.Options) erro
 	s.stamps = abi.Cast[abi.Stamp](view)[:0]
 
 	for _, l := range launches {
-		shares := make([]abi.Share, len(l.parts))
+		shares := make([]abi.BlockWork, len(l.parts))
 		for i, p := range l.parts {
 			share := p.share
 			share.Src, share.Dst = firstOf(p.job.Src), firstOf(p.job.Dst)
@@ -156,7 +156,7 @@ func (s *schedule) addLaunches(launches []launch, options transfer.Options) erro
 		if l.uniform() {
 			params.Common = shares[0]
 		} else {
-			params.Shares = table + uint64(len(image))
+			params.WorkList = table + uint64(len(image))
 			image = append(image, abi.Cast[byte](shares)...)
 		}
 		if l.stamped() {

@@ -35,8 +35,8 @@ type Miss struct {
 
 // half is one side of a ping-pong, and its block of a launch.
 type half struct {
-	abi.Half
-	score *abi.Score
+	abi.PingPongHalf
+	score *abi.PingPongResult
 }
 
 // rally is the two halves of a ping-pong.
@@ -45,7 +45,7 @@ type rally struct{ ping, pong half }
 func (s *System) newRally(job *Job, options transfer.Options) *rally {
 	side := func(own, partner *Job) half {
 		out, in := own.Dst[0], partner.Dst[0]
-		return half{Half: abi.Half{
+		return half{PingPongHalf: abi.PingPongHalf{
 			Src: firstOf(own.Src), SrcWord: own.SrcWord, Out: out, In: in, OutKey: s.flagKey(out), InKey: s.flagKey(in),
 			Laps: uint32(job.Laps * options.SubIterations), Bytes: uint32(job.Bytes),
 			Stride: uint32(ceilDiv(options.PingPong.Stride, abi.FlagBytes) * abi.FlagBytes % job.Bytes),
@@ -109,16 +109,16 @@ func (s *schedule) planHalves(options transfer.Options) error {
 	if err := errors.Join(grow(&d.streams, streams+1, d.context.NewStream), grow(&d.events, events+2, d.context.NewEvent)); err != nil {
 		return err
 	}
-	address, view, err := d.halves.Reserve(count * (abi.HalfBytes + abi.ScoreBytes))
+	address, view, err := d.halves.Reserve(count * (abi.PingPongHalfBytes + abi.PingPongResultBytes))
 	if err != nil {
 		return err
 	}
-	table, scores := abi.Cast[abi.Half](view), abi.Cast[abi.Score](view[count*abi.HalfBytes:])[:count]
+	table, scores := abi.Cast[abi.PingPongHalf](view), abi.Cast[abi.PingPongResult](view[count*abi.PingPongHalfBytes:])[:count]
 	for i, h := range s.halves {
-		table[i], h.score = h.Half, &scores[i]
+		table[i], h.score = h.PingPongHalf, &scores[i]
 	}
 	params := &abi.PingPongParams{
-		Halves: address, Scores: address + uint64(count*abi.HalfBytes),
+		Halves: address, Results: address + uint64(count*abi.PingPongHalfBytes),
 		Nanoseconds: uint64(flagDeadline), SpinLimit: uint32(options.PingPong.SpinLimit),
 	}
 	if s.loaded {

@@ -61,7 +61,7 @@ type request struct {
 	node, gpu int
 	bytes     int64
 	// reach is set for device memory that another rank's GPU uses.
-	reach cu.Reach
+	reach cu.HandleKind
 }
 
 // allocation is memory that met a request.

@@ -179,7 +179,7 @@ func (v *validator) checkOutputs(ctx context.Context) error {
 			continue
 		}
 		out := r.destinations()[0]
-		evidence := workload.Evidence{
+		evidence := workload.CheckInput{
 			Present: []partition.Slice{{Bytes: out.bytes}}, Brief: r.Background,
 			Read: func(into []byte, offset int64) error {
 				if out.keeper != onCPU {

@@ -219,8 +219,8 @@ func TestSimulatorRefusesBadParameters(t *testing.T) {
 	pool := func(change func(*abi.AvgPoolParams)) func([]byte) {
 		return func(b []byte) { change(&abi.Cast[abi.AvgPoolParams](b)[0]) }
 	}
-	product := func(change func(*abi.ProductParams)) func([]byte) {
-		return func(b []byte) { change(&abi.Cast[abi.ProductParams](b)[0]) }
+	product := func(change func(*abi.GemmParams)) func([]byte) {
+		return func(b []byte) { change(&abi.Cast[abi.GemmParams](b)[0]) }
 	}
 	general := workload.AvgPool{Batch: 9, Channels: 9, Height: 9, Width: 9, WindowH: 2, WindowW: 3, StrideH: 3, StrideW: 1, Element: workload.Float32}
 	for i, c := range []struct {
@@ -238,9 +238,9 @@ func TestSimulatorRefusesBadParameters(t *testing.T) {
 		{workload.Load("avgpool"), pool(func(p *abi.AvgPoolParams) { p.BlockStrips *= 2 }), cu.ErrLaunchFailed},
 		{general, pool(func(p *abi.AvgPoolParams) { p.Lanes *= 2 }), cu.ErrLaunchFailed},
 		{general, pool(func(p *abi.AvgPoolParams) { p.Planes <<= 60 }), cu.ErrIllegalAddress},
-		{workload.Load("gemm"), product(func(p *abi.ProductParams) { p.Rows /= 2 }), cu.ErrLaunchFailed},
-		{workload.Load("gemm"), product(func(p *abi.ProductParams) { p.Depth-- }), cu.ErrLaunchFailed},
-		{workload.Load("bgemm"), product(func(p *abi.ProductParams) { p.Counts = 0 }), cu.ErrIllegalAddress},
+		{workload.Load("gemm"), product(func(p *abi.GemmParams) { p.Rows /= 2 }), cu.ErrLaunchFailed},
+		{workload.Load("gemm"), product(func(p *abi.GemmParams) { p.Depth-- }), cu.ErrLaunchFailed},
+		{workload.Load("bgemm"), product(func(p *abi.GemmParams) { p.Counts = 0 }), cu.ErrIllegalAddress},
 		{workload.Load("bgemm"), nil, cu.ErrLaunchFailed},
 		{workload.Gemm{M: 9, N: 9, K: 9}, nil, cu.ErrLaunchFailed},
 	} {

@@ -80,7 +80,7 @@ func (r *race) openLoads() error {
 			return r.blame(rt, err)
 		}
 		r.loads = append(r.loads, rt)
-		r.loadLimit = max(r.loadLimit, stallLimit(workload.LeastQueued*rt.worstPassSeconds()))
+		r.loadLimit = max(r.loadLimit, stallLimit(workload.MinQueued*rt.worstPassSeconds()))
 	}
 	return nil
 }

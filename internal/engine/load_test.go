@@ -29,7 +29,7 @@ func runLoaded(t *testing.T, e *Engine, line string, options transfer.Options, g
 	result := mustPlay(t, e, line, options)
 	timed, least := result.Aggregate.Mean*float64(result.Iterations), 1.0
 	if e.simulator == nil {
-		least = workload.LeastOverlap
+		least = workload.MinOverlap
 	}
 	var names []string
 	for _, load := range result.Loads {

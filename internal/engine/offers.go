@@ -76,12 +76,12 @@ func (s *share) releaseImports() (first error) {
 	return first
 }
 
-func (e *Engine) sharer(gpu int) (cu.Sharer, error) {
+func (e *Engine) sharer(gpu int) (cu.Exporter, error) {
 	context, err := e.context(gpu)
 	if err != nil {
 		return nil, err
 	}
-	sharer, ok := context.(cu.Sharer)
+	sharer, ok := context.(cu.Exporter)
 	if !ok {
 		return nil, errors.New("this driver cannot share GPU memory")
 	}

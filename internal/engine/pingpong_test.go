@@ -104,7 +104,7 @@ func TestPingPongAddsNoTimeToBandwidths(t *testing.T) {
 type umpire struct {
 	watcher
 	mapped map[cu.Ptr][]byte
-	change func(halves []abi.Half)
+	change func(halves []abi.PingPongHalf)
 }
 
 func (u *umpire) EnablePeer(peer cu.Context) error {
@@ -119,31 +119,31 @@ func (u *umpire) AllocMapped(bytes int) (cu.Ptr, []byte, error) {
 
 func (u *umpire) Launch(s cu.Stream, f cu.Function, grid cu.Grid, params []byte) error {
 	if u.entries[f] == abi.PingPongKernel {
-		u.change(abi.Cast[abi.Half](u.mapped[abi.Cast[abi.PingPongParams](params)[0].Halves])[:grid.Blocks])
+		u.change(abi.Cast[abi.PingPongHalf](u.mapped[abi.Cast[abi.PingPongParams](params)[0].Halves])[:grid.Blocks])
 	}
 	return u.Context.Launch(s, f, grid, params)
 }
 
 func TestPingPongThatGoesWrong(t *testing.T) {
 	onEachRig(t, func(t *testing.T, r rig) {
-		var change func(*abi.Half)
+		var change func(*abi.PingPongHalf)
 		e := r.open(t, meddler{context: func(c cu.Context) cu.Context {
-			return &umpire{watcher{Context: c}, map[cu.Ptr][]byte{}, func(halves []abi.Half) {
-				if i := slices.IndexFunc(halves, func(h abi.Half) bool { return h.Serves == 0 }); i >= 0 && change != nil {
+			return &umpire{watcher{Context: c}, map[cu.Ptr][]byte{}, func(halves []abi.PingPongHalf) {
+				if i := slices.IndexFunc(halves, func(h abi.PingPongHalf) bool { return h.Serves == 0 }); i >= 0 && change != nil {
 					change(&halves[i])
 				}
 			}}
 		}})
 		test, once := parse(t, e, "1 1 (N G0 G1) +100 (G1 G1 G0)"), transfer.Options{Iterations: 1, Warmups: -1}
 
-		change = func(h *abi.Half) { h.Laps = 6 }
+		change = func(h *abi.PingPongHalf) { h.Laps = 6 }
 		result, err := e.Run(t.Context(), test, once)
 		if got := result.Transfers[0]; !errors.Is(err, transfer.ErrStuck) || !got.Stuck || got.Measured() ||
 			!strings.Contains(err.Error(), "G1 gave up waiting for the flag of G0 in lap 7") {
 			t.Errorf("a half that never took lap 7 gave %v and %+v", err, got)
 		}
 
-		change = func(h *abi.Half) { h.SrcWord ^= 1 << 9 }
+		change = func(h *abi.PingPongHalf) { h.SrcWord ^= 1 << 9 }
 		result, err = e.Run(t.Context(), test, once)
 		got := result.Transfers[0]
 		if m := got.Mismatch; !errors.Is(err, transfer.ErrMismatch) || got.Measured() || got.Validated ||

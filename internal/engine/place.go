@@ -54,8 +54,8 @@ func (e *Engine) place(l *layout, r *route, m transfer.Mem, offset, bytes int64)
 			b.want.bytes = inGPUPages(b.want.bytes)
 		}
 		if m.Rank != r.Exe.Rank && !r.networked() {
-			if b.want.reach = cu.Machine; r.Fabric {
-				b.want.reach = cu.Fabric
+			if b.want.reach = cu.IPCHandle; r.Fabric {
+				b.want.reach = cu.FabricHandle
 			}
 		}
 	case !b.here:

@@ -109,7 +109,7 @@ func (t *trial) addLoads(result *transfer.Result, failure error) {
 			if load.Validated = t.validated && load.Mismatch == nil && failure == nil; load.Mismatch != nil || failure != nil {
 				load.Rate, load.Duty = 0, 0
 			}
-			gaps = gaps || failure == nil && load.Overlap < workload.LeastOverlap
+			gaps = gaps || failure == nil && load.Overlap < workload.MinOverlap
 			result.Loads = append(result.Loads, load)
 		}
 	}

@@ -61,7 +61,7 @@ func NewOverlap(transferAlone, workloadAlone, together Test) Overlap {
 		}
 	}
 	o.TransferGBps, o.TransferKeeps, o.WorkloadKeeps = loaded.GBps, loaded.GBps.Times(1/alone.GBps.value), least
-	if overlap < workload.LeastOverlap {
+	if overlap < workload.MinOverlap {
 		o.TransferKeeps, o.WorkloadKeeps, o.Status = Figure{}, Figure{}, Skipped
 		o.Reason = "the workload is known to have run for only " + Percent(Known(overlap)) + " of the transfer's time"
 		return o

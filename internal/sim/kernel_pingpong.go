@@ -21,22 +21,22 @@ const (
 // A player is a half of a ping-pong that has its place on an SM.
 type player struct {
 	launch
-	abi.Half
+	abi.PingPongHalf
 	params abi.PingPongParams
 	// src is empty without a source.
 	src     []view
 	out, in view
 	// end reports its score. stopWaiting keeps it from giving up on a partner that has yet to come.
-	end         func(abi.Score)
+	end         func(abi.PingPongResult)
 	stopWaiting func()
 }
 
 func runPingPong(l launch, params abi.PingPongParams, done func()) error {
-	halves, err := array[abi.Half](l.primary, params.Halves, l.grid.Blocks, 8)
+	halves, err := array[abi.PingPongHalf](l.primary, params.Halves, l.grid.Blocks, 8)
 	if err != nil {
 		return err
 	}
-	scores, err := array[abi.Score](l.primary, params.Scores, l.grid.Blocks, 8)
+	scores, err := array[abi.PingPongResult](l.primary, params.Results, l.grid.Blocks, 8)
 	if err != nil {
 		return err
 	}
@@ -44,11 +44,11 @@ func runPingPong(l launch, params abi.PingPongParams, done func()) error {
 	players, seats := make([]player, len(halves)), make([]block, len(halves))
 	for i, half := range halves {
 		p, seat := &players[i], &seats[i]
-		*p = player{launch: l, Half: half, params: params}
+		*p = player{launch: l, PingPongHalf: half, params: params}
 		if err := p.findBuffers(); err != nil {
 			return err
 		}
-		p.end = func(score abi.Score) {
+		p.end = func(score abi.PingPongResult) {
 			score.Ended = 1
 			scores[i] = score
 			seat.sm.add(needs, 1)
@@ -68,7 +68,7 @@ func runPingPong(l launch, params abi.PingPongParams, done func()) error {
 			if open {
 				players[i].begin()
 			} else {
-				players[i].end(abi.Score{})
+				players[i].end(abi.PingPongResult{})
 			}
 		}
 	})
@@ -109,7 +109,7 @@ func (p *player) begin() {
 		m.players = append(m.players, p)
 		p.stopWaiting = m.clock.After(p.patience(), func() {
 			leave(p)
-			p.finish(0, abi.Score{Seen: *firstFlag(p.in)})
+			p.finish(0, abi.PingPongResult{Seen: *firstFlag(p.in)})
 		})
 		return
 	}
@@ -127,11 +127,11 @@ func (p *player) begin() {
 func rally(ping, pong *player) {
 	served := ping.sendTo(pong)
 	if !served || !pong.sendTo(ping) {
-		pongScore := abi.Score{Seen: *firstFlag(pong.in)}
+		pongScore := abi.PingPongResult{Seen: *firstFlag(pong.in)}
 		if served {
 			pongScore.Lap = 1
 		}
-		ping.finish(ping.patience(), abi.Score{Seen: *firstFlag(ping.in)})
+		ping.finish(ping.patience(), abi.PingPongResult{Seen: *firstFlag(ping.in)})
 		pong.finish(pong.patience(), pongScore)
 		return
 	}
@@ -142,7 +142,7 @@ func rally(ping, pong *player) {
 	}
 	took := time.Duration(laps) * lap
 	for _, p := range []*player{ping, pong} {
-		score := abi.Score{Nanoseconds: uint64(took), Seen: *firstFlag(p.in), Lap: laps + 1}
+		score := abi.PingPongResult{Nanoseconds: uint64(took), Seen: *firstFlag(p.in), Lap: laps + 1}
 		spent := lap + took
 		if laps < p.Laps {
 			score.Nanoseconds, spent = 0, spent+p.patience()
@@ -157,7 +157,7 @@ func (p *player) patience() time.Duration {
 	return time.Duration(min(p.params.Nanoseconds, uint64(timeline.Never/2)))
 }
 
-func (p *player) finish(after time.Duration, score abi.Score) {
+func (p *player) finish(after time.Duration, score abi.PingPongResult) {
 	p.m.clock.After(after, p.attempt(func() error {
 		if used := (cargo{src: p.src, dst: []view{p.out, p.in}}); used.freed() {
 			return errFreed

@@ -18,7 +18,7 @@ const (
 // A product is the operands of a kernel of gemm, or of bgemm if binary.
 type product struct {
 	launch
-	params abi.ProductParams
+	params abi.GemmParams
 	binary bool
 	// given is A and B, and packed is PackedA, PackedB and any Counts.
 	given, packed []operand
@@ -29,7 +29,7 @@ type product struct {
 func productKernel(binary bool, suffix string) (kernel, bool) {
 	tilings := append([]abi.Tiling{abi.PlainTiling, abi.TuringTiling}, abi.AmpereTilings...)
 	tiling := slices.IndexFunc(tilings, func(t abi.Tiling) bool { return t.Suffix() == suffix })
-	return kernelOf(func(l launch, params abi.ProductParams, done func()) error {
+	return kernelOf(func(l launch, params abi.GemmParams, done func()) error {
 		p := &product{launch: l, params: params, binary: binary}
 		switch err := p.findOperands(); {
 		case err != nil:
@@ -48,7 +48,7 @@ func (p *product) findOperands() (err error) {
 	if p.binary {
 		terms, size = ceilDiv(terms, wordBits), wordBytes
 	}
-	if min(rows, columns, terms) == 0 || max(params.Rows, params.Columns, params.Depth) > abi.MaxProductSide ||
+	if min(rows, columns, terms) == 0 || max(params.Rows, params.Columns, params.Depth) > abi.MaxGemmSide ||
 		params.Group == 0 || pitch < terms*size || pitch%abi.ChunkBytes != 0 {
 		return p.misused("the shape %+v", *params)
 	}

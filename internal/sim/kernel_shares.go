@@ -65,12 +65,12 @@ func (l *moveLaunch) readShares() error {
 }
 
 // table returns a share for each sub-executor.
-func (l *moveLaunch) table() (table []abi.Share, err error) {
+func (l *moveLaunch) table() (table []abi.BlockWork, err error) {
 	p := &l.params
-	if p.Shares != 0 {
-		table, err = array[abi.Share](l.primary, p.Shares, int(p.Count), tableAlign)
+	if p.WorkList != 0 {
+		table, err = array[abi.BlockWork](l.primary, p.WorkList, int(p.Count), tableAlign)
 	} else {
-		table = slices.Repeat([]abi.Share{p.Common}, int(p.Count))
+		table = slices.Repeat([]abi.BlockWork{p.Common}, int(p.Count))
 		for i := range table {
 			table[i].Rank = uint32(i)
 		}
@@ -79,21 +79,21 @@ func (l *moveLaunch) table() (table []abi.Share, err error) {
 		return table, err
 	}
 	stamped := strings.HasSuffix(l.function.entry, abi.StampedCopySuffix)
-	beyondIt := func(s abi.Share) bool {
+	beyondIt := func(s abi.BlockWork) bool {
 		return s.Sources != 1 || s.Destinations != 1 || s.Offset != 0 || (s.Src|s.Dst|s.Bytes)%abi.BulkUnit != 0 || s.Bytes > math.MaxInt32
 	}
-	if stamped != (p.Shares != 0) || stamped != (p.Stamps != 0) || p.Repeats != 1 || slices.ContainsFunc(table, beyondIt) {
+	if stamped != (p.WorkList != 0) || stamped != (p.Stamps != 0) || p.Repeats != 1 || slices.ContainsFunc(table, beyondIt) {
 		return nil, l.misused("work that is not its kind of plain copy")
 	}
 	return table, nil
 }
 
-func sameShape(a, b abi.Share) bool {
+func sameShape(a, b abi.BlockWork) bool {
 	return a.Sources == b.Sources && a.Destinations == b.Destinations
 }
 
 // checkRanks fails unless the shares of a transfer make up whole teams.
-func checkRanks(table []abi.Share, shares []int) error {
+func checkRanks(table []abi.BlockWork, shares []int) error {
 	members := map[uint32][]int{} // by size of team, then rank
 	for _, i := range shares {
 		row := table[i]
@@ -114,11 +114,11 @@ func checkRanks(table []abi.Share, shares []int) error {
 }
 
 // readTransfer gives each share its cargo, and the transfer the route of the first that has data.
-func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.Share, loadBytes uint64) error {
+func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.BlockWork, loadBytes uint64) error {
 	r := route{exe: &l.gpu.place, by: loadsAndStores}
 	var (
 		ends   []view
-		endsOf *abi.Share
+		endsOf *abi.BlockWork
 	)
 	for _, i := range t.shares {
 		row := &table[i]
@@ -146,7 +146,7 @@ func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.Share, loadBytes 
 }
 
 // endsOf returns a share's sources and then its destinations, without its Offset.
-func (l *moveLaunch) endsOf(row *abi.Share) ([]view, error) {
+func (l *moveLaunch) endsOf(row *abi.BlockWork) ([]view, error) {
 	addresses := make([]uint64, int(row.Sources)+int(row.Destinations))
 	if row.Sources > 1 || row.Destinations > 1 {
 		listed, err := array[uint64](l.primary, row.Ends, len(addresses), 8)

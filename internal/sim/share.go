@@ -8,34 +8,34 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
-var _ cu.Sharer = (*context)(nil)
+var _ cu.Exporter = (*context)(nil)
 
 // An export is device memory that other ranks may import. The cluster's lock guards its importers.
 type export struct {
 	*allocation
 	m         *Machine
-	reach     cu.Reach
+	reach     cu.HandleKind
 	handle    string
 	importers map[*allocation]*Machine
 }
 
 // shareCalls gives the calls that export and import memory.
-var shareCalls = map[cu.Reach]struct{ export, take string }{
-	cu.Machine: {"cuIpcGetMemHandle", "cuIpcOpenMemHandle"},
-	cu.Fabric:  {"cuMemCreate", "cuMemImportFromShareableHandle"},
+var shareCalls = map[cu.HandleKind]struct{ export, take string }{
+	cu.IPCHandle:    {"cuIpcGetMemHandle", "cuIpcOpenMemHandle"},
+	cu.FabricHandle: {"cuMemCreate", "cuMemImportFromShareableHandle"},
 }
 
-func (m *Machine) checkReach(reach cu.Reach) error {
+func (m *Machine) checkReach(reach cu.HandleKind) error {
 	switch {
-	case reach != cu.Machine && reach != cu.Fabric:
+	case reach != cu.IPCHandle && reach != cu.FabricHandle:
 		return because(cu.ErrInvalidValue, "there is no reach %d", reach)
-	case reach == cu.Fabric && m.Pod() == "":
+	case reach == cu.FabricHandle && m.Pod() == "":
 		return because(cu.ErrNotSupported, "fabric handles need an NVLink domain and an IMEX channel, and %s has neither", m.Name())
 	}
 	return nil
 }
 
-func (c *context) AllocShared(reach cu.Reach, bytes int64) (p cu.Ptr, handle []byte, err error) {
+func (c *context) AllocShared(reach cu.HandleKind, bytes int64) (p cu.Ptr, handle []byte, err error) {
 	err = c.do(shareCalls[reach].export, func() error {
 		if err := c.m.checkReach(reach); err != nil {
 			return err
@@ -78,7 +78,7 @@ func (c *context) FreeShared(p cu.Ptr) error {
 	})
 }
 
-func (c *context) Import(reach cu.Reach, handle []byte, bytes int64) (cu.Ptr, error) {
+func (c *context) Import(reach cu.HandleKind, handle []byte, bytes int64) (cu.Ptr, error) {
 	return ask(c, shareCalls[reach].take, func() (cu.Ptr, error) {
 		m := c.m
 		m.cluster.mu.Lock()
@@ -97,7 +97,7 @@ func (c *context) Import(reach cu.Reach, handle []byte, bytes int64) (cu.Ptr, er
 	})
 }
 
-func (p *primary) checkImport(x *export, reach cu.Reach, bytes int64) error {
+func (p *primary) checkImport(x *export, reach cu.HandleKind, bytes int64) error {
 	m := p.m
 	if err := m.checkReach(reach); err != nil {
 		return err
@@ -107,9 +107,9 @@ func (p *primary) checkImport(x *export, reach cu.Reach, bytes int64) error {
 		return because(cu.ErrInvalidHandle, "no such memory is exported with that reach")
 	case bytes != x.size:
 		return because(cu.ErrInvalidValue, "the memory has %d bytes, not %d", x.size, bytes)
-	case reach == cu.Machine && x.m == m:
+	case reach == cu.IPCHandle && x.m == m:
 		return because(cu.ErrInvalidContext, "a process cannot open its own IPC handle")
-	case reach == cu.Machine && x.m.hostIndex() != m.hostIndex():
+	case reach == cu.IPCHandle && x.m.hostIndex() != m.hostIndex():
 		return because(cu.ErrInvalidHandle, "an IPC handle of %s means nothing on %s", x.m.hostName(), m.hostName())
 	case !m.sharesWith(x.m):
 		return because(cu.ErrNotSupported, "%s and %s are not in one NVLink domain, so IMEX does not join them", x.m.hostName(), m.hostName())

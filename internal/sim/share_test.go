@@ -11,7 +11,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/verify"
 )
 
-func sharer(g *drivertest.GPU) cu.Sharer { return g.Context.(cu.Sharer) }
+func sharer(g *drivertest.GPU) cu.Exporter { return g.Context.(cu.Exporter) }
 
 // A crossing is a transfer between a GPU's own memory and another rank's.
 type crossing struct {
@@ -26,7 +26,7 @@ type crossing struct {
 }
 
 // cross runs transfers written as "EXE VERB FAR", such as "R0D1 writes R1G2", with commas between.
-func (r ranks) cross(reach cu.Reach, transfers string) (list []*crossing) {
+func (r ranks) cross(reach cu.HandleKind, transfers string) (list []*crossing) {
 	for text := range strings.SplitSeq(transfers, ",") {
 		var (
 			exe                  rune
@@ -110,9 +110,9 @@ func TestImportedMemoryIsTheOwners(t *testing.T) {
 		{host + " corrupt:R0G0-R1G0", "R0D0 writes R1G0", 1498, "flipped"},
 	} {
 		t.Run(c.machine+"/"+c.transfers, func(t *testing.T) {
-			words, reach := strings.Fields(c.machine), cu.Machine
+			words, reach := strings.Fields(c.machine), cu.IPCHandle
 			if words[0] == pod {
-				reach = cu.Fabric
+				reach = cu.FabricHandle
 			}
 			for i, got := range newRanks(t, words[0], 3, words[1:]...).cross(reach, c.transfers) {
 				if got.outcome != c.outcome || !near(got.gbps, c.gbps) {
@@ -124,33 +124,33 @@ func TestImportedMemoryIsTheOwners(t *testing.T) {
 }
 
 func TestSharingHasTheDriversLimits(t *testing.T) {
-	_, _, err := sharer(newRanks(t, "hgx-h100", 2)[0].GPU(0)).AllocShared(cu.Fabric, 4096)
+	_, _, err := sharer(newRanks(t, "hgx-h100", 2)[0].GPU(0)).AllocShared(cu.FabricHandle, 4096)
 	wantError(t, "fabric memory with no NVLink domain", err, "IMEX")
 
 	r := newRanks(t, "gb200-nvl72", 19, "lost:R2")
 	owner := r[0].GPU(0)
-	export := func(reach cu.Reach) (cu.Ptr, []byte) {
+	export := func(reach cu.HandleKind) (cu.Ptr, []byte) {
 		p, handle, err := sharer(owner).AllocShared(reach, 4096)
 		r[0].OK(err)
 		return p, handle
 	}
-	take := func(rank int, reach cu.Reach, handle []byte, bytes int64) error {
+	take := func(rank int, reach cu.HandleKind, handle []byte, bytes int64) error {
 		_, err := sharer(r[rank].GPU(0)).Import(reach, handle, bytes)
 		return err
 	}
-	local, ipc := export(cu.Machine)
-	p, handle := export(cu.Fabric)
+	local, ipc := export(cu.IPCHandle)
+	p, handle := export(cu.FabricHandle)
 	for want, err := range map[string]error{
-		"means nothing on simulated-1": take(1, cu.Machine, ipc, 4096), "its own IPC handle": take(0, cu.Machine, ipc, 4096),
-		"IMEX": take(18, cu.Fabric, handle, 4096), "with that reach": take(1, cu.Fabric, ipc, 4096),
-		"4096 bytes, not 8192": take(1, cu.Fabric, handle, 8192), "not an allocation of device": owner.Free(cu.DeviceMemory, p),
+		"means nothing on simulated-1": take(1, cu.IPCHandle, ipc, 4096), "its own IPC handle": take(0, cu.IPCHandle, ipc, 4096),
+		"IMEX": take(18, cu.FabricHandle, handle, 4096), "with that reach": take(1, cu.FabricHandle, ipc, 4096),
+		"4096 bytes, not 8192": take(1, cu.FabricHandle, handle, 8192), "not an allocation of device": owner.Free(cu.DeviceMemory, p),
 	} {
 		wantError(t, "a call", err, want)
 	}
 	r[0].OK(sharer(owner).FreeShared(local))
 
 	g, other := r[2].GPU(0), r[2].GPU(1)
-	imported, err := sharer(g).Import(cu.Fabric, handle, 4096)
+	imported, err := sharer(g).Import(cu.FabricHandle, handle, 4096)
 	r[0].OK(err)
 	wantError(t, "Leaks", r[2].machine.Leaks(), "an import of 4096 bytes from G0 of rank 0")
 	wantError(t, "Set", other.Set(other.Stream, imported, 0, 1), "imported for another context")
@@ -159,14 +159,14 @@ func TestSharingHasTheDriversLimits(t *testing.T) {
 	// A process that has ended holds nothing.
 	wantError(t, "Lost", r[2].machine.Lost(), "stopped answering")
 	r[0].OK(sharer(owner).FreeShared(p))
-	wantError(t, "Import", take(1, cu.Fabric, handle, 4096), "no such memory")
+	wantError(t, "Import", take(1, cu.FabricHandle, handle, 4096), "no such memory")
 	r[0].OK(sharer(g).Release(imported))
 	wantError(t, "Release", sharer(g).Release(imported), "not memory that this context imported")
 
 	pair := newRanks(t, "rtx-pair", 2, "ranks-per-host=2")
 	owner = pair[0].GPU(1)
-	p, handle = export(cu.Machine)
-	_, err = sharer(pair[1].GPU(0)).Import(cu.Machine, handle, 4096)
+	p, handle = export(cu.IPCHandle)
+	_, err = sharer(pair[1].GPU(0)).Import(cu.IPCHandle, handle, 4096)
 	pair[0].Want("Import with no peer access", err, cu.ErrPeerUnsupported)
 	pair[0].OK(sharer(owner).FreeShared(p))
 }

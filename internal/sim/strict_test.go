@@ -118,22 +118,22 @@ func TestCPUsCannotReachDeviceMemory(t *testing.T) {
 }
 
 func TestBadMoves(t *testing.T) {
-	type change func(shares []abi.Share, move *drivertest.Move)
+	type change func(shares []abi.BlockWork, move *drivertest.Move)
 	for name, c := range map[string]struct {
 		want   cu.Code
 		change change
 	}{
-		"nothing wrong":       {0, func([]abi.Share, *drivertest.Move) {}},
-		"a rank twice":        {cu.ErrLaunchFailed, func(s []abi.Share, _ *drivertest.Move) { s[1].Rank = 0 }},
-		"a rank beyond":       {cu.ErrLaunchFailed, func(s []abi.Share, _ *drivertest.Move) { s[1].Rank = 4 }},
-		"a member missing":    {cu.ErrLaunchFailed, func(_ []abi.Share, m *drivertest.Move) { m.Params.Count = 3 }},
-		"too few blocks":      {cu.ErrLaunchFailed, func(_ []abi.Share, m *drivertest.Move) { m.Grid.Blocks = 3 }},
-		"odd lanes":           {cu.ErrLaunchFailed, func(_ []abi.Share, m *drivertest.Move) { m.Params.Lanes = 64 }},
-		"unrolled too far":    {cu.ErrLaunchFailed, func(s []abi.Share, _ *drivertest.Move) { s[2].Unroll = 9 }},
-		"unlike ends":         {cu.ErrLaunchFailed, func(s []abi.Share, _ *drivertest.Move) { s[2].Sources = 0 }},
-		"a word too many":     {cu.ErrIllegalAddress, func(s []abi.Share, _ *drivertest.Move) { s[3].Bytes += 4 }},
-		"before the start":    {cu.ErrIllegalAddress, func(s []abi.Share, _ *drivertest.Move) { s[3].Offset -= 4 }},
-		"stamps out of reach": {cu.ErrIllegalAddress, func(_ []abi.Share, m *drivertest.Move) { m.Params.Stamps += 32 }},
+		"nothing wrong":       {0, func([]abi.BlockWork, *drivertest.Move) {}},
+		"a rank twice":        {cu.ErrLaunchFailed, func(s []abi.BlockWork, _ *drivertest.Move) { s[1].Rank = 0 }},
+		"a rank beyond":       {cu.ErrLaunchFailed, func(s []abi.BlockWork, _ *drivertest.Move) { s[1].Rank = 4 }},
+		"a member missing":    {cu.ErrLaunchFailed, func(_ []abi.BlockWork, m *drivertest.Move) { m.Params.Count = 3 }},
+		"too few blocks":      {cu.ErrLaunchFailed, func(_ []abi.BlockWork, m *drivertest.Move) { m.Grid.Blocks = 3 }},
+		"odd lanes":           {cu.ErrLaunchFailed, func(_ []abi.BlockWork, m *drivertest.Move) { m.Params.Lanes = 64 }},
+		"unrolled too far":    {cu.ErrLaunchFailed, func(s []abi.BlockWork, _ *drivertest.Move) { s[2].Unroll = 9 }},
+		"unlike ends":         {cu.ErrLaunchFailed, func(s []abi.BlockWork, _ *drivertest.Move) { s[2].Sources = 0 }},
+		"a word too many":     {cu.ErrIllegalAddress, func(s []abi.BlockWork, _ *drivertest.Move) { s[3].Bytes += 4 }},
+		"before the start":    {cu.ErrIllegalAddress, func(s []abi.BlockWork, _ *drivertest.Move) { s[3].Offset -= 4 }},
+		"stamps out of reach": {cu.ErrIllegalAddress, func(_ []abi.BlockWork, m *drivertest.Move) { m.Params.Stamps += 32 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "hgx-h100")
@@ -141,7 +141,7 @@ func TestBadMoves(t *testing.T) {
 			e := b.enter("G0 G0 G0 4")
 			shares := e.gpu.Team(e.src, e.dst, size, 4, 512)
 			c.change(shares, e.move)
-			b.OK(e.gpu.Upload(e.gpu.Stream, e.move.Params.Shares, abi.Cast[byte](shares)))
+			b.OK(e.gpu.Upload(e.gpu.Stream, e.move.Params.WorkList, abi.Cast[byte](shares)))
 			b.Want("the move", e.move.Run(), c.want)
 		})
 	}

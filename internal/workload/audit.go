@@ -43,7 +43,7 @@ func (s stretch) count() int64 { return s.to - s.from }
 
 // An audit compares elements of one output with what they should be.
 type audit struct {
-	Evidence
+	CheckInput
 	// size is 1 for int8, 2 for bfloat16 and 4 for float32.
 	size     int64
 	extents  []int
@@ -73,18 +73,18 @@ func (t *tally) add(other tally) {
 	t.wrong += other.wrong
 }
 
-func newAudit(evidence Evidence, size int, extents ...int) *audit {
-	a := &audit{Evidence: evidence, size: int64(size), extents: extents, elements: 1, budget: fullBudget}
+func newAudit(given CheckInput, size int, extents ...int) *audit {
+	a := &audit{CheckInput: given, size: int64(size), extents: extents, elements: 1, budget: fullBudget}
 	for _, extent := range extents {
 		a.elements *= int64(extent)
 	}
-	for _, p := range evidence.Present {
+	for _, p := range given.Present {
 		if part := (stretch{(p.Offset + a.size - 1) / a.size, min((p.Offset+p.Bytes)/a.size, a.elements)}); part.count() > 0 {
 			a.parts = append(a.parts, part)
 		}
 	}
 	slices.SortFunc(a.parts, func(x, y stretch) int { return cmp.Compare(x.from, y.from) })
-	if evidence.Brief {
+	if given.Brief {
 		a.budget = briefBudget
 	} else if !a.complete() {
 		a.budget = simulatedBudget

@@ -27,7 +27,7 @@ func (t total) plus(other total) total {
 func (t total) slack() float64 { return float64(min(t.terms+2, 32)) * 0x1p-24 * t.magnitudes }
 
 // Check allows what [total.slack] and [auditor.expect] say, which is nothing where no window reaches.
-func (p AvgPool) Check(ctx context.Context, evidence Evidence) (*transfer.Mismatch, error) {
+func (p AvgPool) Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, error) {
 	const compareCost, generateCost, addCost, rowCost = 12, 2, 2, 40
 	pooledH, pooledW := (p.Height-p.WindowH)/p.StrideH+1, (p.Width-p.WindowW)/p.StrideW+1
 	area := float64(p.WindowH) * float64(p.WindowW)
@@ -38,12 +38,12 @@ func (p AvgPool) Check(ctx context.Context, evidence Evidence) (*transfer.Mismat
 	}
 	cost := compareCost + float64(rows)*(rowCost+float64(numbers)*generateCost+float64(pooledW)*float64(p.WindowW)*addCost)/float64(width)
 
-	a := newAudit(evidence, p.Element.Bytes(), p.Batch, p.Channels, height, width)
+	a := newAudit(given, p.Element.Bytes(), p.Batch, p.Channels, height, width)
 	row, plane := int64(width), int64(height)*int64(width)
 	last := a.elements - plane
 	runs := a.sample(cost, row-1, plane-row, plane-1, last, last+row-1, a.elements-row)
 	return a.verdict(a.inParallel(ctx, len(runs), func(u *auditor) func(int) {
-		s := &pooling{AvgPool: p, input: &evidence.Inputs[0], pooledH: pooledH, pooledW: pooledW}
+		s := &pooling{AvgPool: p, input: &given.Inputs[0], pooledH: pooledH, pooledW: pooledW}
 		var totals []total
 		return func(job int) {
 			u.upcoming = runs[job]

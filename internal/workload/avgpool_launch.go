@@ -70,7 +70,7 @@ func dealStrips(p *abi.AvgPoolParams, t stripTuning) (_ cu.Grid, ok bool) {
 		down, earlier = ceilDiv(int(p.Height), t.rows), (window-1)/stride
 	}
 	strips := int(p.Planes) * down
-	if across > abi.AvgPoolMostThreads || strips > math.MaxInt32 {
+	if across > abi.AvgPoolMaxThreads || strips > math.MaxInt32 {
 		return cu.Grid{}, false
 	}
 	inBlock := max(t.threads/across, 1)

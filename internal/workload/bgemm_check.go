@@ -11,24 +11,24 @@ import (
 )
 
 // Check is exact. Where it must sample, [BGemm.screen] still sees any wrong element.
-func (b BGemm) Check(ctx context.Context, evidence Evidence) (*transfer.Mismatch, error) {
-	p := b.reference(evidence)
+func (b BGemm) Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, error) {
+	p := b.reference(given)
 	return p.verdict(p.check(ctx, b.screen))
 }
 
 // reference clears the unused bits of its vectors, so that they never differ.
-func (b BGemm) reference(evidence Evidence) *product[uint32] {
+func (b BGemm) reference(given CheckInput) *product[uint32] {
 	words := (b.Bits-1)/32 + 1
 	vector := func(input, apart, step int) func([]uint32, int64) {
 		return func(into []uint32, i int64) {
 			for l := range into {
-				into[l] = evidence.Inputs[input].Word(uint64(i*int64(apart) + int64(l*step)))
+				into[l] = given.Inputs[input].Word(uint64(i*int64(apart) + int64(l*step)))
 			}
 			into[words-1] &= uint32(uint64(1)<<(b.Bits-32*(words-1)) - 1)
 		}
 	}
 	return &product[uint32]{
-		audit: newAudit(evidence, wordBytes, b.M, b.K), width: int64(b.K), depth: words,
+		audit: newAudit(given, wordBytes, b.M, b.K), width: int64(b.K), depth: words,
 		row: vector(0, words, 1), column: vector(1, 1, b.K), generateCost: 3, dotCost: 0.7,
 		dot: func(row, column []uint32) float64 {
 			negative := 0

@@ -68,14 +68,14 @@ func TestReluAcceptsOneOutputForEachInput(t *testing.T) {
 func TestALargeOutputIsReadOnceInLargePieces(t *testing.T) {
 	const elements = 3*mostReadBytes + 21
 	s := newSpecimen(Relu{Elements: elements}, 6).compute(1)
-	evidence, reads, total := s.evidence(), 0, 0
-	read := evidence.Read
-	evidence.Read = func(into []byte, offset int64) error {
+	given, reads, total := s.given(), 0, 0
+	read := given.Read
+	given.Read = func(into []byte, offset int64) error {
 		reads, total = reads+1, total+len(into)
 		return read(into, offset)
 	}
 	// The last read is of the padding.
-	if m := s.checkWith(t, evidence); m != nil || reads != 5 || total != len(s.output) {
+	if m := s.checkWith(t, given); m != nil || reads != 5 || total != len(s.output) {
 		t.Errorf("%d reads of %d bytes in all gave %+v", reads, total, m)
 	}
 	for _, i := range []int{8191, 8192, mostReadBytes - 1, mostReadBytes, 3*mostReadBytes + 15, elements - 1} {
@@ -142,7 +142,7 @@ var sampled = []struct {
 func TestASampleHasTheCornersAndSomeOfEveryRegion(t *testing.T) {
 	for _, c := range sampled {
 		s := newSpecimen(c.work, 3).compute(2)
-		brief := s.evidence()
+		brief := s.given()
 		brief.Brief = true
 		if m := s.checkWith(t, brief); m != nil {
 			t.Fatalf("%+v: %s", c.work, m.Origin)
@@ -197,13 +197,13 @@ func TestOnlyWhatExistsIsChecked(t *testing.T) {
 		size, elements := s.layout()
 		total := int64(len(s.output))
 		for _, kept := range []int64{40, 5000} {
-			evidence := s.evidence(partition.Slice{Bytes: kept}, partition.Slice{Offset: total - kept, Bytes: kept})
-			if m := s.checkWith(t, evidence); m != nil {
+			given := s.given(partition.Slice{Bytes: kept}, partition.Slice{Offset: total - kept, Bytes: kept})
+			if m := s.checkWith(t, given); m != nil {
 				t.Fatalf("%+v: %s", c.work, m.Origin)
 			}
 			for _, i := range []int{0, 7, int(kept)/size - 1, int(total-kept) / size, elements - 3} {
 				undo := s.change(i, plus(1))
-				if m := s.checkWith(t, evidence); m == nil || m.Offset != int64(i*size) {
+				if m := s.checkWith(t, given); m == nil || m.Offset != int64(i*size) {
 					t.Errorf("%+v with element %d wrong gave %+v", c.work, i, m)
 				}
 				undo()
@@ -217,15 +217,15 @@ func TestACheckThatCannotBeMadeIsAnError(t *testing.T) {
 	cancel()
 	for _, work := range randomWorks(rand.New(rand.NewPCG(7, 3))) {
 		s := newSpecimen(work, 5).compute(1)
-		if m, err := work.Check(cancelled, s.evidence()); m != nil || !errors.Is(err, context.Canceled) {
+		if m, err := work.Check(cancelled, s.given()); m != nil || !errors.Is(err, context.Canceled) {
 			t.Errorf("%+v, cancelled, gave %+v and %v", work, m, err)
 		}
-		unreadable := s.evidence()
+		unreadable := s.given()
 		unreadable.Read = func([]byte, int64) error { return io.ErrNoProgress }
 		if m, err := work.Check(t.Context(), unreadable); m != nil || !errors.Is(err, io.ErrNoProgress) {
 			t.Errorf("%+v, unreadable, gave %+v and %v", work, m, err)
 		}
-		if m, err := work.Check(t.Context(), s.evidence(partition.Slice{})); m != nil || err == nil {
+		if m, err := work.Check(t.Context(), s.given(partition.Slice{})); m != nil || err == nil {
 			t.Errorf("%+v, absent, gave %+v and %v", work, m, err)
 		}
 	}
@@ -244,14 +244,14 @@ func BenchmarkCheck(b *testing.B) {
 			result = abi.Cast[byte](slices.Repeat([]float32{float32(product.Bits)}, mostReadBytes/4))
 		}
 		for _, brief := range []bool{false, true} {
-			evidence := Evidence{
+			given := CheckInput{
 				Inputs:  slices.Repeat([]verify.Pattern{{Count: 1, Overlay: []verify.Mask{{}}}}, len(operands.Inputs)),
 				Present: []partition.Slice{{Bytes: operands.OutputBytes}}, Brief: brief,
 				Read: func(into []byte, _ int64) error { copy(into, result); return nil },
 			}
 			b.Run(fmt.Sprintf("%T%v/brief=%t", work, work, brief), func(b *testing.B) {
 				for b.Loop() {
-					if m, err := work.Check(b.Context(), evidence); m != nil || err != nil {
+					if m, err := work.Check(b.Context(), given); m != nil || err != nil {
 						b.Fatal(m, err)
 					}
 				}

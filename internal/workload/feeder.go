@@ -12,13 +12,13 @@ const (
 	// queuedTime. That is far longer than the host takes between two calls of Feed.
 	batchTime  = time.Millisecond
 	queuedTime = 10 * time.Millisecond
-	// LeastQueued is the fewest batches that are kept queued. The most keep well inside the driver's queue.
-	LeastQueued             = 3
+	// MinQueued is the fewest batches that are kept queued. The most keep well inside the driver's queue.
+	MinQueued               = 3
 	mostQueued, mostInBatch = 16, 16
 )
 
-// LeastOverlap is the share of the transfers' time that a load must cover to give them a true rate.
-const LeastOverlap = 0.99
+// MinOverlap is the share of the transfers' time that a load must cover to give them a true rate.
+const MinOverlap = 0.99
 
 // A Feeder keeps a GPU at passes of a workload for as long as it is fed, on a stream of its
 // own, and notes how those lay in time against a test's timed iterations. Feeding allocates nothing.
@@ -142,10 +142,10 @@ func (f *Feeder) Feed() error {
 	if err != nil {
 		return err
 	}
-	passes, batches := 1, LeastQueued
+	passes, batches := 1, MinQueued
 	if f.passTime > 0 {
 		passes = max(min(int(batchTime/f.passTime), mostInBatch/max(f.pass.Calls, 1)), 1)
-		batches = min(max(int(queuedTime/(f.passTime*time.Duration(passes))), LeastQueued), mostQueued)
+		batches = min(max(int(queuedTime/(f.passTime*time.Duration(passes))), MinQueued), mostQueued)
 	}
 	for f.next-f.oldest < batches {
 		if err := f.queue(passes); err != nil {

@@ -48,7 +48,7 @@ func (g Gemm) Operands() Operands {
 		o.ScratchBytes = (m + n) * packed
 	}
 	if !g.Own {
-		o.ScratchBytes = max(o.ScratchBytes, cublas.MostWorkspaceBytes)
+		o.ScratchBytes = max(o.ScratchBytes, cublas.MaxWorkspaceBytes)
 	}
 	return o
 }

@@ -15,18 +15,18 @@ import (
 // Tensor cores truncate where they add, so errors need not cancel, and each of K additions may lose 2^-23 of
 // a partial sum. The terms have random signs and a root mean square of 0.78, so in any order, split or not, partial
 // sums stay well under 2√K on average. Partial sums that are kept as bfloat16 do not pass.
-func (g Gemm) Check(ctx context.Context, evidence Evidence) (*transfer.Mismatch, error) {
-	p := g.reference(evidence)
+func (g Gemm) Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, error) {
+	p := g.reference(given)
 	return p.verdict(p.check(ctx, g.screen))
 }
 
 // reference is exact, since the inputs are small multiples of 2^-10.
-func (g Gemm) reference(evidence Evidence) *product[float64] {
+func (g Gemm) reference(given CheckInput) *product[float64] {
 	vector := func(input int) func([]float64, int64) {
-		return func(into []float64, i int64) { BFloat16.generate(into, &evidence.Inputs[input], i*int64(g.K)) }
+		return func(into []float64, i int64) { BFloat16.generate(into, &given.Inputs[input], i*int64(g.K)) }
 	}
 	return &product[float64]{
-		audit: newAudit(evidence, BFloat16.Bytes(), g.M, g.N), width: int64(g.N), depth: g.K,
+		audit: newAudit(given, BFloat16.Bytes(), g.M, g.N), width: int64(g.N), depth: g.K,
 		row: vector(0), column: vector(1), dot: dotProduct, generateCost: 2, dotCost: 0.5,
 		slack: math.Pow(float64(g.K), 1.5) * 0x1p-22,
 	}

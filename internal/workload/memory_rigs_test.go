@@ -78,7 +78,7 @@ func runEnds(t *testing.T, gpu *GPU, work Work, launch launcher, pattern verify.
 		mustRun(t, work, gpu.Free(cu.DeviceMemory, buffer))
 	}
 
-	mismatch, err := work.Check(t.Context(), Evidence{
+	mismatch, err := work.Check(t.Context(), CheckInput{
 		Inputs: patterns, Present: []partition.Slice{{Offset: outFrom, Bytes: int64(len(got))}},
 		Read: func(into []byte, offset int64) error { copy(into, got[offset-outFrom:]); return nil },
 	})

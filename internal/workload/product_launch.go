@@ -8,7 +8,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 )
 
-// tileGroup is the usual [abi.ProductParams.Group]. With it, the tiles of some 130 SMs make a square.
+// tileGroup is the usual [abi.GemmParams.Group]. With it, the tiles of some 130 SMs make a square.
 const tileGroup = 16
 
 const noTensorCores = "the GPU has none for this type"
@@ -18,7 +18,7 @@ type productLaunch struct {
 	// kernel begins the names of their entries.
 	kernel string
 	tiling abi.Tiling
-	params abi.ProductParams
+	params abi.GemmParams
 	// pack has each pass begin by packing the operands, and count has it count their set bits too.
 	pack, count bool
 	method      string
@@ -28,8 +28,8 @@ type productLaunch struct {
 func pitch(rowBytes int) int { return ceilDiv(rowBytes, abi.ChunkBytes) * abi.ChunkBytes }
 
 // productParams describes operands whose rows hold so many bytes, as if they were packed already.
-func productParams(inputs []cu.Ptr, output cu.Ptr, rows, columns, depth, rowBytes int) abi.ProductParams {
-	return abi.ProductParams{
+func productParams(inputs []cu.Ptr, output cu.Ptr, rows, columns, depth, rowBytes int) abi.GemmParams {
+	return abi.GemmParams{
 		A: inputs[0], B: inputs[1], C: output, PackedA: inputs[0], PackedB: inputs[1],
 		Rows: uint32(rows), Columns: uint32(columns), Depth: uint32(depth),
 		Pitch: uint32(pitch(rowBytes)), Group: tileGroup,

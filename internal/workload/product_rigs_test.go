@@ -11,7 +11,7 @@ import (
 )
 
 func TestEmulatedProducts(t *testing.T) {
-	e, r := emulate(t, "product.cu", "product_turing.cu", "product_ampere.cu"), rand.New(rand.NewPCG(7, 4))
+	e, r := emulate(t, "gemm.cu", "gemm_turing.cu", "gemm_ampere.cu"), rand.New(rand.NewPCG(7, 4))
 	upTo := func(n int) int { return 1 + r.IntN(n) }
 	// Between them, these are given every tiling.
 	gpus := map[string]*GPU{

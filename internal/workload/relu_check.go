@@ -9,17 +9,17 @@ import (
 )
 
 // Check is exact, and covers every element of an output of up to 2 GB.
-func (r Relu) Check(ctx context.Context, evidence Evidence) (*transfer.Mismatch, error) {
+func (r Relu) Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, error) {
 	// A tile of the input stays in the L1 cache between being generated and being compared.
 	const cost, tileBytes = 2, 8 << 10
-	a := newAudit(evidence, 1, int(r.Elements))
+	a := newAudit(given, 1, int(r.Elements))
 	runs := a.sample(cost)
 	return a.verdict(a.inParallel(ctx, len(runs), func(u *auditor) func(int) {
 		words := make([]uint32, tileBytes/wordBytes+1)
 		return func(job int) {
 			u.upcoming = runs[job]
 			for from, to := runs[job].from, runs[job].to; from < to; from += tileBytes {
-				evidence.Inputs[0].Generate(words, uint64(from/wordBytes))
+				given.Inputs[0].Generate(words, uint64(from/wordBytes))
 				input := abi.Cast[byte](words)[from%wordBytes:][:min(tileBytes, to-from)]
 				right := rectifiedPrefix(input, u.output(from))
 				u.own.checked += int64(right)

@@ -79,12 +79,12 @@ func sumInOrder(terms []float32) (sum float32) {
 	return sum
 }
 
-// evidence offers the given parts of the output, or else all of it, and refuses to read any other.
-func (s *specimen) evidence(present ...partition.Slice) Evidence {
+// given offers the given parts of the output, or else all of it, and refuses to read any other.
+func (s *specimen) given(present ...partition.Slice) CheckInput {
 	if present == nil {
 		present = []partition.Slice{{Bytes: int64(len(s.output))}}
 	}
-	return Evidence{Inputs: s.patterns, Present: present, Read: func(into []byte, offset int64) error {
+	return CheckInput{Inputs: s.patterns, Present: present, Read: func(into []byte, offset int64) error {
 		for _, p := range present {
 			if p.Offset <= offset && offset+int64(len(into)) <= p.Offset+p.Bytes {
 				copy(into, s.output[offset:])
@@ -95,9 +95,9 @@ func (s *specimen) evidence(present ...partition.Slice) Evidence {
 	}}
 }
 
-func (s *specimen) checkWith(t *testing.T, evidence Evidence) *transfer.Mismatch {
+func (s *specimen) checkWith(t *testing.T, given CheckInput) *transfer.Mismatch {
 	t.Helper()
-	mismatch, err := s.work.Check(t.Context(), evidence)
+	mismatch, err := s.work.Check(t.Context(), given)
 	if err != nil {
 		t.Fatalf("%+v: %v", s.work, err)
 	}
@@ -106,7 +106,7 @@ func (s *specimen) checkWith(t *testing.T, evidence Evidence) *transfer.Mismatch
 
 func (s *specimen) check(t *testing.T) *transfer.Mismatch {
 	t.Helper()
-	return s.checkWith(t, s.evidence())
+	return s.checkWith(t, s.given())
 }
 
 // layout returns the size of an element of the output, and how many there are.

@@ -92,10 +92,10 @@ func (s *sweep) begin(b testing.TB, prepare func() (Pass, error)) Pass {
 }
 
 func (s *sweep) mustAgree(b testing.TB, brief bool) {
-	evidence := s.evidence()
-	evidence.Brief = brief
-	evidence.Read = func(into []byte, offset int64) error { return s.Download(s.stream, into, s.out+cu.Ptr(offset)) }
-	if mismatch, err := s.work.Check(b.Context(), evidence); mismatch != nil || err != nil {
+	given := s.given()
+	given.Brief = brief
+	given.Read = func(into []byte, offset int64) error { return s.Download(s.stream, into, s.out+cu.Ptr(offset)) }
+	if mismatch, err := s.work.Check(b.Context(), given); mismatch != nil || err != nil {
 		b.Fatalf("%+v: %+v, %v", s.work, mismatch, err)
 	}
 }

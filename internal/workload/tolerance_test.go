@@ -112,11 +112,11 @@ func screened(t *testing.T, s *specimen) *transfer.Mismatch {
 	)
 	switch w := s.work.(type) {
 	case BGemm:
-		p := w.reference(s.evidence())
+		p := w.reference(s.given())
 		p.budget = 0
 		m, err = p.verdict(p.check(t.Context(), w.screen))
 	case Gemm:
-		p := w.reference(s.evidence())
+		p := w.reference(s.given())
 		p.budget = 0
 		m, err = p.verdict(p.check(t.Context(), w.screen))
 	}
@@ -159,7 +159,7 @@ func TestASampleShowsSwappedTiles(t *testing.T) {
 			pair := s.output[(row*side+2*tile)*size:][:2*tile*size]
 			copy(pair, slices.Concat(pair[tile*size:], pair[:tile*size]))
 		}
-		brief := s.evidence()
+		brief := s.given()
 		if brief.Brief = true; s.checkWith(t, brief) == nil {
 			t.Errorf("%+v passed", work)
 		}

@@ -31,7 +31,7 @@ type Work interface {
 
 	// Check compares the output with a reference that shares no code with what computed it.
 	// The Mismatch is nil if all is right, and leaves Mem to the caller.
-	Check(ctx context.Context, evidence Evidence) (*transfer.Mismatch, error)
+	Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, error)
 }
 
 // A Task is a workload, and the GPU (executor G) or NUMA node (executor C) that runs it.
@@ -86,8 +86,8 @@ type Pass struct {
 	Close func() error
 }
 
-// Evidence is what a check goes by.
-type Evidence struct {
+// CheckInput is what a check goes by.
+type CheckInput struct {
 	// Inputs give each word of each input, so that none has to be read back.
 	Inputs []verify.Pattern
 	// Present lists the parts of the output that exist: all of it, except on a simulated machine.

@@ -19,7 +19,7 @@ const (
 // one destination and no Offset, and its buffers and its Bytes are multiples of 16.
 const (
 	ShortCopySuffix   = "_short"         // takes the Common share, and writes no stamps
-	StampedCopySuffix = "_short_stamped" // takes Shares and Stamps
+	StampedCopySuffix = "_short_stamped" // takes WorkList and Stamps
 )
 
 // WarpThreads is the number of threads in a warp.
@@ -30,17 +30,17 @@ const BulkUnit = 16
 
 // Sizes of the structs that come in arrays.
 const (
-	ShareBytes = int(unsafe.Sizeof(Share{}))
-	StampBytes = int(unsafe.Sizeof(Stamp{}))
+	BlockWorkBytes = int(unsafe.Sizeof(BlockWork{}))
+	StampBytes     = int(unsafe.Sizeof(Stamp{}))
 )
 
 // MoveParams is the parameter of a kernel that carries out transfers.
 type MoveParams struct {
-	// Common is the share of every sub-executor if Shares is 0. Its position in the launch is then its Rank.
-	Common Share
-	Shares uint64 // Count Shares, in device memory, or 0
-	Stamps uint64 // Count Stamps, in mapped host memory, or 0 for none
-	Count  uint32
+	// Common is the share of every sub-executor if WorkList is 0. Its position in the launch is then its Rank.
+	Common   BlockWork
+	WorkList uint64 // Count WorkList, in device memory, or 0
+	Stamps   uint64 // Count Stamps, in mapped host memory, or 0 for none
+	Count    uint32
 	// Lanes is the threads of one sub-executor: the whole block, or one warp.
 	Lanes uint32
 	// Repeats is how many times each share is carried out.
@@ -58,9 +58,9 @@ const (
 	SystemScope       // to their memory, wherever it is
 )
 
-// Share is the work of one sub-executor: its part, as member Rank of Team, of the
+// BlockWork is the work of one sub-executor: its part, as member Rank of Team, of the
 // Bytes that begin at Offset in every buffer of its transfer.
-type Share struct {
+type BlockWork struct {
 	// Src and Dst repeat the first source and destination of Ends, to save a load.
 	Src, Dst uint64
 	// Ends points to the addresses of the sources, then of the destinations, then a counter of 0.
@@ -72,9 +72,9 @@ type Share struct {
 	TeamStride, WarpStride, UnrollStride uint32
 	// Unroll is the loads in a thread's batch, or the stages of a bulk kernel.
 	Unroll uint8
-	// Dealt hands out tiles of TeamStride loads through the counter, instead of by rank.
+	// DynamicTiles hands out tiles of TeamStride loads through the counter, instead of by rank.
 	// It needs the order WUC, a block for each member, and fewer than 2^31 tiles in all repeats.
-	Dealt                 bool
+	DynamicTiles          bool
 	Sources, Destinations uint8
 }
 

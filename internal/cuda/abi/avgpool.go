@@ -15,8 +15,8 @@ const (
 	AvgPoolChunk = 16
 	// AvgPoolLine is the alignment that a strip kernel's shared memory has in common with the pooled tensor.
 	AvgPoolLine = 128
-	// AvgPoolMostThreads is the largest block.
-	AvgPoolMostThreads = 512
+	// AvgPoolMaxThreads is the largest block.
+	AvgPoolMaxThreads = 512
 	// AvgPoolDepth is the outputs that each team of the kernel for any shape computes.
 	AvgPoolDepth = 8
 )

@@ -8,17 +8,17 @@ const PingPongKernel = "pingpong"
 
 // Sizes of a flag, and of the structs that come in arrays.
 const (
-	FlagBytes  = 8
-	HalfBytes  = int(unsafe.Sizeof(Half{}))
-	ScoreBytes = int(unsafe.Sizeof(Score{}))
+	FlagBytes           = 8
+	PingPongHalfBytes   = int(unsafe.Sizeof(PingPongHalf{}))
+	PingPongResultBytes = int(unsafe.Sizeof(PingPongResult{}))
 )
 
 // PingPongParams is the parameter of the kernel whose blocks are halves of ping-pongs.
 type PingPongParams struct {
 	// Gate is where the blocks wait before they begin, holding their places on the SMs.
 	Gate GateParams
-	// Halves and Scores point to one of each for every block, in mapped host memory.
-	Halves, Scores uint64
+	// Halves and Results point to one of each for every block, in mapped host memory.
+	Halves, Results uint64
 	// Nanoseconds is how long a half waits for a flag at most.
 	Nanoseconds uint64
 	// SpinLimit, unless 0, is how often it polls for one at most, from lap 1 on.
@@ -26,9 +26,9 @@ type PingPongParams struct {
 	_         uint32
 }
 
-// Half is one side of a ping-pong. In each lap from 0 to Laps it writes a [Token] to a flag
+// PingPongHalf is one side of a ping-pong. In each lap from 0 to Laps it writes a [Token] to a flag
 // of Out, and waits for its partner's in a flag of In. Lap 0 only shows that both have begun.
-type Half struct {
+type PingPongHalf struct {
 	// Src, unless 0, is read before each write. Any bit that differs from SrcWord is flipped in the token.
 	Src           uint64
 	Out, In       uint64
@@ -41,8 +41,8 @@ type Half struct {
 	_      uint32
 }
 
-// Score is what a half reports as it ends.
-type Score struct {
+// PingPongResult is what a half reports as it ends.
+type PingPongResult struct {
 	// Nanoseconds runs from the end of lap 0 to the end of the last.
 	Nanoseconds uint64
 	// Seen is what the flag held at the last poll.

@@ -41,14 +41,14 @@ func (a aliased) Open(int) (Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	sharer, _ := shared.(Sharer)
+	exporter, _ := shared.(Exporter)
 	native, _ := shared.(Native)
-	return aliasedContext{shared, sharer, native}, nil
+	return aliasedContext{shared, exporter, native}, nil
 }
 
 type aliasedContext struct {
 	Context
-	Sharer
+	Exporter
 	Native
 }
 

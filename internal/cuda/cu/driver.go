@@ -131,3 +131,27 @@ func ParseVersion(text string) int {
 	}
 	return 1000*major + 10*minor
 }
+
+// HandleKind is a kind of handle by which GPU memory is exported.
+type HandleKind int
+
+// The kinds of handle.
+const (
+	// IPCHandle is for other processes under the same kernel.
+	IPCHandle HandleKind = iota + 1
+	// FabricHandle is for other machines of an NVLink domain.
+	FabricHandle
+)
+
+// Exporter is a [Context] whose device memory other processes and NICs can use. Where a
+// prerequisite is missing, such as an IMEX channel, the error names it.
+type Exporter interface {
+	// AllocShared returns device memory and a handle for it. FreeShared must wait until every import is released.
+	AllocShared(kind HandleKind, bytes int64) (p Ptr, handle []byte, err error)
+	FreeShared(p Ptr) error
+	// Import maps another process's memory, of that size, for this context's kernels and copies.
+	Import(kind HandleKind, handle []byte, bytes int64) (Ptr, error)
+	Release(p Ptr) error
+	// DMABuf returns a descriptor that covers a range of DeviceMemory, and the offset of p in it.
+	DMABuf(p Ptr, bytes int64) (fd int, offset uint64, err error)
+}

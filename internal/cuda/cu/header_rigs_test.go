@@ -34,7 +34,7 @@ var constant = regexp.MustCompile(`(?m)(?:= |^\t)(0x\w+|\d+)\b.*// (CU(?:DA)?_[A
 
 func TestBindingAgainstTheRealHeader(t *testing.T) {
 	source := `#include "testdata/prototypes.cc"` + "\n"
-	for _, file := range []string{"binding.c", "context.go", "device.go", "errors.go", "fabric.go", "sharer.go"} {
+	for _, file := range []string{"binding.c", "context.go", "device.go", "errors.go", "fabric.go", "ipc.go"} {
 		text, err := os.ReadFile(file)
 		found := constant.FindAllSubmatch(text, -1)
 		if len(found) == 0 {

@@ -26,8 +26,8 @@ type Plan interface {
 	Close()
 }
 
-// MostWorkspaceBytes is what NVIDIA advises for Hopper and later, and more than older GPUs need.
-const MostWorkspaceBytes = 32 << 20
+// MaxWorkspaceBytes is what NVIDIA advises for Hopper and later, and more than older GPUs need.
+const MaxWorkspaceBytes = 32 << 20
 
 // The major releases that the binding suits.
 const oldest, newest = 11, 13

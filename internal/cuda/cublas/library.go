@@ -76,7 +76,7 @@ type plan struct {
 func (l *library) Plan(m, n, k int) (Plan, error) {
 	p := &plan{library: l, c: new(C.ltPlan)}
 	err := l.call("cublasLtMatmulAlgoGetHeuristic", drivercall.Compile, "plan this product", func() C.int {
-		return C.ltPrepare(&l.lt, p.c, C.int64_t(m), C.int64_t(n), C.int64_t(k), MostWorkspaceBytes)
+		return C.ltPrepare(&l.lt, p.c, C.int64_t(m), C.int64_t(n), C.int64_t(k), MaxWorkspaceBytes)
 	})
 	if err != nil {
 		p.Close()

@@ -70,12 +70,12 @@ func TestGoStructsHaveTheKernelsSizes(t *testing.T) {
 		asserted[match[1]], _ = strconv.Atoi(match[2])
 	}
 	sizes := map[string]int{
-		"MoveParams": size[abi.MoveParams](), "Share": size[abi.Share](), "Stamp": size[abi.Stamp](),
+		"MoveParams": size[abi.MoveParams](), "BlockWork": size[abi.BlockWork](), "Stamp": size[abi.Stamp](),
 		"GateParams": size[abi.GateParams](), "Gate": size[abi.Gate](), "ScanParams": size[abi.ScanParams](),
-		"PingPongParams": size[abi.PingPongParams](), "Half": abi.HalfBytes, "Score": abi.ScoreBytes,
+		"PingPongParams": size[abi.PingPongParams](), "PingPongHalf": abi.PingPongHalfBytes, "PingPongResult": abi.PingPongResultBytes,
 		"EmptyParams": size[abi.EmptyParams](), "ClockParams": size[abi.ClockParams](), "ClockReading": size[abi.ClockReading](),
 		"ChaseParams": size[abi.ChaseParams](), "ChaseWalk": size[abi.ChaseWalk](),
-		"ReluParams": size[abi.ReluParams](), "AvgPoolParams": size[abi.AvgPoolParams](), "ProductParams": size[abi.ProductParams](),
+		"ReluParams": size[abi.ReluParams](), "AvgPoolParams": size[abi.AvgPoolParams](), "GemmParams": size[abi.GemmParams](),
 	}
 	if !maps.Equal(asserted, sizes) {
 		t.Errorf("the kernels assert %v\nbut Go has %v", asserted, sizes)
@@ -83,7 +83,7 @@ func TestGoStructsHaveTheKernelsSizes(t *testing.T) {
 	for name, value := range map[string]int{
 		"linkBytes": abi.LinkBytes, "chaseBurst": abi.ChaseBurst, "chaseFactor": abi.ChaseFactor,
 		"poolChunk": abi.AvgPoolChunk, "poolLine": abi.AvgPoolLine,
-		"poolMostThreads": abi.AvgPoolMostThreads, "poolDepth": abi.AvgPoolDepth,
+		"poolMostThreads": abi.AvgPoolMaxThreads, "poolDepth": abi.AvgPoolDepth,
 	} {
 		if want := name + " = " + strconv.Itoa(value) + ";"; !strings.Contains(string(sources), want) {
 			t.Errorf("the kernels lack %s", want)

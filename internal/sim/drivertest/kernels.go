@@ -98,10 +98,10 @@ func (g *GPU) Check(data cu.Ptr, bytes int64, p verify.Pattern) verify.Tally {
 }
 
 // Team returns the shares of a transfer for so many members of so many lanes each.
-func (g *GPU) Team(src, dst []cu.Ptr, bytes int64, members, lanes int) []abi.Share {
+func (g *GPU) Team(src, dst []cu.Ptr, bytes int64, members, lanes int) []abi.BlockWork {
 	g.rig.Helper()
 	const unroll = 8
-	share := abi.Share{
+	share := abi.BlockWork{
 		Ends: g.Holding(abi.Cast[byte](slices.Concat(src, dst))), Sources: uint8(len(src)), Destinations: uint8(len(dst)),
 		Bytes: uint64(bytes), Team: uint32(members),
 		Unroll: unroll, WarpStride: abi.WarpThreads, UnrollStride: uint32(lanes), TeamStride: uint32(lanes * unroll),
@@ -112,7 +112,7 @@ func (g *GPU) Team(src, dst []cu.Ptr, bytes int64, members, lanes int) []abi.Sha
 	if len(dst) > 0 {
 		share.Dst = dst[0]
 	}
-	shares := slices.Repeat([]abi.Share{share}, members)
+	shares := slices.Repeat([]abi.BlockWork{share}, members)
 	for i := range shares {
 		shares[i].Rank = uint32(i)
 	}
@@ -130,12 +130,12 @@ type Move struct {
 }
 
 // NewMove returns a launch with a block for each share.
-func (g *GPU) NewMove(threads int, shares []abi.Share) *Move {
+func (g *GPU) NewMove(threads int, shares []abi.BlockWork) *Move {
 	g.rig.Helper()
 	stamps, data := g.Mapped(len(shares) * abi.StampBytes)
 	return &Move{
 		Params: abi.MoveParams{
-			Shares: g.Holding(abi.Cast[byte](shares)), Stamps: stamps,
+			WorkList: g.Holding(abi.Cast[byte](shares)), Stamps: stamps,
 			Count: uint32(len(shares)), Lanes: uint32(threads), Repeats: 1, Fence: abi.SystemScope,
 		},
 		Grid:   cu.Grid{Blocks: len(shares), Threads: threads},

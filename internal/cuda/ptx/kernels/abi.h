@@ -2,17 +2,17 @@
 #pragma once
 #include "device.h"
 
-struct alignas(16) Share {
+struct alignas(16) BlockWork {
   u64 src, dst, ends, offset, bytes;
   u32 rank, team, teamStride, warpStride, unrollStride;
-  u8 unroll, dealt, sources, destinations;
+  u8 unroll, dynamicTiles, sources, destinations;
 };
 
 enum Fence : u32 { noFence, deviceScope, systemScope };
 
 struct MoveParams {
-  Share common;
-  u64 shares, stamps;
+  BlockWork common;
+  u64 workList, stamps;
   u32 count, lanes, repeats;
   Fence fence;
 };
@@ -46,7 +46,7 @@ struct Tally {
 
 // A test holds the Go structs to the same sizes.
 static_assert(sizeof(MoveParams) == 96);
-static_assert(sizeof(Share) == 64);
+static_assert(sizeof(BlockWork) == 64);
 static_assert(sizeof(Stamp) == 32);
 static_assert(sizeof(GateParams) == 24);
 static_assert(sizeof(Gate) == 8);

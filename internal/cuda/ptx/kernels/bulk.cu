@@ -1,8 +1,8 @@
-// Executor T: each block copies its Share through a ring of stages in shared memory, with
+// Executor T: each block copies its BlockWork through a ring of stages in shared memory, with
 // the Tensor Memory Accelerator. One thread issues every copy and touches none of the data.
 //
 // A tile is teamStride 16-byte units, and the ring has unroll stages of one tile each.
-#include "share.h"
+#include "block_work.h"
 
 extern SHARED __attribute__((aligned(128))) u8 staging[];
 
@@ -50,7 +50,7 @@ DEVICE void startStore(u64 to, u32 from, u32 bytes) {
 }
 
 // copyTiles moves this block's tiles of the body, over all repeats.
-DEVICE void copyTiles(const Share& s, const Body& body, u32 repeats) {
+DEVICE void copyTiles(const BlockWork& s, const Body& body, u32 repeats) {
   u32 tileBytes = s.teamStride * unit, ring = sharedAddress(staging);
   u64 tiles = (body.bytes + tileBytes - 1) / tileBytes, total = tiles * repeats;
   for (u32 i = 0; i < s.unroll; i++)
@@ -68,7 +68,7 @@ DEVICE void copyTiles(const Share& s, const Body& body, u32 repeats) {
       stage.offset = body.offset + start;
       stage.bytes = body.bytes - start < tileBytes ? body.bytes - start : tileBytes;
       startLoad(ring + head * tileBytes, s.src + stage.offset, stage.bytes, sharedAddress(&stage.arrived));
-      step = s.dealt ? draw(s, total) : tile;
+      step = s.dynamicTiles ? claimTile(s, total) : tile;
       if (++head == s.unroll) head = 0;
       loading++;
     }
@@ -95,7 +95,7 @@ KERNEL(maxBlockThreads, 1) move_bulk(MoveParams p) {
   u32 lane = threadIndex();
   if (lane >= warpThreads) return;
   u64 start = nanoseconds();
-  const Share s = shareOf(p, blockIndex());
+  const BlockWork s = workOf(p, blockIndex());
   Body body(s, unit);
 #pragma nounroll
   for (u32 i = 0; s.rank == 0 && body.head + body.tail > 0 && i < p.repeats; i++) {

@@ -1,8 +1,8 @@
-// Executor G: each sub-executor carries out one Share with ordinary loads and stores.
+// Executor G: each sub-executor carries out one BlockWork with ordinary loads and stores.
 //
 // An SM's speed is set by the bytes it has in flight, so a thread issues a whole batch of
 // loads before its first store. A batch lives in registers: Depth of them, Floats wide.
-#include "share.h"
+#include "block_work.h"
 #include "vector.h"
 
 namespace {
@@ -32,7 +32,7 @@ DEVICE void loadBatch(Vector<Floats> (&v)[Depth], u64 buffer, Batch b) {
 
 // storeBatch writes value(i) to place i of the batch, in every destination.
 template <int Depth, class Value>
-DEVICE void storeBatch(const volatile Share& s, Batch b, Value value) {
+DEVICE void storeBatch(const volatile BlockWork& s, Batch b, Value value) {
   u64 buffer = s.dst;
 #pragma nounroll
   for (u32 d = 1;; d++) {
@@ -46,7 +46,7 @@ DEVICE void storeBatch(const volatile Share& s, Batch b, Value value) {
 
 struct Write {
   template <int Floats, int Depth>
-  DEVICE void batch(const volatile Share& s, Batch b) {
+  DEVICE void batch(const volatile BlockWork& s, Batch b) {
     Vector<Floats> constant;
     for (u32& word : constant.word) word = 0x4B4B4B4B;
     storeBatch<Depth>(s, b, [&](int) { return constant; });
@@ -55,7 +55,7 @@ struct Write {
 
 struct Copy {
   template <int Floats, int Depth>
-  DEVICE void batch(const volatile Share& s, Batch b) {
+  DEVICE void batch(const volatile BlockWork& s, Batch b) {
     Vector<Floats> v[Depth] = {};
     loadBatch(v, s.src, b);
     storeBatch<Depth>(s, b, [&](int i) { return v[i]; });
@@ -64,8 +64,8 @@ struct Copy {
 
 struct Sum {
   template <int Floats, int Depth>
-  DEVICE void batch(const volatile Share& s, Batch b) {
-    // Half the registers hold the sums, and half the terms that are added to them.
+  DEVICE void batch(const volatile BlockWork& s, Batch b) {
+    // PingPongHalf the registers hold the sums, and half the terms that are added to them.
     constexpr int half = (Depth + 1) / 2;
 #pragma nounroll
     for (;; b.count -= half, b.offset += u64(b.stride) * half) {
@@ -92,7 +92,7 @@ struct Read {
   u64 checksum = 0;
 
   template <int Floats, int Depth>
-  DEVICE void batch(const volatile Share& s, Batch b) {
+  DEVICE void batch(const volatile BlockWork& s, Batch b) {
     u64 buffer = s.src;
 #pragma nounroll
     for (u32 next = 1;; next++) {
@@ -109,17 +109,17 @@ struct Read {
 
 // Only the tuned kernel has the code for dealt shares.
 template <int Floats, int Depth>
-constexpr bool canDeal = Floats == 4 && Depth == 8;
+constexpr bool hasDynamicTiles = Floats == 4 && Depth == 8;
 
 // walk applies the operation to one thread's fixed part of a share, which is all but the
 // whole tiles of a dealt one. The thread is number lane of lanes.
 template <int Floats, int Depth, class Operation>
-DEVICE void walk(Operation& operation, const volatile Share& s, u32 lane, u32 lanes) {
+DEVICE void walk(Operation& operation, const volatile BlockWork& s, u32 lane, u32 lanes) {
   constexpr u32 size = sizeof(Vector<Floats>);
   Body body(s, size);
   if (s.rank == 0) body.eachEdge(lane, lanes, [&](u64 word) { operation.template batch<1, 1>(s, {word, 0, 1}); });
   u64 left = body.bytes;
-  if (canDeal<Floats, Depth> && s.dealt) left %= s.teamStride * size;
+  if (hasDynamicTiles<Floats, Depth> && s.dynamicTiles) left %= s.teamStride * size;
   u64 offset = body.offset + body.bytes - left;
 
   // Registers are scarce in this loop, so what can be worked out again from the share is.
@@ -140,10 +140,10 @@ DEVICE void walk(Operation& operation, const volatile Share& s, u32 lane, u32 la
 
 SHARED u32 drawn[2];
 
-// deal applies the operation to whole tiles, each block taking the next that is free. When
+// runDynamicTiles applies the operation to whole tiles, each block taking the next that is free. When
 // memory is the limit, that keeps all blocks within the same few pages and lets them end together.
 template <int Floats, int Depth, class Operation>
-DEVICE void deal(Operation& operation, const volatile Share& s, u32 lane, const MoveParams& p) {
+DEVICE void runDynamicTiles(Operation& operation, const volatile BlockWork& s, u32 lane, const MoveParams& p) {
   constexpr u32 size = sizeof(Vector<Floats>);
   Body body(s, size);
   u32 tiles = body.bytes / (s.teamStride * size);
@@ -151,7 +151,7 @@ DEVICE void deal(Operation& operation, const volatile Share& s, u32 lane, const 
 #pragma nounroll
   for (u32 tile = s.rank, side = 0; tile < tiles * p.repeats; side ^= 1) {
     // The draw travels while the data does.
-    u32 next = lane == 0 ? draw(s, tiles * p.repeats) : 0;
+    u32 next = lane == 0 ? claimTile(s, tiles * p.repeats) : 0;
     operation.template batch<Floats, Depth>(s, {first + u64(tile % tiles) * (s.teamStride * size), p.lanes * size, s.unroll});
     if (lane == 0) drawn[side] = next;
     __syncthreads();
@@ -160,17 +160,17 @@ DEVICE void deal(Operation& operation, const volatile Share& s, u32 lane, const 
 }
 
 template <int Floats, int Depth, class Operation>
-DEVICE Operation repeat(const MoveParams& p, const volatile Share& s, u32 lane) {
+DEVICE Operation repeat(const MoveParams& p, const volatile BlockWork& s, u32 lane) {
   Operation operation;
 #pragma nounroll
   for (u32 i = 0; i < p.repeats; i++) walk<Floats, Depth>(operation, s, lane, p.lanes);
-  if (canDeal<Floats, Depth> && s.dealt) deal<Floats, Depth>(operation, s, lane, p);
+  if (hasDynamicTiles<Floats, Depth> && s.dynamicTiles) runDynamicTiles<Floats, Depth>(operation, s, lane, p);
   return operation;
 }
 
 // Each warp's. They are kept here to leave the registers to the data.
 constexpr u32 maxWarps = maxBlockThreads / warpThreads;
-SHARED Share shares[maxWarps];
+SHARED BlockWork shares[maxWarps];
 SHARED u64 stamps[maxWarps], starts[maxWarps], checksums[maxWarps];
 
 template <int Floats, int Depth>
@@ -185,9 +185,9 @@ DEVICE void move(const MoveParams& p) {
     stamps[warp] = p.stamps + index * sizeof(Stamp);
   }
 
-  if (lane % warpThreads == 0) shares[warp] = shareOf(p, index);
+  if (lane % warpThreads == 0) shares[warp] = workOf(p, index);
   __nvvm_bar_warp_sync(allLanes);
-  const volatile Share& s = shares[warp];
+  const volatile BlockWork& s = shares[warp];
   u64 checksum = 0;
   if (s.destinations == 0) {
     checksum = warpSum(repeat<Floats, Depth, Read>(p, s, lane).checksum);

@@ -3,24 +3,24 @@
 
 struct PingPongParams {
   GateParams gate;
-  u64 halves, scores, nanoseconds;
+  u64 halves, results, nanoseconds;
   u32 spinLimit, unused;
 };
 
-struct Half {
+struct PingPongHalf {
   u64 src, out, in, outKey, inKey;
   u32 srcWord, laps, bytes, stride, serves, unused;
 };
 
-struct Score {
+struct PingPongResult {
   u64 nanoseconds, seen;
   u32 lap, ended;
 };
 
 // A test holds the Go structs to the same sizes.
 static_assert(sizeof(PingPongParams) == 56);
-static_assert(sizeof(Half) == 64);
-static_assert(sizeof(Score) == 24);
+static_assert(sizeof(PingPongHalf) == 64);
+static_assert(sizeof(PingPongResult) == 24);
 
 namespace {
 
@@ -28,7 +28,7 @@ constexpr u64 tokenStep = 0x9E3779B97F4A7C15;
 
 // send writes a token. Where there is a source, the store has to wait for a word of it, and is wrong if that is.
 // These accesses have the scope of the system, so no cache but that of the memory itself answers or holds them.
-DEVICE void send(const Half& h, u32 offset, u64 token) {
+DEVICE void send(const PingPongHalf& h, u32 offset, u64 token) {
   if (h.src != 0) {
     u32 word;
     asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(word) : "l"(h.src) : "memory");
@@ -56,29 +56,29 @@ DEVICE u64 receive(u64 flag, u64 token, u32 spinLimit, u64 deadline) {
   }
 }
 
-DEVICE Score play(const Half& h, const PingPongParams& p) {
-  Score score = {};
+DEVICE PingPongResult play(const PingPongHalf& h, const PingPongParams& p) {
+  PingPongResult result = {};
   u64 turn = (u64(p.gate.ticket) << 32) * tokenStep, start = 0;
 #pragma nounroll
-  for (u32 offset = 0; score.lap <= h.laps; score.lap++, turn += tokenStep) {
+  for (u32 offset = 0; result.lap <= h.laps; result.lap++, turn += tokenStep) {
     if (h.serves) send(h, offset, h.outKey + turn);
-    score.seen = receive(h.in + offset, h.inKey + turn, score.lap == 0 ? 0 : p.spinLimit, p.nanoseconds);
-    if (score.seen != h.inKey + turn) return score;
+    result.seen = receive(h.in + offset, h.inKey + turn, result.lap == 0 ? 0 : p.spinLimit, p.nanoseconds);
+    if (result.seen != h.inKey + turn) return result;
     if (!h.serves) send(h, offset, h.outKey + turn);
-    if (score.lap == 0) start = nanoseconds();
+    if (result.lap == 0) start = nanoseconds();
     offset += h.stride;
     if (offset >= h.bytes) offset -= h.bytes;
   }
-  score.nanoseconds = nanoseconds() - start;
-  return score;
+  result.nanoseconds = nanoseconds() - start;
+  return result;
 }
 
 }  // namespace
 
 KERNEL(warpThreads) pingpong(PingPongParams p) {
-  const Half half = at<const Half>(p.halves)[blockIndex()];
-  Score score = {};
-  if (passGate(p.gate)) score = play(half, p);
-  score.ended = 1;
-  at<Score>(p.scores)[blockIndex()] = score;
+  const PingPongHalf half = at<const PingPongHalf>(p.halves)[blockIndex()];
+  PingPongResult result = {};
+  if (passGate(p.gate)) result = play(half, p);
+  result.ended = 1;
+  at<PingPongResult>(p.results)[blockIndex()] = result;
 }

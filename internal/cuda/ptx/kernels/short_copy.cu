@@ -2,14 +2,14 @@
 //
 // An SM starts each launch with an empty instruction cache, and every miss costs about 0.16 us. The general
 // kernel of move.cu has enough of them to add a fifth to a small copy. These kernels are a single loop.
-#include "share.h"
+#include "block_work.h"
 #include "vector.h"
 
 namespace {
 
 // shortCopy copies the part of a share that falls to one of a team of blocks.
 template <int Depth>
-DEVICE void shortCopy(const Share& s, u32 rank, u32 team) {
+DEVICE void shortCopy(const BlockWork& s, u32 rank, u32 team) {
   constexpr u32 size = sizeof(Vector<4>);
   u32 bytes = s.bytes, stride = team * blockThreads() * size;
 #pragma nounroll
@@ -27,7 +27,7 @@ DEVICE void shortCopy(const Share& s, u32 rank, u32 team) {
 template <int Depth>
 DEVICE void stampedCopy(const MoveParams& p) {
   u64 start = nanoseconds();
-  const Share s = at<const Share>(p.shares)[blockIndex()];
+  const BlockWork s = at<const BlockWork>(p.workList)[blockIndex()];
   shortCopy<Depth>(s, s.rank, s.team);
   __syncthreads();
   if (threadIndex() != 0) return;

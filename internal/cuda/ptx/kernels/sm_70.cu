@@ -9,4 +9,4 @@
 #include "short_copy.cu"
 #include "avgpool.cu"
 #include "avgpool_strips.cu"
-#include "product.cu"
+#include "gemm.cu"

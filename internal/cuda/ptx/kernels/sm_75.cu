@@ -1,2 +1,2 @@
 // The kernels that need Turing or later.
-#include "product_turing.cu"
+#include "gemm_turing.cu"

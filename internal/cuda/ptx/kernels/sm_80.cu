@@ -1,2 +1,2 @@
 // The kernels that need Ampere or later.
-#include "product_ampere.cu"
+#include "gemm_ampere.cu"

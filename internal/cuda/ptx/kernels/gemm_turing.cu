@@ -1,6 +1,6 @@
 // The binary product on Turing's tensor cores.
-#include "bgemm.h"
-#include "product_tensor.h"
+#include "op_binary.h"
+#include "gemm_tensor.h"
 
 struct UnequalBitsByQuarters : UnequalBits {
   static DEVICE void multiply(u32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {

@@ -1,11 +1,11 @@
 // Packing gives both operands of a product aligned rows with nothing but zeros after their values.
 #pragma once
-#include "product.h"
+#include "gemm_common.h"
 
 // packRow has a quad pack one row, and returns how many set bits this lane has met. The lanes of a warp
 // read whole sectors and write whole sectors, whether or not B comes transposed.
 template <class Op>
-DEVICE u32 packRow(const ProductParams& p, u32 row, bool transposedB) {
+DEVICE u32 packRow(const GemmParams& p, u32 row, bool transposedB) {
   using Input = typename Op::Input;
   constexpr u32 chunkInputs = chunkBytes / sizeof(Input);
   const u32 inputs = (p.depth + Op::valuesPerInput - 1) / Op::valuesPerInput, spare = inputs * Op::valuesPerInput - p.depth;

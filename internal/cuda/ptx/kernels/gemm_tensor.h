@@ -3,7 +3,7 @@
 // A block walks along its rows of both operands a slice at a time, through a ring of stages in
 // shared memory. Each warp keeps the sums of a 64 × 64 part of the tile in its registers.
 #pragma once
-#include "product.h"
+#include "gemm_common.h"
 #include "tensor.h"
 
 constexpr u32 sliceBytes = 128, stepBytes = 32, sliceSteps = sliceBytes / stepBytes, sliceChunks = sliceBytes / chunkBytes;
@@ -28,7 +28,7 @@ class TensorProduct {
  public:
   static constexpr u32 threads = tileRows / warpSide * (tileColumns / warpSide) * warpThreads;
 
-  DEVICE TensorProduct(const ProductParams& p) : p(p), tile(tileCorner(p, tileRows, tileColumns)) {}
+  DEVICE TensorProduct(const GemmParams& p) : p(p), tile(tileCorner(p, tileRows, tileColumns)) {}
 
   DEVICE void run() {
 #pragma unroll
@@ -76,7 +76,7 @@ class TensorProduct {
     int rows;
   };
 
-  const ProductParams& p;
+  const GemmParams& p;
   const Corner tile;
   const u32 lane = threadIndex() % warpThreads, warp = threadIndex() / warpThreads;
   const Corner part = {warp % (tileRows / warpSide) * warpSide, warp / (tileRows / warpSide) * warpSide};
@@ -164,6 +164,6 @@ class TensorProduct {
 // TENSOR_KERNEL defines the entry for one of package abi's tilings.
 #define TENSOR_KERNEL(name, Op, rows, columns, stages, ...)                                      \
   KERNEL((TensorProduct<Op, rows, columns, stages>::threads), 1)                                 \
-  name##_##rows##x##columns##_s##stages(ProductParams p) {                                       \
+  name##_##rows##x##columns##_s##stages(GemmParams p) {                                       \
     TensorProduct<Op, rows, columns, stages __VA_OPT__(, ) __VA_ARGS__>(p).run();                \
   }

@@ -21,11 +21,11 @@ const (
 // An IPC handle maps whole blocks, so shared memory gets blocks to itself.
 const ipcBlockBytes = 2 << 20
 
-var _ Sharer = (*context)(nil)
+var _ Exporter = (*context)(nil)
 
 // An export is what a handle holds. The size is that of the whole allocation, which an import must map.
 type export struct {
-	Reach  int64
+	Kind   int64
 	Bytes  int64
 	Driver [C.sizeof_sharedHandle]C.uchar
 }
@@ -38,9 +38,9 @@ func (c *context) supports(attribute C.int) bool {
 	return c.begin("cuDeviceGetAttribute").code(C.call_cuDeviceGetAttribute(0, &value, attribute, c.device)) == 0 && value != 0
 }
 
-func (c *context) AllocShared(reach Reach, bytes int64) (Ptr, []byte, error) {
+func (c *context) AllocShared(kind HandleKind, bytes int64) (Ptr, []byte, error) {
 	alloc := c.allocIPC
-	if reach == Fabric {
+	if kind == FabricHandle {
 		alloc = c.allocFabric
 	}
 	var shared C.sharedHandle
@@ -48,7 +48,7 @@ func (c *context) AllocShared(reach Reach, bytes int64) (Ptr, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	handle, err := binary.Append(nil, binary.LittleEndian, export{int64(reach), bytes, shared.bytes})
+	handle, err := binary.Append(nil, binary.LittleEndian, export{int64(kind), bytes, shared.bytes})
 	return p, handle, err
 }
 
@@ -72,13 +72,13 @@ func (c *context) FreeShared(p Ptr) error {
 	return c.Free(DeviceMemory, p)
 }
 
-func (c *context) Import(reach Reach, handle []byte, bytes int64) (Ptr, error) {
+func (c *context) Import(kind HandleKind, handle []byte, bytes int64) (Ptr, error) {
 	var e export
-	if n, err := binary.Decode(handle, binary.LittleEndian, &e); err != nil || n != len(handle) || e.Reach != int64(reach) || e.Bytes < bytes {
+	if n, err := binary.Decode(handle, binary.LittleEndian, &e); err != nil || n != len(handle) || e.Kind != int64(kind) || e.Bytes < bytes {
 		return 0, fmt.Errorf("the other rank's handle is not one of %d bytes of GPU memory, shared in this way", bytes)
 	}
 	shared := C.sharedHandle{bytes: e.Driver}
-	if reach == Fabric {
+	if kind == FabricHandle {
 		return c.importFabric(e.Bytes, &shared)
 	}
 	// The driver counts how often a context has opened a handle.

@@ -1,4 +1,4 @@
-// What the kernels of the matrix products share. Package abi explains ProductParams.
+// What the kernels of the matrix products share. Package abi explains GemmParams.
 //
 // Once packed, both products are rows of bytes against rows of bytes, so each kernel is a template over an Op:
 //   Input, Sum, Output     the types of an element as it is read, summed and written
@@ -8,13 +8,13 @@
 #pragma once
 #include "device.h"
 
-struct ProductParams {
+struct GemmParams {
   u64 a, b, c, packedA, packedB, counts;
   u32 rows, columns, depth, pitch, group, unused;
 };
 
 // A test holds the Go side to the same size.
-static_assert(sizeof(ProductParams) == 72);
+static_assert(sizeof(GemmParams) == 72);
 
 constexpr u32 chunkBytes = 16;
 constexpr u32 packThreads = 128;
@@ -37,7 +37,7 @@ struct Corner {
 
 // tileCorner places this block's tile. Blocks that run at the same time
 // cover a squarish patch, so that they find most of their rows in the L2 cache.
-DEVICE Corner tileCorner(const ProductParams& p, u32 tileRows, u32 tileColumns) {
+DEVICE Corner tileCorner(const GemmParams& p, u32 tileRows, u32 tileColumns) {
   u32 down = (p.rows + tileRows - 1) / tileRows, across = (p.columns + tileColumns - 1) / tileColumns;
   u32 top = blockIndex() / (p.group * across) * p.group, within = blockIndex() % (p.group * across);
   u32 height = down - top < p.group ? down - top : p.group;
@@ -46,19 +46,19 @@ DEVICE Corner tileCorner(const ProductParams& p, u32 tileRows, u32 tileColumns) 
 
 // termOfRow and termOfColumn may be asked beyond the edge of the output.
 template <class Op>
-DEVICE u32 termOfRow(const ProductParams& p, u32 row) {
+DEVICE u32 termOfRow(const GemmParams& p, u32 row) {
   return Op::term(p, row < p.rows ? row : 0);
 }
 
 template <class Op>
-DEVICE u32 termOfColumn(const ProductParams& p, u32 column) {
+DEVICE u32 termOfColumn(const GemmParams& p, u32 column) {
   return Op::term(p, p.rows + (column < p.columns ? column : 0));
 }
 
 // storeRun writes as many of some neighbouring results as lie within the output. The column is
 // a multiple of their count, and aligned says that the output's width is one too.
 template <class Output, u32 count>
-DEVICE void storeRun(const ProductParams& p, u32 row, u32 column, const Output (&run)[count], bool aligned) {
+DEVICE void storeRun(const GemmParams& p, u32 row, u32 column, const Output (&run)[count], bool aligned) {
   using Words = typename Wide<sizeof run>::Words;
   const u64 address = p.c + u64(row) * p.columns * sizeof(Output) + u64(column) * sizeof(Output);
   const int room = row < p.rows ? int(p.columns - column) : 0;

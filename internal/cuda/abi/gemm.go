@@ -2,8 +2,8 @@ package abi
 
 import "fmt"
 
-// The kernels of the matrix products, which all take ProductParams. Their side is in
-// internal/cuda/ptx/kernels/product.h. An entry's name is a product, then PackSuffix or a [Tiling.Suffix].
+// The kernels of the matrix products, which all take GemmParams. Their side is in
+// internal/cuda/ptx/kernels/gemm_common.h. An entry's name is a product, then PackSuffix or a [Tiling.Suffix].
 const (
 	BGemmKernel = "bgemm"
 	GemmKernel  = "gemm"
@@ -19,12 +19,12 @@ const (
 	PackRows = 32
 	// ChunkBytes is what a thread loads at once, and so the alignment of a packed row.
 	ChunkBytes = 16
-	// MaxProductSide bounds Rows, Columns and Pitch, so that the kernels' 32-bit indices cannot wrap.
-	MaxProductSide = 1<<31 - 1
+	// MaxGemmSide bounds Rows, Columns and Pitch, so that the kernels' 32-bit indices cannot wrap.
+	MaxGemmSide = 1<<31 - 1
 )
 
-// ProductParams is the parameter of all the kernels of one product.
-type ProductParams struct {
+// GemmParams is the parameter of all the kernels of one product.
+type GemmParams struct {
 	// For gemm, A is Rows × Depth, B is Columns × Depth and C is Rows × Columns, in bfloat16.
 	// For bgemm, with L words to hold Depth bits, A is Rows × L, B is L × Columns, and C is float32.
 	A, B, C uint64
@@ -68,7 +68,7 @@ func (t Tiling) Suffix() string {
 }
 
 // Blocks returns the size of the grid.
-func (t Tiling) Blocks(p *ProductParams) int {
+func (t Tiling) Blocks(p *GemmParams) int {
 	return (int(p.Rows) + t.Rows - 1) / t.Rows * ((int(p.Columns) + t.Columns - 1) / t.Columns)
 }
 

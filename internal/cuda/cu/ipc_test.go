@@ -19,7 +19,7 @@ const standIn = `-DHEADER="standin.h"`
 // stubbed is a GPU of testdata/stub.c.
 type stubbed struct {
 	cu.Context
-	cu.Sharer
+	cu.Exporter
 }
 
 // onStub builds the stub with these flags, and runs the test again in a process that loads it.
@@ -45,21 +45,21 @@ func onStub(t *testing.T, test func(*testing.T, stubbed), flags ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	test(t, stubbed{context, context.(cu.Sharer)})
+	test(t, stubbed{context, context.(cu.Exporter)})
 	if alive, err := context.FreeBytes(); alive != 0 || err != nil {
 		t.Errorf("%d objects were left behind (%v)", alive, err)
 	}
 }
 
 // share exports memory, imports it twice, and undoes whatever succeeded.
-func (g stubbed) share(reach cu.Reach, bytes int64) (err error) {
-	p, handle, err := g.AllocShared(reach, bytes)
+func (g stubbed) share(kind cu.HandleKind, bytes int64) (err error) {
+	p, handle, err := g.AllocShared(kind, bytes)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, g.FreeShared(p)) }()
 	for range 2 {
-		imported, failed := g.Import(reach, handle, bytes)
+		imported, failed := g.Import(kind, handle, bytes)
 		if failed != nil {
 			return failed
 		}
@@ -74,14 +74,14 @@ func (g stubbed) share(reach cu.Reach, bytes int64) (err error) {
 func TestSharing(t *testing.T) { onStub(t, sharing, standIn) }
 
 func sharing(t *testing.T, g stubbed) {
-	for _, reach := range []cu.Reach{cu.Machine, cu.Fabric} {
+	for _, kind := range []cu.HandleKind{cu.IPCHandle, cu.FabricHandle} {
 		for _, bytes := range []int64{4, 8 << 20, 5<<30 + 4} {
-			if err := g.share(reach, bytes); err != nil {
-				t.Errorf("reach %d, %d bytes: %v", reach, bytes, err)
+			if err := g.share(kind, bytes); err != nil {
+				t.Errorf("kind %d, %d bytes: %v", kind, bytes, err)
 			}
 		}
 	}
-	p, handle, err := g.AllocShared(cu.Machine, 1<<20)
+	p, handle, err := g.AllocShared(cu.IPCHandle, 1<<20)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,8 +89,8 @@ func sharing(t *testing.T, g stubbed) {
 	refused := func(_ cu.Ptr, err error) bool {
 		return err != nil && strings.Contains(err.Error(), "handle is not one of")
 	}
-	if !refused(g.Import(cu.Fabric, handle, 4)) || !refused(g.Import(cu.Machine, handle, 1<<30)) ||
-		!refused(g.Import(cu.Machine, handle[1:], 4)) || !refused(g.Import(cu.Machine, append(handle, 0), 4)) {
+	if !refused(g.Import(cu.FabricHandle, handle, 4)) || !refused(g.Import(cu.IPCHandle, handle, 1<<30)) ||
+		!refused(g.Import(cu.IPCHandle, handle[1:], 4)) || !refused(g.Import(cu.IPCHandle, append(handle, 0), 4)) {
 		t.Error("a handle that does not fit was taken")
 	}
 	page := uint64(os.Getpagesize())
@@ -106,31 +106,31 @@ func TestSharingFails(t *testing.T) { onStub(t, sharingFails, standIn) }
 
 func sharingFails(t *testing.T, g stubbed) {
 	for _, c := range []struct {
-		reach cu.Reach
-		call  string
-		code  cu.Code
-		says  string
+		kind cu.HandleKind
+		call string
+		code cu.Code
+		says string
 	}{
-		{cu.Machine, "cuMemAlloc_v2", cu.ErrOutOfMemory, "out of memory"},
-		{cu.Machine, "cuIpcGetMemHandle", cu.ErrMapFailed, "could not be mapped"},
-		{cu.Machine, "cuIpcOpenMemHandle_v2", cu.ErrPeerUnsupported, "the two GPUs are peers"},
-		{cu.Fabric, "cuMemGetAllocationGranularity", cu.ErrNotSupported, "not supported"},
-		{cu.Fabric, "cuMemCreate", cu.ErrOutOfMemory, "out of memory"},
-		{cu.Fabric, "cuMemCreate", cu.ErrNotPermitted, "IMEX channel"},
-		{cu.Fabric, "cuMemExportToShareableHandle", cu.ErrNotSupported, "nvidia-imex"},
-		{cu.Fabric, "cuMemImportFromShareableHandle", cu.ErrNotPermitted, "IMEX channel"},
-		{cu.Fabric, "cuMemAddressReserve", cu.ErrOutOfMemory, "cuMemAddressReserve"},
-		{cu.Fabric, "cuMemMap", cu.ErrInvalidValue, "cuMemMap"},
-		{cu.Fabric, "cuMemSetAccess", cu.ErrInvalidDevice, "cuMemSetAccess"},
+		{cu.IPCHandle, "cuMemAlloc_v2", cu.ErrOutOfMemory, "out of memory"},
+		{cu.IPCHandle, "cuIpcGetMemHandle", cu.ErrMapFailed, "could not be mapped"},
+		{cu.IPCHandle, "cuIpcOpenMemHandle_v2", cu.ErrPeerUnsupported, "the two GPUs are peers"},
+		{cu.FabricHandle, "cuMemGetAllocationGranularity", cu.ErrNotSupported, "not supported"},
+		{cu.FabricHandle, "cuMemCreate", cu.ErrOutOfMemory, "out of memory"},
+		{cu.FabricHandle, "cuMemCreate", cu.ErrNotPermitted, "IMEX channel"},
+		{cu.FabricHandle, "cuMemExportToShareableHandle", cu.ErrNotSupported, "nvidia-imex"},
+		{cu.FabricHandle, "cuMemImportFromShareableHandle", cu.ErrNotPermitted, "IMEX channel"},
+		{cu.FabricHandle, "cuMemAddressReserve", cu.ErrOutOfMemory, "cuMemAddressReserve"},
+		{cu.FabricHandle, "cuMemMap", cu.ErrInvalidValue, "cuMemMap"},
+		{cu.FabricHandle, "cuMemSetAccess", cu.ErrInvalidDevice, "cuMemSetAccess"},
 	} {
 		t.Setenv("STUB_FAIL", fmt.Sprintf("%s %d", c.call, c.code))
-		if err := g.share(c.reach, 4); !errors.Is(err, c.code) || !strings.Contains(err.Error(), c.says) {
+		if err := g.share(c.kind, 4); !errors.Is(err, c.code) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: got %v, want code %d and %q", c.call, err, c.code, c.says)
 		}
 	}
 	t.Setenv("STUB_FAIL", "")
 	t.Setenv("STUB_LACKS", "fabric")
-	if err := g.share(cu.Fabric, 4); err == nil || !strings.Contains(err.Error(), "no fabric handles") {
+	if err := g.share(cu.FabricHandle, 4); err == nil || !strings.Contains(err.Error(), "no fabric handles") {
 		t.Errorf("without fabric handles: %v", err)
 	}
 	t.Setenv("STUB_LACKS", "dma-buf")
@@ -142,7 +142,7 @@ func sharingFails(t *testing.T, g stubbed) {
 func TestSharingOnAnOldDriver(t *testing.T) {
 	onStub(t, func(t *testing.T, g stubbed) {
 		_, _, noDMABuf := g.DMABuf(0, 4)
-		for _, err := range []error{g.share(cu.Machine, 4), g.share(cu.Fabric, 4), noDMABuf} {
+		for _, err := range []error{g.share(cu.IPCHandle, 4), g.share(cu.FabricHandle, 4), noDMABuf} {
 			if !errors.Is(err, cu.ErrNotSupported) {
 				t.Errorf("got %v", err)
 			}

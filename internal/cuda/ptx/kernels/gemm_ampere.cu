@@ -1,13 +1,13 @@
 // The matrix products on the tensor cores of Ampere and later.
-#include "bgemm.h"
-#include "gemm.h"
-#include "product_tensor.h"
+#include "op_binary.h"
+#include "op_bf16.h"
+#include "gemm_tensor.h"
 
 // CommonBits sums the bits that are set in both rows, since Hopper takes twice as long to count those that differ.
 // The set bits of the two rows are the unequal ones and twice the common ones.
 struct CommonBits : UnequalBits {
-  static DEVICE u32 term(const ProductParams& p, u32 row) { return at<const u32>(p.counts)[row]; }
-  static DEVICE float result(const ProductParams& p, u32 common, u32 set) { return UnequalBits::result(p, set - 2 * common, 0); }
+  static DEVICE u32 term(const GemmParams& p, u32 row) { return at<const u32>(p.counts)[row]; }
+  static DEVICE float result(const GemmParams& p, u32 common, u32 set) { return UnequalBits::result(p, set - 2 * common, 0); }
   static DEVICE void multiply(u32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) { countCommonBits(sums, a, b0, b1); }
 };
 

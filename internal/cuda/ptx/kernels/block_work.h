@@ -1,13 +1,13 @@
-// What the kernels that carry out a Share have in common.
+// What the kernels that carry out a BlockWork have in common.
 #pragma once
 #include "abi.h"
 
-// shareOf returns the share of one of a launch's sub-executors.
-DEVICE Share shareOf(const MoveParams& p, u32 index) {
-  Share s = p.common;
+// workOf returns the share of one of a launch's sub-executors.
+DEVICE BlockWork workOf(const MoveParams& p, u32 index) {
+  BlockWork s = p.common;
   s.rank = index;
-  if (p.shares) {
-    s = at<const Share>(p.shares)[index];
+  if (p.workList) {
+    s = at<const BlockWork>(p.workList)[index];
     // Without this the compiler chooses between the two addresses, and so moves the parameter to the stack.
     asm volatile("" ::: "memory");
   }
@@ -20,7 +20,7 @@ DEVICE void awaitWrites(const MoveParams& p) {
   if (p.fence == deviceScope) asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
-// S is Share, which may be volatile.
+// S is BlockWork, which may be volatile.
 template <class S>
 DEVICE u64 source(const S& s, u32 i) {
   return at<const u64>(s.ends)[i];
@@ -59,7 +59,7 @@ struct Body {
 // begins with tile r and draws once for each tile that it handles. That makes as
 // many draws as tiles, so the counter wraps to 0 just as the launch ends.
 template <class S>
-DEVICE u32 draw(const S& s, u32 tiles) {
+DEVICE u32 claimTile(const S& s, u32 tiles) {
   u64 counter = s.ends + sizeof(u64) * (s.sources + s.destinations);
   u32 drawn;
   asm volatile("atom.global.inc.u32 %0, [%1], %2;" : "=r"(drawn) : "l"(counter), "r"(tiles - 1));

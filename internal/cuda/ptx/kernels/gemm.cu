@@ -1,10 +1,10 @@
 // The kernels of the matrix products that need no tensor cores.
-#include "bgemm.h"
-#include "gemm.h"
-#include "product_pack.h"
-#include "product_plain.h"
+#include "op_binary.h"
+#include "op_bf16.h"
+#include "gemm_pack.h"
+#include "gemm_plain.h"
 
-KERNEL(packThreads) bgemm_pack(ProductParams p) {
+KERNEL(packThreads) bgemm_pack(GemmParams p) {
   const u32 row = rowToPack();
   const bool exists = row < p.rows + p.columns;
   u32 ones = exists ? packRow<UnequalBits>(p, row, true) : 0;
@@ -13,9 +13,9 @@ KERNEL(packThreads) bgemm_pack(ProductParams p) {
   if (exists && threadIndex() % quadLanes == 0) at<u32>(p.counts)[row] = ones;
 }
 
-KERNEL(packThreads) gemm_pack(ProductParams p) {
+KERNEL(packThreads) gemm_pack(GemmParams p) {
   if (rowToPack() < p.rows + p.columns) packRow<BFloat16Product>(p, rowToPack(), false);
 }
 
-KERNEL(plainThreads) bgemm_plain(ProductParams p) { plainProduct<UnequalBits>(p); }
-KERNEL(plainThreads) gemm_plain(ProductParams p) { plainProduct<BFloat16Product>(p); }
+KERNEL(plainThreads) bgemm_plain(GemmParams p) { plainProduct<UnequalBits>(p); }
+KERNEL(plainThreads) gemm_plain(GemmParams p) { plainProduct<BFloat16Product>(p); }

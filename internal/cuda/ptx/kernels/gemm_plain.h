@@ -1,6 +1,6 @@
 // A matrix product without tensor cores. Op::add(sum, a, b) adds the product of two packed words.
 #pragma once
-#include "product.h"
+#include "gemm_common.h"
 
 extern SHARED __attribute__((aligned(128))) u8 staging[];
 
@@ -9,7 +9,7 @@ constexpr u32 plainThreads = 256;
 // Each thread computes a square with a chunk's words to a side. Shared memory holds a slice of
 // each operand transposed, so that one load gives the same word of all the square's rows.
 template <class Op>
-DEVICE void plainProduct(const ProductParams& p) {
+DEVICE void plainProduct(const GemmParams& p) {
   constexpr u32 side = 64, square = chunkWords, sliceChunks = plainThreads / side, sliceWords = sliceChunks * chunkWords;
   static_assert(side / square * (side / square) == plainThreads);
   u32 *sliceA = (u32*)staging, *sliceB = sliceA + sliceWords * side;

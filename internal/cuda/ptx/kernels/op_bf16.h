@@ -1,7 +1,7 @@
 // The bfloat16 product's operations.
 #pragma once
 #include "bfloat16.h"
-#include "product.h"
+#include "gemm_common.h"
 
 struct BFloat16Product {
   using Input = unsigned short;
@@ -9,8 +9,8 @@ struct BFloat16Product {
   using Output = Input;
   static constexpr u32 valuesPerInput = 1;
 
-  static DEVICE u32 term(const ProductParams&, u32) { return 0; }
-  static DEVICE Output result(const ProductParams&, float sum, u32) { return rounded(sum) >> 16; }
+  static DEVICE u32 term(const GemmParams&, u32) { return 0; }
+  static DEVICE Output result(const GemmParams&, float sum, u32) { return rounded(sum) >> 16; }
   static DEVICE void add(float& sum, u32 a, u32 b) {
     sum = __builtin_fmaf(widened(a, false), widened(b, false), sum);
     sum = __builtin_fmaf(widened(a, true), widened(b, true), sum);
