@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/workload", "internal/sol"},
 	{"cudaops", "internal/machine/host", "internal/verify"},
 	{"numa", "internal/cuda", "internal/cpuops", "internal/nic"},
-	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/guest", "internal/machine/telemetry"},
+	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/textfile", "internal/guest", "internal/machine/telemetry"},
 	{"transfer"},
 }
 
