@@ -38,11 +38,15 @@ func probe(args []string, stdout, stderr io.Writer) error {
 }
 
 func openDriver() error {
-	system, err := cudaops.Open(cudaops.Config{})
+	system, err := cudaops.Open()
 	if err != nil {
 		return err
 	}
-	_, err = system.Device(0)
+	// The first allocation opens the GPU's context.
+	word, err := system.Alloc(0, transfer.Device, 4)
+	if err == nil {
+		err = word.Free()
+	}
 	return cmp.Or(err, system.Close())
 }
 

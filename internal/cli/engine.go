@@ -7,9 +7,9 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/nvml"
 	"github.com/go-transferbench/transferbench/internal/engine"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/probe"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -57,15 +57,15 @@ func (e *monitoredEngine) Probe(ctx context.Context, request probe.Request) (pro
 	return tracked(e, func() (probe.Result, error) { return e.Engine.Probe(ctx, request) })
 }
 
-func (e *monitoredEngine) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+func (e *monitoredEngine) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
 	// The GPUs are at work between the steps of a test too.
-	switch step.Verb {
+	switch step.Operation {
 	case lockstep.SetUp:
 		e.unfinished.Add(1)
 	case lockstep.End:
 		defer e.unfinished.Add(-1)
 	}
-	return tracked(e, func() (lockstep.Answer, error) { return e.Engine.Take(ctx, step) })
+	return tracked(e, func() (lockstep.Answer, error) { return e.Engine.Do(ctx, step) })
 }
 
 func (e *monitoredEngine) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {

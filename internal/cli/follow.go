@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/nic/tcp"
 	"github.com/go-transferbench/transferbench/internal/report"
@@ -76,7 +76,7 @@ func (s *seat) Open(local netip.Addr) (cluster.Machine, error) {
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-	m, err := open(r, &lockstep.Seat{Rank: r.job.Rank, TCP: transport})
+	m, err := open(r, &lockstep.RankInfo{Rank: r.job.Rank, TCP: transport})
 	if err != nil {
 		return cluster.Machine{}, errors.Join(err, transport.Close())
 	}
@@ -87,8 +87,8 @@ func (s *seat) Open(local netip.Addr) (cluster.Machine, error) {
 	return cluster.Machine{Topology: m.topology, Facts: m.facts, Warnings: m.warnings, UnusableGPUs: m.unusableGPUs != ""}, nil
 }
 
-func (s *seat) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
-	return s.machine.Load().engine.Take(ctx, step)
+func (s *seat) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+	return s.machine.Load().engine.Do(ctx, step)
 }
 
 func (s *seat) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/drivercall"
 	"github.com/go-transferbench/transferbench/internal/cuda/nvml"
 	"github.com/go-transferbench/transferbench/internal/engine"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -80,7 +80,7 @@ func (r *request) engineConfig() engine.Config {
 }
 
 // open opens this process's machine. Seat is nil unless it is one of several.
-func open(r *request, seat *lockstep.Seat) (m *machine, err error) {
+func open(r *request, seat *lockstep.RankInfo) (m *machine, err error) {
 	e := &monitoredEngine{}
 	if r.line.Simulate == "" {
 		// NVML starts while CUDA does.

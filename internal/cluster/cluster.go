@@ -11,7 +11,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -42,7 +42,7 @@ type Machine struct {
 type Host interface {
 	// Open is given the address at which the other ranks can reach this one.
 	Open(local netip.Addr) (Machine, error)
-	lockstep.Member
+	lockstep.Participant
 	telemetry.Source
 	// Close releases the machine. It is the last call, and is left out if the job was cut short.
 	Close()

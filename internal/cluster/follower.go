@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -83,7 +83,7 @@ func (f *Follower) begin(host Host, q *request) error {
 		case openMethod:
 			r.Machine, err = host.Open(f.address(q.Leader))
 		case takeMethod:
-			r.Answer, err = host.Take(ctx, q.Step)
+			r.Answer, err = host.Do(ctx, q.Step)
 		case vitalsMethod:
 			r.GPUs, err = host.Telemetry(q.Query)
 		case closeMethod:

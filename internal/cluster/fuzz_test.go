@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
@@ -88,7 +88,7 @@ func (o *orderly) Open(netip.Addr) (Machine, error) {
 	return Machine{}, nil
 }
 
-func (o *orderly) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+func (o *orderly) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
 	defer o.taking.Add(-1)
 	if o.taking.Add(1) > 1 || o.opens.Load() == 0 {
 		o.t.Error("a step came beside another, or before Open")
@@ -156,7 +156,7 @@ func leadAll(ctx context.Context, l *Leader) (passed bool) {
 		_, _, err = l.Open(ctx, stand{}.Open)
 	}
 	for rank := 1; err == nil && rank < l.config.Size; rank++ {
-		_, err = l.Members()[rank].Take(ctx, lockstep.Step{})
+		_, err = l.Members()[rank].Do(ctx, lockstep.Step{})
 	}
 	return l.Settle(ctx) == nil && err == nil && ctx.Err() == nil
 }

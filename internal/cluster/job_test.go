@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -113,7 +113,7 @@ func (s stand) Open(local netip.Addr) (Machine, error) {
 	return s.open(local)
 }
 
-func (s stand) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+func (s stand) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
 	if s.take == nil {
 		return lockstep.Answer{}, nil
 	}
@@ -133,7 +133,7 @@ func (j *job) open() {
 }
 
 // pair returns the follower of a job of two that is ready for steps.
-func pair(t testing.TB, host Host, edit func(*Config)) (*job, lockstep.Member) {
+func pair(t testing.TB, host Host, edit func(*Config)) (*job, lockstep.Participant) {
 	j := newJob(t, 2, edit)
 	j.follow(j.configOf(1), host)
 	check(t, j.Gather(j.ctx))

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -55,8 +55,8 @@ func Lead(listener net.Listener, config Config, stop func(cause error)) (*Leader
 }
 
 // Members returns the followers by rank. That of rank 0 is nil.
-func (l *Leader) Members() []lockstep.Member {
-	members := make([]lockstep.Member, len(l.peers))
+func (l *Leader) Members() []lockstep.Participant {
+	members := make([]lockstep.Participant, len(l.peers))
 	for _, p := range l.peers[1:] {
 		members[p.rank] = p
 	}

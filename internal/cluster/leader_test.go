@@ -14,15 +14,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 func TestAStepAndItsAnswerArriveWhole(t *testing.T) {
 	step := lockstep.Step{
-		Verb: lockstep.SetUp, Routes: []lockstep.Route{{Position: 3, Key: math.MaxUint64}},
-		Options: &transfer.Options{}, Offers: []lockstep.Offer{{Cards: [][]byte{nil, {1}}}},
+		Operation: lockstep.SetUp, Transfers: []lockstep.Assignment{{Position: 3, Key: math.MaxUint64}},
+		Options: &transfer.Options{}, Handles: []lockstep.Handles{{Buffers: [][]byte{nil, {1}}}},
 	}
 	answer := lockstep.Answer{Wrong: true, Transfers: []transfer.TransferResult{{Mismatch: &transfer.Mismatch{}}}}
 	_, member := pair(t, stand{take: func(_ context.Context, got lockstep.Step) (lockstep.Answer, error) {
@@ -31,7 +31,7 @@ func TestAStepAndItsAnswerArriveWhole(t *testing.T) {
 		}
 		return answer, fmt.Errorf("in G1: %w", transfer.ErrMismatch)
 	}}, nil)
-	got, err := member.Take(t.Context(), step)
+	got, err := member.Do(t.Context(), step)
 	if !reflect.DeepEqual(got, answer) || !errors.Is(err, transfer.ErrMismatch) || err.Error() != "in G1: wrong data" {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -44,7 +44,7 @@ func TestTheLargestAnswerFits(t *testing.T) {
 	_, member := pair(t, stand{take: func(context.Context, lockstep.Step) (lockstep.Answer, error) {
 		return lockstep.Answer{Transfers: transfers}, nil
 	}}, nil)
-	got, err := member.Take(t.Context(), lockstep.Step{})
+	got, err := member.Do(t.Context(), lockstep.Step{})
 	if err != nil || len(got.Transfers) != 16 || !slices.Equal(got.Transfers[15].Seconds, seconds) {
 		t.Errorf("got %d transfers, %v", len(got.Transfers), err)
 	}
@@ -68,7 +68,7 @@ func TestACancelledStepStillAnswers(t *testing.T) {
 		}
 	}()
 	for range 2 {
-		if got, err := member.Take(ctx, lockstep.Step{}); got.Took != 7 || !errors.Is(err, context.Canceled) {
+		if got, err := member.Do(ctx, lockstep.Step{}); got.Took != 7 || !errors.Is(err, context.Canceled) {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}
@@ -84,7 +84,7 @@ func TestALongStepIsNoStall(t *testing.T) {
 		time.Sleep(2 * limit)
 		return lockstep.Answer{}, nil
 	}}, func(c *Config) { c.SilenceLimit = limit })
-	if _, err := member.Take(j.ctx, lockstep.Step{}); err != nil || j.Settle(j.ctx) != nil {
+	if _, err := member.Do(j.ctx, lockstep.Step{}); err != nil || j.Settle(j.ctx) != nil {
 		t.Errorf("got %v, %v", err, context.Cause(j.ctx))
 	}
 }
@@ -100,7 +100,7 @@ func TestTheRollCallFindsAnIdleRankThatStalled(t *testing.T) {
 	if lost := j.Settle(j.ctx); len(lost) != 1 || lost[0].Error() != want {
 		t.Errorf("lost %v", lost)
 	}
-	_, err = j.Members()[2].Take(t.Context(), lockstep.Step{})
+	_, err = j.Members()[2].Do(t.Context(), lockstep.Step{})
 	wantError(t, err, want)
 	j.Release(ExitLost)
 	if got := <-survivor; !reflect.DeepEqual(got, ending{said: []string{want}, code: ExitLost}) {
@@ -242,7 +242,7 @@ func BenchmarkStep(b *testing.B) {
 				var all sync.WaitGroup
 				for _, member := range members {
 					all.Go(func() {
-						if _, err := member.Take(j.ctx, lockstep.Step{Verb: lockstep.Arm}); err != nil {
+						if _, err := member.Do(j.ctx, lockstep.Step{Operation: lockstep.Arm}); err != nil {
 							b.Error(err)
 						}
 					})

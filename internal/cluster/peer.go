@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -28,7 +28,7 @@ type peer struct {
 	told int
 }
 
-func (p *peer) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+func (p *peer) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
 	r, err := p.call(ctx, &request{Method: takeMethod, Step: step})
 	return r.Answer, err
 }

@@ -11,7 +11,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 

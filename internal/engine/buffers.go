@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/go-transferbench/transferbench/cudaops"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -163,7 +163,7 @@ func release(allocations []*allocation) (first error) {
 // obtain allocates memory, and checks that host memory lies on the node that was asked for.
 func (e *Engine) obtain(want request) (a *allocation, err error) {
 	a = &allocation{request: want}
-	var device *cudaops.Device
+	var device *schedule.Device
 	if want.kind != transfer.Pageable {
 		if device, err = e.gpus.Device(want.gpu); err != nil {
 			return nil, err
@@ -211,7 +211,7 @@ func (e *Engine) toShare(a *allocation) error {
 }
 
 // fromHost allocates host memory, and pins it if there is a device.
-func (e *Engine) fromHost(a *allocation, device *cudaops.Device) (err error) {
+func (e *Engine) fromHost(a *allocation, device *schedule.Device) (err error) {
 	if a.address, err = e.host.Alloc(a.node, a.bytes); err != nil {
 		return err
 	}

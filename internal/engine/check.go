@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/cudaops"
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -101,7 +101,7 @@ func (c checker) executor() string {
 	case exe.Kind != transfer.CPU && exe.HasSub:
 		return fmt.Sprintf("%s names a chiplet or copy engine, which CUDA does not let a program choose; write %c%d", name, exe.Kind, exe.Index)
 	case exe.Kind != transfer.CPU:
-		return cudaops.Lacks(home, exe.Index, c.runs, c.options)
+		return schedule.Lacks(home, exe.Index, c.runs, c.options)
 	}
 	return ""
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/cudaops"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -90,8 +90,8 @@ func (r *race) collectCPUs() {
 				// Under a CPU quota, threads of different nodes take turns too.
 				origin = slices.Min(r.origins)
 			}
-			ran := cudaops.Interval{Start: (all.Start - origin).Seconds(), Stop: (all.Stop - origin).Seconds()}
-			each.outcome = cudaops.Outcome{Own: ran, Launch: ran, Checksum: all.Checksum, Queued: r.crew.Crowded() != ""}
+			ran := schedule.Interval{Start: (all.Start - origin).Seconds(), Stop: (all.Stop - origin).Seconds()}
+			each.outcome = schedule.Outcome{Own: ran, Launch: ran, Checksum: all.Checksum, Queued: r.crew.Crowded() != ""}
 		}
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/go-transferbench/transferbench/cudaops"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/nic/verbs"
@@ -41,7 +41,7 @@ type Config struct {
 type Engine struct {
 	host host.Machine
 	// gpus is nil when there are none.
-	gpus     *cudaops.System
+	gpus     *schedule.System
 	topology transfer.Topology
 	// simulator is nil on a real machine.
 	simulator *sim.Machine
@@ -116,7 +116,7 @@ func open(config Config, machine host.Machine, load func() (cu.Driver, error)) *
 	driver, err := load()
 	if err == nil {
 		e.driver = driver
-		e.gpus, err = cudaops.OpenDriver(driver, cudaops.Config{PCIOrder: config.PCIOrder, HardwareQueues: config.HardwareQueues})
+		e.gpus, err = schedule.Open(driver, schedule.Config{PCIOrder: config.PCIOrder, HardwareQueues: config.HardwareQueues})
 	}
 	if err != nil {
 		e.topology.NoGPU, e.topology.DriverFailed = err.Error(), cu.Broken(err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -20,14 +20,14 @@ func (e *Engine) checkShare(step *lockstep.Step) error {
 	}
 	options, err := withDefaults(*step.Options)
 	step.Options = &options
-	if step.Samples < 0 || step.Samples > maxSamples || len(step.Routes) == 0 {
+	if step.Samples < 0 || step.Samples > maxSamples || len(step.Transfers) == 0 {
 		err = errors.New("it has no transfers, or its count of samples is out of range")
 	}
-	for i := 0; err == nil && i < len(step.Routes); i++ {
-		c := checker{&e.topology, transfer.OneRank, newRoute(seenFrom(e.rank, step.Routes[i]), &options), &options}
+	for i := 0; err == nil && i < len(step.Transfers); i++ {
+		c := checker{&e.topology, transfer.OneRank, newRoute(seenFrom(e.rank, step.Transfers[i]), &options), &options}
 		if reason := c.ownPart(); reason != "" {
 			err = errors.New(reason)
-		} else if c.searches() && step.Verb == lockstep.SetUp {
+		} else if c.searches() && step.Operation == lockstep.SetUp {
 			err = errors.New("a transfer has no sub-executors")
 		}
 	}
@@ -38,7 +38,7 @@ func (e *Engine) checkShare(step *lockstep.Step) error {
 }
 
 // seenFrom numbers the ranks of a route so that one of them is rank 0, as it is in its own topology.
-func seenFrom(rank int, r lockstep.Route) lockstep.Route {
+func seenFrom(rank int, r lockstep.Assignment) lockstep.Assignment {
 	shift := func(src *[]transfer.Mem, exe *transfer.Exe, dst *[]transfer.Mem) {
 		exe.Rank -= rank
 		for _, list := range []*[]transfer.Mem{src, dst} {
@@ -93,21 +93,21 @@ func (c checker) ownPart() string {
 }
 
 // fits reports whether an offer has an entry for each end of a route, where it needs any.
-func (r *route) fits(offer lockstep.Offer) bool {
+func (r *route) fits(offer lockstep.Handles) bool {
 	ends := 0
 	if r.networked() || len(r.ranks()) > 1 {
 		ends = len(r.Src) + len(r.Dst)
 	}
-	return len(offer.Cards) == ends && len(offer.Checksums) == ends
+	return len(offer.Buffers) == ends && len(offer.Checksums) == ends
 }
 
 // checkAnswer holds an answer to the routes of the rank that gave it. One that comes with an error may be empty.
-func checkAnswer(routes []lockstep.Route, step lockstep.Step, answer *lockstep.Answer, failed bool) error {
+func checkAnswer(routes []lockstep.Assignment, step lockstep.Step, answer *lockstep.Answer, failed bool) error {
 	whole := func(have int, due bool) bool { return have == len(routes) || have == 0 && (failed || !due) }
-	sound := whole(len(answer.Offers), step.Verb == lockstep.SetUp) &&
-		whole(len(answer.Transfers), step.Verb == lockstep.Describe || step.Verb == lockstep.End && !step.Failed)
-	for i := 0; sound && i < len(answer.Offers); i++ {
-		sound = (&route{Route: routes[i], runs: routes[i].Exe.Kind}).fits(answer.Offers[i])
+	sound := whole(len(answer.Handles), step.Operation == lockstep.SetUp) &&
+		whole(len(answer.Transfers), step.Operation == lockstep.Describe || step.Operation == lockstep.End && !step.Failed)
+	for i := 0; sound && i < len(answer.Handles); i++ {
+		sound = (&route{Assignment: routes[i], runs: routes[i].Exe.Kind}).fits(answer.Handles[i])
 	}
 	if sound {
 		return nil

@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/go-transferbench/transferbench/cudaops"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -91,11 +91,11 @@ func (e *Engine) newEnd(r *route, end int, blockBytes int64) nic.End {
 	return own
 }
 
-func (r *race) connectTraffic(ctx context.Context, offers []lockstep.Offer) error {
+func (r *race) connectTraffic(ctx context.Context, offers []lockstep.Handles) error {
 	for _, t := range r.traffic {
 		cards := make([][]byte, len(t.partners))
 		for end, partner := range t.partners {
-			cards[end] = offers[partner.route].Cards[partner.end]
+			cards[end] = offers[partner.route].Buffers[partner.end]
 		}
 		if err := t.Connect(ctx, cards); err != nil {
 			return err
@@ -158,8 +158,8 @@ func (r *race) collectTraffic() error {
 		if each := &r.runners[i]; each.networked() && each.here {
 			t, end := each.active()
 			origin := t.origins[each.executor().Index]
-			ran := cudaops.Interval{Start: (end.Start - origin).Seconds(), Stop: (end.Stop - origin).Seconds()}
-			each.outcome = cudaops.Outcome{Own: ran, Launch: ran}
+			ran := schedule.Interval{Start: (end.Start - origin).Seconds(), Stop: (end.Stop - origin).Seconds()}
+			each.outcome = schedule.Outcome{Own: ran, Launch: ran}
 		}
 	}
 	return nil

@@ -7,23 +7,23 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 )
 
 // offers returns what the other ranks of each route need to know of its buffers here.
-func (s *share) offers() []lockstep.Offer {
-	offers := make([]lockstep.Offer, len(s.routes))
+func (s *share) offers() []lockstep.Handles {
+	offers := make([]lockstep.Handles, len(s.routes))
 	for i, r := range s.routes {
 		if !r.networked() && len(r.ranks()) == 1 {
 			continue
 		}
-		offer := lockstep.Offer{Cards: make([][]byte, len(r.buffers)), Checksums: make([]uint64, len(r.buffers))}
+		offer := lockstep.Handles{Buffers: make([][]byte, len(r.buffers)), Checksums: make([]uint64, len(r.buffers))}
 		copy(offer.Checksums, s.validator.expected[i].checksums)
 		for end, b := range r.buffers {
 			if b.here && r.networked() {
-				offer.Cards[end] = b.traffic.Endpoint(b.end)
+				offer.Buffers[end] = b.traffic.Endpoint(b.end)
 			} else if b.here {
-				offer.Cards[end] = b.handle
+				offer.Buffers[end] = b.handle
 			}
 		}
 		offers[i] = offer
@@ -32,7 +32,7 @@ func (s *share) offers() []lockstep.Offer {
 }
 
 // accept takes up the offers of all ranks: it maps their GPU memory, and connects to their adapters.
-func (s *share) accept(ctx context.Context, offers []lockstep.Offer) error {
+func (s *share) accept(ctx context.Context, offers []lockstep.Handles) error {
 	if len(offers) != len(s.routes) {
 		return fmt.Errorf("%d offers came for %d transfers", len(offers), len(s.routes))
 	}
@@ -43,7 +43,7 @@ func (s *share) accept(ctx context.Context, offers []lockstep.Offer) error {
 		copy(s.validator.expected[i].checksums, offers[i].Checksums)
 		for end, b := range r.buffers {
 			if r.here && !b.here && !r.networked() {
-				if err := s.engine.borrow(r, b, offers[i].Cards[end]); err != nil {
+				if err := s.engine.borrow(r, b, offers[i].Buffers[end]); err != nil {
 					return fmt.Errorf("%s cannot use %s: %w", s.notation.Exe(r.Exe), s.notation.Mem(b.mem), err)
 				}
 			}

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -33,7 +33,7 @@ type party struct {
 // guest is one rank of a party, with its latest step and what came of it.
 type guest struct {
 	rank   int
-	routes []lockstep.Route
+	routes []lockstep.Assignment
 	step   lockstep.Step
 	answer lockstep.Answer
 	err    error
@@ -41,11 +41,11 @@ type guest struct {
 
 func (e *Engine) newParty(l *layout) *party {
 	e.markContended(l)
-	shares := map[int][]lockstep.Route{}
+	shares := map[int][]lockstep.Assignment{}
 	for _, r := range l.routes {
 		r.Key = rand.Uint64()
 		for _, rank := range r.ranks() {
-			shares[rank] = append(shares[rank], r.Route)
+			shares[rank] = append(shares[rank], r.Assignment)
 		}
 	}
 	p := &party{engine: e, layout: l}
@@ -59,16 +59,16 @@ func (e *Engine) newParty(l *layout) *party {
 func (p *party) alone() bool { return len(p.guests) == 1 && p.guests[0].rank == 0 }
 
 // prepare makes a verb the next step of every guest.
-func (p *party) prepare(verb lockstep.Verb) {
+func (p *party) prepare(verb lockstep.Operation) {
 	for i := range p.guests {
 		g := &p.guests[i]
-		if g.step = (lockstep.Step{Verb: verb, Timed: p.timed, Iteration: p.ran + 1, Took: p.took}); verb == lockstep.Plan || verb == lockstep.SetUp {
-			g.step.Routes, g.step.Options, g.step.Samples = g.routes, &p.options, p.samples
+		if g.step = (lockstep.Step{Operation: verb, Timed: p.timed, Iteration: p.ran + 1, Took: p.took}); verb == lockstep.Plan || verb == lockstep.SetUp {
+			g.step.Transfers, g.step.Options, g.step.Samples = g.routes, &p.options, p.samples
 		}
 	}
 }
 
-func (p *party) take(ctx context.Context, verb lockstep.Verb) error {
+func (p *party) take(ctx context.Context, verb lockstep.Operation) error {
 	p.prepare(verb)
 	return p.proceed(ctx)
 }
@@ -77,7 +77,7 @@ func (p *party) take(ctx context.Context, verb lockstep.Verb) error {
 func (p *party) proceed(ctx context.Context) error {
 	if p.alone() {
 		g := &p.guests[0]
-		g.answer, g.err = p.engine.Take(ctx, g.step)
+		g.answer, g.err = p.engine.Do(ctx, g.step)
 	} else {
 		p.fanOut(ctx)
 	}
@@ -92,7 +92,7 @@ func (p *party) fanOut(parent context.Context) {
 		steps.Go(func() {
 			g := &p.guests[i]
 			g.answer, g.err = p.engine.ranks[g.rank].take(ctx, p.engine.host, g.step)
-			if gravity(g.err) == lostRank && g.step.Verb != lockstep.End {
+			if gravity(g.err) == lostRank && g.step.Operation != lockstep.End {
 				cancel() // The others may be waiting for its data.
 			}
 		})
@@ -151,16 +151,16 @@ func (p *party) setUp(ctx context.Context) error {
 	if err := cmp.Or(p.take(ctx, lockstep.SetUp), p.noteDenials()); err != nil {
 		return err
 	}
-	offers := make([]lockstep.Offer, len(p.routes))
+	offers := make([]lockstep.Handles, len(p.routes))
 	for _, g := range p.guests {
-		for i, offer := range g.answer.Offers {
+		for i, offer := range g.answer.Handles {
 			all := &offers[g.routes[i].Position]
-			if all.Cards == nil {
-				all.Cards, all.Checksums = make([][]byte, len(offer.Cards)), make([]uint64, len(offer.Checksums))
+			if all.Buffers == nil {
+				all.Buffers, all.Checksums = make([][]byte, len(offer.Buffers)), make([]uint64, len(offer.Checksums))
 			}
 			for end, m := range p.routes[g.routes[i].Position].ends() {
-				if m.Rank == g.rank && len(offer.Cards) > 0 {
-					all.Cards[end], all.Checksums[end] = offer.Cards[end], offer.Checksums[end]
+				if m.Rank == g.rank && len(offer.Buffers) > 0 {
+					all.Buffers[end], all.Checksums[end] = offer.Buffers[end], offer.Checksums[end]
 				}
 			}
 		}
@@ -169,7 +169,7 @@ func (p *party) setUp(ctx context.Context) error {
 	for i := range p.guests {
 		g := &p.guests[i]
 		for _, r := range g.routes {
-			g.step.Offers = append(g.step.Offers, offers[r.Position])
+			g.step.Handles = append(g.step.Handles, offers[r.Position])
 		}
 	}
 	return p.proceed(ctx)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -57,12 +57,12 @@ func TestOnlyADenialCountsAgainstAPair(t *testing.T) {
 
 // denier is a rank that reports a denial at every step.
 type denier struct {
-	lockstep.Member
+	lockstep.Participant
 	gpus [2]int
 }
 
-func (d denier) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
-	answer, err := d.Member.Take(ctx, step)
+func (d denier) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+	answer, err := d.Participant.Do(ctx, step)
 	answer.Denials = []lockstep.Denial{{GPUs: d.gpus}}
 	return answer, err
 }
@@ -70,7 +70,7 @@ func (d denier) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, 
 func TestADenialOfGPUsThatARankLacksIsAnError(t *testing.T) {
 	for _, gpus := range [][2]int{{0, 2}, {-1, 0}, {1, 1}} {
 		e := openWith(t, Config{Simulate: "h100-pair", Ranks: 2})
-		e.ranks[1].Member = denier{e.ranks[1].Member, gpus}
+		e.ranks[1].Participant = denier{e.ranks[1].Participant, gpus}
 		if _, err := e.Run(t.Context(), parse(t, e, "1 1 R1G0 R1G0 R1G1"), quick(4096)); err == nil || !strings.Contains(err.Error(), "has no pair") {
 			t.Errorf("%v gave %v", gpus, err)
 		}

@@ -7,9 +7,9 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/cudaops"
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -22,7 +22,7 @@ func (r *route) pingPong() bool { return r.Pong != nil }
 // newHalves returns the two halves of a ping-pong, each as a route of its own.
 func newHalves(t transfer.Transfer) []*route {
 	half := func(src []transfer.Mem, exe transfer.Exe, dst []transfer.Mem) *route {
-		return &route{Route: lockstep.Route{Transfer: transfer.Transfer{Src: src, Exe: exe, Dst: dst}}, runs: exe.Kind, half: true}
+		return &route{Assignment: lockstep.Assignment{Transfer: transfer.Transfer{Src: src, Exe: exe, Dst: dst}}, runs: exe.Kind, half: true}
 	}
 	return []*route{half(t.Src, t.Exe, t.Dst), half(t.Pong.Src, t.Pong.Exe, t.Pong.Dst)}
 }
@@ -99,8 +99,8 @@ func (e *Engine) placeHalves(l *layout, r *route) {
 	r.buffers = slices.Concat(ping.sources(), pong.sources(), ping.destinations(), pong.destinations())
 }
 
-func (r *route) pingPongJob() cudaops.Job {
-	var jobs [2]cudaops.Job
+func (r *route) pingPongJob() schedule.Job {
+	var jobs [2]schedule.Job
 	for i, half := range r.halves {
 		jobs[i] = half.gpuJob()
 		for _, b := range half.sources() {
@@ -153,7 +153,7 @@ func (s *share) checkFlags() error {
 	return nil
 }
 
-func wrongFlag(flag transfer.Mem, miss *cudaops.Miss) *transfer.Mismatch {
+func wrongFlag(flag transfer.Mem, miss *schedule.Miss) *transfer.Mismatch {
 	m := &transfer.Mismatch{Mem: flag, Damage: transfer.Misplaced, Offset: miss.Offset, Want: miss.Want, Got: miss.Got, Words: 1}
 	differ := miss.Want ^ miss.Got
 	if bits.OnesCount64(differ) <= 2 {

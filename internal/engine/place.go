@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -13,7 +13,7 @@ import (
 // lay fits this rank's share of a test to its machine.
 func (e *Engine) lay(step lockstep.Step) *layout {
 	l := &layout{options: *step.Options, notation: e.notation, samples: step.Samples}
-	for _, given := range step.Routes {
+	for _, given := range step.Transfers {
 		r := newRoute(given, &l.options)
 		r.here = r.Exe.Rank == e.rank
 		switch {

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
-	"github.com/go-transferbench/transferbench/internal/probe"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

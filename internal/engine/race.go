@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-transferbench/transferbench/cudaops"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -18,8 +18,8 @@ type race struct {
 	*layout
 	runners []runner
 	// work is nil when no GPU takes part, and crew when no host thread does.
-	work *cudaops.Work
-	crew host.Crew
+	work *schedule.Work
+	crew host.ThreadPool
 	// traffic has an entry for each transport that takes part.
 	traffic []*traffic
 	background
@@ -46,7 +46,7 @@ type runner struct {
 	method string
 	cached bool
 	// outcome is that of the last iteration, for CPUs too.
-	outcome cudaops.Outcome
+	outcome schedule.Outcome
 	// seen is when the host saw it finish, where the host's clock is used.
 	seen  time.Duration
 	stuck bool
@@ -63,7 +63,7 @@ func (r *race) prepare() (err error) {
 	e, l := r.engine, r.layout
 	r.runners, r.work, r.crew, r.hostClock = nil, nil, nil, l.options.HostClock
 	var (
-		jobs  []cudaops.Job
+		jobs  []schedule.Job
 		tasks []host.Task
 	)
 	footprints := l.footprints()
@@ -103,7 +103,7 @@ func (r *race) prepare() (err error) {
 		}
 	}
 	if r.tasks = len(tasks); r.tasks > 0 {
-		r.crew, err = e.host.Hire(tasks)
+		r.crew, err = e.host.StartThreads(tasks)
 	}
 	return err
 }
@@ -111,11 +111,11 @@ func (r *race) prepare() (err error) {
 // hasJob reports whether the route is among the timed work of this rank's GPUs.
 func (r *route) hasJob() bool { return r.here && r.onGPU() && !r.Background }
 
-func (r *route) gpuJob() cudaops.Job {
+func (r *route) gpuJob() schedule.Job {
 	if r.pingPong() {
 		return r.pingPongJob()
 	}
-	return cudaops.Job{
+	return schedule.Job{
 		GPU: r.Exe.Index, Kind: r.runs, Pass: r.pass.Launch, Calls: r.pass.Calls, Src: addresses(r.sources()), Dst: addresses(r.destinations()),
 		Bytes: r.Bytes, SubExecutors: r.SubExecutors, Blocking: r.blocking(),
 		RemoteSrc: slices.ContainsFunc(r.sources(), r.remote), RemoteDst: slices.ContainsFunc(r.destinations(), r.remote),
@@ -199,7 +199,7 @@ func (r *race) collectGPUs() (fair bool, err error) {
 	for i := range r.runners {
 		if each := &r.runners[i]; each.hasJob() {
 			if each.outcome = outcomes[each.job]; r.hostClock && !each.pingPong() {
-				each.outcome.Own = cudaops.Interval{Stop: each.seen.Seconds()}
+				each.outcome.Own = schedule.Interval{Stop: each.seen.Seconds()}
 				each.outcome.Launch = each.outcome.Own
 				each.outcome.Queued = each.outcome.Queued || !r.work.Gated()
 			}
@@ -212,7 +212,7 @@ func (r *race) collectGPUs() (fair bool, err error) {
 // of the buffers, and gives the engine up if they do not.
 func (r *race) end(failed bool) {
 	if r.crew != nil {
-		r.crew.Dismiss()
+		r.crew.Stop()
 	}
 	if !failed {
 		return

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -25,7 +25,7 @@ const (
 )
 
 // Join makes the engine one rank of a job.
-func (e *Engine) Join(seat lockstep.Seat) {
+func (e *Engine) Join(seat lockstep.RankInfo) {
 	e.rank, e.notation, e.tcp = seat.Rank, transfer.SeveralRanks, seat.TCP
 	e.topology.Interfaces = e.adapters(seat.TCP)
 	if e.simulator != nil {
@@ -36,32 +36,32 @@ func (e *Engine) Join(seat lockstep.Seat) {
 }
 
 // Lead makes rank 0's tests span the job. Both lists are by rank, and the first member is not used.
-func (e *Engine) Lead(members []lockstep.Member, machines []transfer.Topology) {
+func (e *Engine) Lead(members []lockstep.Participant, machines []transfer.Topology) {
 	e.topology = cloneTopology(machines[0])
 	e.ranks = make([]rank, len(machines))
 	for i, machine := range machines {
 		e.topology.Ranks = append(e.topology.Ranks, cloneTopology(machine))
-		e.ranks[i].Member = members[i]
+		e.ranks[i].Participant = members[i]
 	}
-	e.ranks[0].Member = e
+	e.ranks[0].Participant = e
 }
 
 // rank is a member of the job, with what rank 0 knows of its clock.
 type rank struct {
-	lockstep.Member
+	lockstep.Participant
 	// ahead is how far its clock was ahead of rank 0's at the time read, give or take doubt.
 	ahead, doubt, read time.Duration
 	// routes are its share of the latest test.
-	routes []lockstep.Route
+	routes []lockstep.Assignment
 }
 
 // take passes on a step, and reads the rank's clock from its answer if that came quicker than any lately.
 func (r *rank) take(ctx context.Context, clock host.Machine, step lockstep.Step) (lockstep.Answer, error) {
 	sent := clock.Now()
-	answer, err := r.Take(ctx, step)
+	answer, err := r.Do(ctx, step)
 	now := clock.Now()
-	if step.Routes != nil {
-		r.routes = step.Routes
+	if step.Transfers != nil {
+		r.routes = step.Transfers
 	}
 	err = cmp.Or(err, checkAnswer(r.routes, step, &answer, err != nil))
 	if doubt := (now - sent) / 2; err == nil && (r.read == 0 || doubt < r.doubt+(now-r.read)/driftShare) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/nic/tcp"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -194,7 +194,7 @@ func TestPlanNamesTheRank(t *testing.T) {
 func TestStepsOutOfTurn(t *testing.T) {
 	e := openWith(t, Config{Simulate: "rtx-pair"})
 	for verb := range lockstep.End {
-		if _, err := e.Take(t.Context(), lockstep.Step{Verb: verb}); err == nil {
+		if _, err := e.Do(t.Context(), lockstep.Step{Operation: verb}); err == nil {
 			t.Errorf("step %d was taken with no test", verb)
 		}
 	}
@@ -206,9 +206,9 @@ type hooked struct {
 	around func(step lockstep.Step, take func() lockstep.Answer) lockstep.Answer
 }
 
-func (h hooked) Take(ctx context.Context, step lockstep.Step) (answer lockstep.Answer, err error) {
+func (h hooked) Do(ctx context.Context, step lockstep.Step) (answer lockstep.Answer, err error) {
 	answer = h.around(step, func() lockstep.Answer {
-		answer, err = h.Engine.Take(ctx, step)
+		answer, err = h.Engine.Do(ctx, step)
 		return answer
 	})
 	return answer, err
@@ -227,11 +227,11 @@ func realPair(t *testing.T, around func(lockstep.Step, func() lockstep.Answer) l
 			t.Fatal(err)
 		}
 		e := openWith(t, Config{})
-		e.Join(lockstep.Seat{Rank: rank, TCP: transport})
+		e.Join(lockstep.RankInfo{Rank: rank, TCP: transport})
 		engines, machines = append(engines, e), append(machines, e.Topology())
 		time.Sleep(time.Duration(1-rank) * 150 * time.Millisecond)
 	}
-	engines[0].Lead([]lockstep.Member{nil, hooked{engines[1], around}}, machines)
+	engines[0].Lead([]lockstep.Participant{nil, hooked{engines[1], around}}, machines)
 	return engines[0]
 }
 
@@ -239,7 +239,7 @@ func realPair(t *testing.T, around func(lockstep.Step, func() lockstep.Answer) l
 func TestALateStartCountsAgainstTheAggregate(t *testing.T) {
 	const delay = 4 * mostNotice
 	e := realPair(t, func(step lockstep.Step, take func() lockstep.Answer) lockstep.Answer {
-		if step.Verb == lockstep.Start {
+		if step.Operation == lockstep.Start {
 			time.Sleep(delay)
 		}
 		return take()
@@ -254,7 +254,7 @@ func TestAnIterationThatIsVoidOnOneRankIsKeptOnNone(t *testing.T) {
 	starts := 0
 	e := realPair(t, func(step lockstep.Step, take func() lockstep.Answer) lockstep.Answer {
 		answer := take()
-		if step.Verb == lockstep.Start {
+		if step.Operation == lockstep.Start {
 			starts++
 			answer.Void = starts%2 == 1
 		}
@@ -281,7 +281,7 @@ func TestRanksThatShareHardwareAreTimedFromTheCommonStart(t *testing.T) {
 
 	const delay = 4 * mostNotice
 	e = realPair(t, func(step lockstep.Step, take func() lockstep.Answer) lockstep.Answer {
-		if step.Verb == lockstep.Start {
+		if step.Operation == lockstep.Start {
 			time.Sleep(delay)
 		}
 		return take()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -44,7 +44,7 @@ type layout struct {
 // route is one transfer or workload of a layout. Loads come last.
 type route struct {
 	// Route has its size and sub-executors filled in.
-	lockstep.Route
+	lockstep.Assignment
 	// runs is the kind of executor that really does the work.
 	runs      transfer.ExeKind
 	writeOnly bool
@@ -122,7 +122,7 @@ func (e *Engine) resolve(test transfer.Test, options transfer.Options) (*layout,
 	l := &layout{options: options, notation: e.topology.Notation()}
 	seats := seating{}
 	for i, t := range test.Transfers {
-		r := newRoute(lockstep.Route{Position: i, Transfer: t}, &options)
+		r := newRoute(lockstep.Assignment{Position: i, Transfer: t}, &options)
 		c := checker{&e.topology, l.notation, r, &options}
 		refusal := c.refusal()
 		if refusal == nil {
@@ -152,8 +152,8 @@ func (l *layout) add(r *route) {
 	l.mixed = l.mixed || !r.Background && r.pingPong() != l.routes[0].pingPong()
 }
 
-func newRoute(given lockstep.Route, options *transfer.Options) *route {
-	r := &route{Route: given, runs: given.Exe.Kind}
+func newRoute(given lockstep.Assignment, options *transfer.Options) *route {
+	r := &route{Assignment: given, runs: given.Exe.Kind}
 	if r.computes() {
 		return r
 	}

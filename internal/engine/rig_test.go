@@ -75,11 +75,11 @@ type meddledHost struct {
 	meddler
 }
 
-func (h meddledHost) Hire(tasks []host.Task) (host.Crew, error) {
+func (h meddledHost) StartThreads(tasks []host.Task) (host.ThreadPool, error) {
 	if h.tasks != nil {
 		h.tasks(tasks)
 	}
-	return h.Machine.Hire(tasks)
+	return h.Machine.StartThreads(tasks)
 }
 
 func (r rig) open(t *testing.T, m meddler) *Engine {

@@ -26,7 +26,7 @@ const (
 type hostScans struct {
 	queues []*chunkQueue
 	// crew is nil until the first run, and stays so if the calling goroutine does the work.
-	crew    host.Crew
+	crew    host.ThreadPool
 	staffed bool
 	stopped atomic.Bool
 }
@@ -114,7 +114,7 @@ func (h *hostScans) run(ctx context.Context, e *Engine, meanwhile func() error) 
 	if !h.staffed {
 		h.staffed = true
 		if tasks := h.tasks(e); len(tasks) > 1 {
-			if h.crew, err = e.host.Hire(tasks); err != nil {
+			if h.crew, err = e.host.StartThreads(tasks); err != nil {
 				return err
 			}
 		}
@@ -161,7 +161,7 @@ func (h *hostScans) advance(machine host.Machine) (done bool) {
 func (h *hostScans) close() {
 	if h.crew != nil {
 		h.stopped.Store(true)
-		h.crew.Dismiss()
+		h.crew.Stop()
 		h.crew = nil
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -20,15 +20,15 @@ type share struct {
 }
 
 // Take does this rank's part of one step of a test that rank 0 leads.
-func (e *Engine) Take(ctx context.Context, step lockstep.Step) (answer lockstep.Answer, err error) {
+func (e *Engine) Do(ctx context.Context, step lockstep.Step) (answer lockstep.Answer, err error) {
 	if e.simulator != nil && e.notation == transfer.SeveralRanks {
 		if err := e.simulator.Lost(); err != nil {
 			return answer, &transfer.LostRank{Rank: e.rank, Reason: err.Error()}
 		}
 	}
 	s := e.share
-	switch begins := step.Verb == lockstep.Plan || step.Verb == lockstep.SetUp; {
-	case step.Verb == lockstep.End:
+	switch begins := step.Operation == lockstep.Plan || step.Operation == lockstep.SetUp; {
+	case step.Operation == lockstep.End:
 		if s != nil && s.connected {
 			if err = s.resumeLoads(step.Took); err == nil && !step.Failed {
 				err = s.drainLoads(ctx)
@@ -41,10 +41,10 @@ func (e *Engine) Take(ctx context.Context, step lockstep.Step) (answer lockstep.
 		return answer, e.unusable
 	case begins && s == nil && step.Options != nil:
 		answer, err = e.begin(ctx, step)
-	case !begins && s != nil && s.connected == (step.Verb != lockstep.Connect):
+	case !begins && s != nil && s.connected == (step.Operation != lockstep.Connect):
 		answer, err = s.take(ctx, step)
 	default:
-		err = fmt.Errorf("step %d of a test came out of turn", step.Verb)
+		err = fmt.Errorf("step %d of a test came out of turn", step.Operation)
 	}
 	answer.Now = e.host.Now()
 	return answer, err
@@ -56,7 +56,7 @@ func (e *Engine) begin(ctx context.Context, step lockstep.Step) (answer lockstep
 		return answer, err
 	}
 	l := e.lay(step)
-	if step.Verb == lockstep.Plan {
+	if step.Operation == lockstep.Plan {
 		answer.Warnings = l.warnings
 		answer.Memory, err = e.needs(l)
 		return answer, err
@@ -81,7 +81,7 @@ func (e *Engine) begin(ctx context.Context, step lockstep.Step) (answer lockstep
 	if err := s.openTraffic(); err != nil {
 		return answer, err
 	}
-	answer.Offers = s.offers()
+	answer.Handles = s.offers()
 	return answer, nil
 }
 
@@ -92,9 +92,9 @@ func (s *share) take(ctx context.Context, step lockstep.Step) (answer lockstep.A
 	if err := s.resumeLoads(step.Took); err != nil {
 		return answer, err
 	}
-	switch step.Verb {
+	switch step.Operation {
 	case lockstep.Connect:
-		if err = s.accept(ctx, step.Offers); err == nil {
+		if err = s.accept(ctx, step.Handles); err == nil {
 			err = s.prepare()
 		}
 		s.connected = err == nil
@@ -120,9 +120,9 @@ func (s *share) take(ctx context.Context, step lockstep.Step) (answer lockstep.A
 			answer.Transfers = append(answer.Transfers, transfer.TransferResult{Buffers: r.describeBuffers()})
 		}
 	default:
-		err = fmt.Errorf("there is no step %d", step.Verb)
+		err = fmt.Errorf("there is no step %d", step.Operation)
 	}
-	if err == nil && (step.Verb == lockstep.Arm || step.Verb == lockstep.Start || step.Verb == lockstep.Recheck) {
+	if err == nil && (step.Operation == lockstep.Arm || step.Operation == lockstep.Start || step.Operation == lockstep.Recheck) {
 		s.leaveLoads()
 	}
 	answer.Wrong = slices.ContainsFunc(s.validator.mismatches, func(m *transfer.Mismatch) bool { return m != nil })

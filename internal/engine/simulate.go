@@ -9,7 +9,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/sim"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -21,7 +21,7 @@ func simulate(config Config, filter *regexp.Regexp) (*Engine, error) {
 	}
 	var (
 		engines    []*Engine
-		members    []lockstep.Member
+		members    []lockstep.Participant
 		topologies []transfer.Topology
 	)
 	for rank, machine := range machines {
@@ -38,7 +38,7 @@ func simulate(config Config, filter *regexp.Regexp) (*Engine, error) {
 		if len(machines) == 1 {
 			return e, nil
 		}
-		e.Join(lockstep.Seat{Rank: rank, TCP: machine.TCP()})
+		e.Join(lockstep.RankInfo{Rank: rank, TCP: machine.TCP()})
 		engines, members, topologies = append(engines, e), append(members, e), append(topologies, e.topology)
 	}
 	engines[0].Lead(members, topologies)

@@ -9,21 +9,21 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // A garbler stands between rank 0 and rank 1, and changes one field of one message.
 type garbler struct {
-	lockstep.Member
+	lockstep.Participant
 	t *testing.T
 	// message counts down over the steps and their answers.
 	message, field int
 	value          int64
 }
 
-func (g *garbler) Take(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
-	answer, err := g.Member.Take(ctx, pass(g, step))
+func (g *garbler) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+	answer, err := g.Participant.Do(ctx, pass(g, step))
 	return pass(g, answer), err
 }
 
@@ -109,13 +109,13 @@ func garble(t *testing.T, line, message uint8, field uint16, value int64) {
 	e := openRanks(t, 2, oneHost)
 	text := garbledLines[int(line)%len(garbledLines)]
 	options := transfer.Options{Bytes: 4 << 10, Iterations: 1, Warmups: -1}
-	sound := e.ranks[1].Member
-	e.ranks[1].Member = &garbler{sound, t, int(message % 14), int(field), value}
+	sound := e.ranks[1].Participant
+	e.ranks[1].Participant = &garbler{sound, t, int(message % 14), int(field), value}
 	_, err := e.Run(t.Context(), parse(t, e, text), options)
 	t.Log(err)
 	// A garbled End may have left the rank in its test.
-	_, _ = sound.Take(t.Context(), lockstep.Step{Verb: lockstep.End, Failed: true})
-	e.ranks[1].Member = sound
+	_, _ = sound.Do(t.Context(), lockstep.Step{Operation: lockstep.End, Failed: true})
+	e.ranks[1].Participant = sound
 	if e.unusable != nil || e.followers[0].unusable != nil {
 		return
 	}

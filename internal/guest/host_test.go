@@ -59,9 +59,9 @@ func foreignMemory(t *testing.T, m host.Machine, node int) uint64 {
 func runOnce(t *testing.T, m host.Machine, tasks ...host.Task) (reports []host.Report, crowded string) {
 	t.Helper()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(len(tasks) + 2))
-	crew, err := m.Hire(tasks)
+	crew, err := m.StartThreads(tasks)
 	must(t, err)
-	defer crew.Dismiss()
+	defer crew.Stop()
 	crew.Arm()
 	crew.Open()
 	if !crew.Wait(time.Minute) {
@@ -210,7 +210,7 @@ func testNodeWithoutMemory(t *testing.T) {
 }
 
 func testNodeWithoutCPUs(t *testing.T) {
-	_, err := open(t).Hire([]host.Task{{Node: 3}})
+	_, err := open(t).StartThreads([]host.Task{{Node: 3}})
 	wantError(t, err, "node 3 has no CPUs")
 }
 
@@ -248,7 +248,7 @@ func testCpuset(t *testing.T) {
 	wantError(t, err, "node 0 has no memory that this process may use")
 	_, err = m.Alloc(3, mib)
 	wantError(t, err, "node 3 has no memory that this process may use")
-	_, err = m.Hire([]host.Task{{Node: 1}})
+	_, err = m.StartThreads([]host.Task{{Node: 1}})
 	wantError(t, err, "node 1 has no CPU that this process may use")
 }
 

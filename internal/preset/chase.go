@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
-	"github.com/go-transferbench/transferbench/internal/probe"
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"

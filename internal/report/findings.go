@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
-	"github.com/go-transferbench/transferbench/internal/probe"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 

@@ -3,7 +3,7 @@ package report
 import (
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/probe"
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 )
 
 // Probe is the record of a measurement that is not a transfer.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/probe"
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"

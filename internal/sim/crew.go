@@ -10,7 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 )
 
-// crew is the machine's host.Crew. It has no threads: a task is a trip, or a Call that runs within Open.
+// crew is the machine's host.ThreadPool. It has no threads: a task is a trip, or a Call that runs within Open.
 type crew struct {
 	m       *Machine
 	workers []*worker
@@ -33,7 +33,7 @@ type worker struct {
 	cancel func()
 }
 
-func (h hostSide) Hire(tasks []host.Task) (host.Crew, error) {
+func (h hostSide) StartThreads(tasks []host.Task) (host.ThreadPool, error) {
 	h.m.mu.Lock()
 	defer h.m.mu.Unlock()
 	c := &crew{m: h.m}
@@ -182,7 +182,7 @@ func (c *crew) Report(task int) host.Report {
 	return host.Report{}
 }
 
-func (c *crew) Dismiss() {
+func (c *crew) Stop() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	for _, w := range c.workers {

@@ -184,9 +184,9 @@ func samples(t *testing.T, transfer string, count int, faults ...string) []float
 	}
 	b.OK(group.Wait())
 	e := b.enter(transfer)
-	crew, err := b.Host.Hire(e.tasks())
+	crew, err := b.Host.StartThreads(e.tasks())
 	b.OK(err)
-	defer crew.Dismiss()
+	defer crew.Stop()
 	list := make([]float64, count)
 	for i := range list {
 		crew.Arm()
@@ -259,13 +259,13 @@ func TestBadFaultsAreNamed(t *testing.T) {
 func TestDismissStopsACrewsTransfers(t *testing.T) {
 	b := newBench(t, "hgx-h100", "hang:C1-C1")
 	slow, hung := b.enter("H0 C0 N 32"), b.enter("H1 C1 N 1")
-	crew, err := b.Host.Hire(slices.Concat(slow.tasks(), hung.tasks()))
+	crew, err := b.Host.StartThreads(slices.Concat(slow.tasks(), hung.tasks()))
 	b.OK(err)
 	crew.Arm()
 	crew.Open()
 	if crew.Wait(1e6) || crew.Report(0) != (host.Report{}) {
 		t.Fatal("the crew ended within a millisecond")
 	}
-	crew.Dismiss()
+	crew.Stop()
 	b.wantRates("H0 C0 N 32", 250)
 }

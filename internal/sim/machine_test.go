@@ -111,7 +111,7 @@ func TestSparseNodes(t *testing.T) {
 	_, noNode := b.Host.Alloc(0, 4)
 	_, noMemory := b.Host.Alloc(17, 4)
 	_, noRoom := b.Host.Alloc(2, 65<<30)
-	_, noCPUs := b.Host.Hire([]host.Task{{Node: 37}})
+	_, noCPUs := b.Host.StartThreads([]host.Task{{Node: 37}})
 	_, misplaced := b.Host.CheckPlacement(7, b.Pageable(4, 1<<30), 1<<30)
 	for want, err := range map[string]error{
 		"sees no GPU": noGPU, "no NUMA node 0": noNode, "17 has no memory": noMemory, "too little memory": noRoom,
@@ -131,7 +131,7 @@ func TestSparseNodes(t *testing.T) {
 func TestCrewsArePinnedAndSayWhenTheyAreCrowded(t *testing.T) {
 	b := newBench(t, writeProfile(t, smallProfile))
 	for _, want := range [][]int{{4, 6}, {4, 6, 4}} {
-		crew, err := b.Host.Hire(make([]host.Task, len(want)))
+		crew, err := b.Host.StartThreads(make([]host.Task, len(want)))
 		b.OK(err)
 		crew.Arm()
 		crew.Open()
@@ -146,7 +146,7 @@ func TestCrewsArePinnedAndSayWhenTheyAreCrowded(t *testing.T) {
 		if crew.Arm(); crew.Report(0).Done {
 			t.Error("a report outlived its iteration")
 		}
-		crew.Dismiss()
+		crew.Stop()
 	}
 }
 
@@ -191,14 +191,14 @@ func TestLeaksNamesWhatIsHeld(t *testing.T) {
 	_, streamErr := context.NewStream()
 	_, firstErr := context.NewEvent()
 	_, secondErr := context.NewEvent()
-	crew, crewErr := m.Host().Hire(make([]host.Task, 3))
+	crew, crewErr := m.Host().StartThreads(make([]host.Task, 3))
 	check(errors.Join(hostErr, deviceErr, streamErr, firstErr, secondErr, crewErr, context.Register(p, 4096)))
 	const inContext = "a registration of 4096 bytes on C1; a stream on G2; an event on G2 (2 times)"
 	if got, want := fmt.Sprint(m.Leaks()), "still held: 100 bytes of device memory on G2; 8192 bytes of host memory on C1; a context on G2; a crew of 3; "+inContext; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	// Closing a context does not excuse what was left in it.
-	crew.Dismiss()
+	crew.Stop()
 	check(errors.Join(m.Host().Free(p), context.Close()))
 	if got, want := fmt.Sprint(m.Leaks()), "still held: 100 bytes of device memory on G2; "+inContext; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

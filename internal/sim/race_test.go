@@ -179,9 +179,9 @@ func (b bench) race(transfers string) []*entrant {
 		e.firstTask = len(tasks)
 		field, tasks = append(field, e), append(tasks, e.tasks()...)
 	}
-	crew, err := b.Host.Hire(tasks)
+	crew, err := b.Host.StartThreads(tasks)
 	b.OK(err)
-	defer crew.Dismiss()
+	defer crew.Stop()
 	crew.Arm()
 	crew.Open()
 	crew.Wait(drivertest.Patience)
@@ -196,7 +196,7 @@ func (b bench) race(transfers string) []*entrant {
 	return field
 }
 
-func (b bench) finish(e *entrant, crew host.Crew) {
+func (b bench) finish(e *entrant, crew host.ThreadPool) {
 	b.Helper()
 	var seconds float64
 	for i := range e.tasks() {

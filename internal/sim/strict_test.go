@@ -88,12 +88,12 @@ func TestMemoryFreedUnderATransfer(t *testing.T) {
 	g, dst := b.GPU(0), b.Pageable(0, size)
 	src, err := b.Host.Alloc(0, size)
 	b.OK(err)
-	crew, err := b.Host.Hire([]host.Task{
+	crew, err := b.Host.StartThreads([]host.Task{
 		{Src: []cu.Ptr{src}, Bytes: size},
 		{Call: func() error { return g.Copy(g.Stream, dst, src, size) }},
 	})
 	b.OK(err)
-	defer crew.Dismiss()
+	defer crew.Stop()
 	crew.Arm()
 	crew.Open()
 	b.OK(b.Host.Free(src))
@@ -106,8 +106,8 @@ func TestMemoryFreedUnderATransfer(t *testing.T) {
 func TestCPUsCannotReachDeviceMemory(t *testing.T) {
 	b := newBench(t, "hgx-h100")
 	p := b.GPU(0).Memory(cu.DeviceMemory, 4096)
-	if _, err := b.Host.Hire([]host.Task{{Src: []cu.Ptr{p}, Bytes: 4096}}); err == nil {
-		t.Error("Hire took it")
+	if _, err := b.Host.StartThreads([]host.Task{{Src: []cu.Ptr{p}, Bytes: 4096}}); err == nil {
+		t.Error("StartThreads took it")
 	}
 	defer func() {
 		if recover() == nil {

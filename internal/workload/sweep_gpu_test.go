@@ -7,8 +7,8 @@ import (
 	"math"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/cudaops"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 )
 
 // A sweep holds a workload's buffers on the first GPU.
@@ -29,7 +29,7 @@ func newSweep(b testing.TB, work Work) *sweep {
 	}
 	driver, err := cu.Load()
 	ok(err)
-	system, err := cudaops.OpenDriver(driver, cudaops.Config{})
+	system, err := schedule.Open(driver, schedule.Config{})
 	ok(err)
 	s := &sweep{GPU: &GPU{GPU: system.GPUs()[0], Driver: driver.Version()}, specimen: newSpecimen(work, 7)}
 	ok(system.Close())

@@ -236,11 +236,11 @@ var copyClauses = clauses{
 	"a crew issues a blocking copy": func(r *rig, g *gpu) {
 		data := randomBytes(small, 1)
 		src, dst, start, stop := g.Holding(data), r.Pageable(r.Node(), small), g.AddEvent(), g.AddEvent()
-		crew, err := r.Host.Hire([]host.Task{{Node: host.AnyNode, Call: func() error {
+		crew, err := r.Host.StartThreads([]host.Task{{Node: host.AnyNode, Call: func() error {
 			return errors.Join(g.Record(g.Stream, start), g.Copy(g.Stream, dst, src, small), g.Record(g.Stream, stop))
 		}}})
 		r.OK(err)
-		defer crew.Dismiss()
+		defer crew.Stop()
 		crew.Arm()
 		crew.Open()
 		if !crew.Wait(drivertest.Patience) {

@@ -9,14 +9,14 @@ import (
 // sync.WaitGroup it can be polled, and waited for with a limit.
 type countdown struct {
 	left atomic.Int64
-	zero bell
+	zero notifier
 }
 
 func (c *countdown) reset(count int) { c.left.Store(int64(count)) }
 
 func (c *countdown) done() {
 	if c.left.Add(-1) == 0 {
-		c.zero.ring()
+		c.zero.notify()
 	}
 }
 

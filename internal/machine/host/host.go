@@ -42,8 +42,8 @@ type Machine interface {
 
 	// CPUQuota returns the CPUs' worth of time that the cgroup allows, or 0 for no limit.
 	CPUQuota() float64
-	// Hire starts a thread for each task, and returns when all are in place.
-	Hire(tasks []Task) (Crew, error)
+	// StartThreads starts a thread for each task, and returns when all are in place.
+	StartThreads(tasks []Task) (ThreadPool, error)
 
 	// Now reads a monotonic clock.
 	Now() time.Duration
@@ -77,10 +77,10 @@ type Task struct {
 	// Compute, when set, is what it does instead, Repeats times. Unlike a Call it uses buffers.
 	// Only a real machine takes it.
 	Compute func()
-	// Untimed marks a task whose start need not be prompt. A crew with one never spins, and takes nothing
-	// from the Go scheduler between iterations, so that it can sleep beside a crew that is timed.
+	// Untimed marks a task whose start need not be prompt. A pool with one never spins, and takes nothing
+	// from the Go scheduler between iterations, so that it can sleep beside a pool that is timed.
 	Untimed bool
-	// Warm is memory that the thread brings into its caches whenever the crew is armed. It then
+	// Warm is memory that the thread brings into its caches whenever the pool is armed. It then
 	// starts as it would right after an earlier iteration, whoever has checked the memory since.
 	Warm []Extent
 }
@@ -106,9 +106,9 @@ type Report struct {
 	Err error
 }
 
-// Crew is a set of threads that start together, iteration after iteration.
+// ThreadPool is a set of threads that start together, iteration after iteration.
 // One goroutine drives it, and nothing from Arm to Report allocates.
-type Crew interface {
+type ThreadPool interface {
 	// Crowded is empty when each pinned thread has a CPU of its own. Otherwise it is a
 	// sentence saying why not, and the threads may take turns.
 	Crowded() string
@@ -120,7 +120,7 @@ type Crew interface {
 	Wait(limit time.Duration) bool
 	// Report may be called while other tasks still run.
 	Report(task int) Report
-	// Dismiss ends the threads. It interrupts tasks that move data and waits for them
+	// Stop ends the threads. It interrupts tasks that move data and waits for them
 	// to let go of their buffers, but does not wait for a Call.
-	Dismiss()
+	Stop()
 }

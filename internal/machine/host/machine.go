@@ -15,8 +15,8 @@ import (
 
 const (
 	wordBytes = 4
-	// patience is how long a caller polls without a pause.
-	patience = 100 * time.Millisecond
+	// busyPolling is how long a caller polls without a pause.
+	busyPolling = 100 * time.Millisecond
 	// idleShare bounds the error that sleeping adds to a wait: one part in so many.
 	idleShare = 1000
 )
@@ -96,7 +96,7 @@ func (m *machine) Idle(waited time.Duration) {
 
 // pauseAfter returns how long to sleep between polls.
 func pauseAfter(waited time.Duration) time.Duration {
-	if waited <= patience {
+	if waited <= busyPolling {
 		return 0
 	}
 	return waited / idleShare

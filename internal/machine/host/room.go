@@ -27,8 +27,8 @@ type threadLimit struct {
 	room func(wanted int) int
 }
 
-// largestCrew is the most threads that have been found room for.
-var largestCrew atomic.Int64
+// largestPool is the most threads that have been found room for.
+var largestPool atomic.Int64
 
 func (m *machine) threadLimits() []threadLimit {
 	return []threadLimit{
@@ -41,7 +41,7 @@ func (m *machine) threadLimits() []threadLimit {
 
 // checkThreadRoom refuses threads that the kernel would refuse, which the Go runtime does not survive.
 func checkThreadRoom(threads int, limits ...threadLimit) error {
-	// The threads of the last crew count until they have quite ended.
+	// The threads of the last pool count until they have quite ended.
 	const tries, pause = 20, 10 * time.Millisecond
 	for _, limit := range limits {
 		for try := 1; threads > 0; try++ {
@@ -55,7 +55,7 @@ func checkThreadRoom(threads int, limits ...threadLimit) error {
 			time.Sleep(pause)
 		}
 	}
-	largestCrew.Store(max(largestCrew.Load(), int64(threads)))
+	largestPool.Store(max(largestPool.Load(), int64(threads)))
 	return nil
 }
 
@@ -117,7 +117,7 @@ func stackRoom(resource int, field string) int {
 	threads := 0
 	for ; left >= stack && threads <= MaxThreads; threads++ {
 		left -= stack
-		if byGlibc && resource == unix.RLIMIT_AS && threads >= int(largestCrew.Load()) && threads < arenasPerCPU*runtime.NumCPU() {
+		if byGlibc && resource == unix.RLIMIT_AS && threads >= int(largestPool.Load()) && threads < arenasPerCPU*runtime.NumCPU() {
 			left -= arenaBytes
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// forever is a limit that only a hung crew reaches.
-const forever = time.Minute
+// longWait is a limit that only a hung pool reaches.
+const longWait = time.Minute
 
 // rig is the real machine and one node of it with both CPUs and memory.
 type rig struct {
@@ -51,36 +51,36 @@ func (r rig) buffer(bytes int64, fill uint32) (uint64, []uint32) {
 	return addr, words
 }
 
-func (r rig) hire(tasks ...Task) Crew {
-	c, err := r.m.Hire(tasks)
+func (r rig) start(tasks ...Task) ThreadPool {
+	c, err := r.m.StartThreads(tasks)
 	if err != nil {
 		r.Fatal(err)
 	}
-	r.Cleanup(c.Dismiss)
+	r.Cleanup(c.Stop)
 	return c
 }
 
-func (r rig) iterate(c Crew) {
+func (r rig) iterate(c ThreadPool) {
 	c.Arm()
 	c.Open()
-	if !c.Wait(forever) {
-		r.Fatal("the crew did not finish")
+	if !c.Wait(longWait) {
+		r.Fatal("the pool did not finish")
 	}
 }
 
 // bothGates runs a test with unpinned crews that spin at the gate and with crews that
 // block, whichever the machine at hand would have chosen.
-func bothGates(t *testing.T, test func(r rig, hire func(...Task) Crew)) {
+func bothGates(t *testing.T, test func(r rig, start func(...Task) ThreadPool)) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 	for name, spin := range map[string]bool{"spinning": true, "blocking": false} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			test(r, func(tasks ...Task) Crew {
-				c, err := newCrew(tasks, make([][]int, len(tasks)), r.m.Now, spin)
+			test(r, func(tasks ...Task) ThreadPool {
+				c, err := newPool(tasks, make([][]int, len(tasks)), r.m.Now, spin)
 				if err != nil {
 					t.Fatal(err)
 				}
-				t.Cleanup(c.Dismiss)
+				t.Cleanup(c.Stop)
 				return c
 			})
 		})
@@ -88,13 +88,13 @@ func bothGates(t *testing.T, test func(r rig, hire func(...Task) Crew)) {
 }
 
 func TestTasks(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		const bytes = 40004
 		a, _ := r.buffer(bytes, math.Float32bits(2))
 		b, _ := r.buffer(bytes, math.Float32bits(3))
 		sum, summed := r.buffer(bytes, 0)
 		write, written := r.buffer(bytes+8, 0)
-		c := hire(
+		c := start(
 			Task{Node: r.node.ID, Src: []uint64{a, b}, Dst: []uint64{sum}, Bytes: bytes, Repeats: 1, Streaming: true},
 			Task{Node: r.node.ID, Dst: []uint64{write + 4}, Bytes: bytes, Repeats: 1},
 			Task{Node: r.node.ID, Src: []uint64{a, b}, Bytes: bytes, Repeats: 3},
@@ -128,11 +128,11 @@ func TestTasks(t *testing.T) {
 }
 
 func TestASeriesOfTasksSharesItsWork(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		const bytes, cut = 1<<20 + 4, 300 << 10
 		src, _ := r.buffer(bytes, 7)
 		dst, copied := r.buffer(bytes+4, 0)
-		c := hire(
+		c := start(
 			Task{Src: []uint64{src}, Dst: []uint64{dst}, Bytes: cut, Repeats: 1},
 			Task{Src: []uint64{src + cut}, Dst: []uint64{dst + cut}, Bytes: bytes - cut, Repeats: 1, Continues: true},
 			Task{Src: []uint64{src}, Bytes: cut, Repeats: 3},
@@ -165,11 +165,11 @@ func TestEachTaskOfASeriesWarmsItsOwnPart(t *testing.T) {
 }
 
 func TestWarmingChangesNoDataAndStartsNoWork(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		const bytes = 40_004
 		src, _ := r.buffer(bytes, 7)
 		dst, copied := r.buffer(bytes, 9)
-		c := hire(Task{
+		c := start(Task{
 			Src: []uint64{src}, Dst: []uint64{dst}, Bytes: bytes,
 			Warm: []Extent{{Address: src, Bytes: bytes}, {Address: dst + 4, Bytes: bytes - 4, Written: true}},
 		})
@@ -188,21 +188,21 @@ func TestWarmingChangesNoDataAndStartsNoWork(t *testing.T) {
 }
 
 func TestNothingRunsBeforeOpen(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		var calls atomic.Int64
-		c := hire(Task{Node: r.node.ID, Call: func() error { calls.Add(1); return nil }})
+		c := start(Task{Node: r.node.ID, Call: func() error { calls.Add(1); return nil }})
 		for iteration := range int64(3) {
 			c.Arm()
 			if c.Wait(5*time.Millisecond) || c.Report(0).Done || calls.Load() != iteration {
 				r.Fatalf("iteration %d began before the gate opened", iteration)
 			}
 			c.Open()
-			if !c.Wait(forever) || calls.Load() != iteration+1 {
+			if !c.Wait(longWait) || calls.Load() != iteration+1 {
 				r.Fatalf("%d calls after iteration %d", calls.Load(), iteration)
 			}
 		}
 		c.Arm()
-		c.Dismiss()
+		c.Stop()
 		time.Sleep(5 * time.Millisecond)
 		if calls.Load() != 3 {
 			r.Error("dismissal opened the gate")
@@ -210,12 +210,12 @@ func TestNothingRunsBeforeOpen(t *testing.T) {
 	})
 }
 
-func TestDismissInterruptsMoversAndLeavesCalls(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+func TestStopInterruptsMoversAndLeavesCalls(t *testing.T) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		dst, words := r.buffer(1<<20, 0)
 		release := make(chan struct{})
 		defer close(release)
-		c := hire(
+		c := start(
 			Task{Node: r.node.ID, Dst: []uint64{dst}, Bytes: 1 << 20, Repeats: math.MaxInt},
 			Task{Node: AnyNode, Call: func() error { <-release; return nil }},
 			Task{Node: r.node.ID},
@@ -229,7 +229,7 @@ func TestDismissInterruptsMoversAndLeavesCalls(t *testing.T) {
 		if c.Wait(0) || c.Wait(5*time.Millisecond) || c.Report(0).Done || c.Report(1).Done {
 			r.Error("endless tasks ended")
 		}
-		c.Dismiss()
+		c.Stop()
 		clear(words)
 		time.Sleep(5 * time.Millisecond)
 		if slices.Max(words) != 0 || c.Report(0).Done {
@@ -239,10 +239,10 @@ func TestDismissInterruptsMoversAndLeavesCalls(t *testing.T) {
 }
 
 func TestIterationsDoNotAllocate(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		src, _ := r.buffer(4096, 1)
 		dst, _ := r.buffer(4096, 0)
-		c := hire(
+		c := start(
 			Task{Node: r.node.ID, Src: []uint64{src}, Dst: []uint64{dst}, Bytes: 4096},
 			Task{Node: AnyNode, Call: func() error { return nil }},
 		)
@@ -264,16 +264,16 @@ func TestIterationsDoNotAllocate(t *testing.T) {
 }
 
 func TestNoWakeUpIsLost(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) {
 		const iterations = 300
 		calls := 0
-		c := hire(Task{}, Task{}, Task{Call: func() error { calls++; return nil }})
+		c := start(Task{}, Task{}, Task{Call: func() error { calls++; return nil }})
 		for range iterations {
 			c.Arm()
 			c.Open()
 			began := r.m.Now()
 			// A wait that was never woken also finds the tasks done, but only at its limit.
-			if !c.Wait(forever) || r.m.Now()-began >= forever {
+			if !c.Wait(longWait) || r.m.Now()-began >= longWait {
 				r.Fatal("the end of an iteration went unnoticed")
 			}
 		}
@@ -287,7 +287,7 @@ func TestEveryCPUGetsOneThread(t *testing.T) {
 	r := newRig(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(len(r.node.CPUs) + spareProcs))
 	tasks := slices.Repeat([]Task{{Node: r.node.ID}}, len(r.node.CPUs))
-	c := r.hire(tasks...)
+	c := r.start(tasks...)
 	if crowded := c.Crowded(); crowded != "" && !strings.Contains(crowded, "quota") {
 		t.Error(crowded)
 	}
@@ -300,17 +300,17 @@ func TestEveryCPUGetsOneThread(t *testing.T) {
 		t.Errorf("threads ran on CPUs %v of %v", cpus, r.node.CPUs)
 	}
 
-	crowd := r.hire(append(tasks, tasks[0])...)
+	crowd := r.start(append(tasks, tasks[0])...)
 	if r.iterate(crowd); !strings.Contains(crowd.Crowded(), "more threads") {
 		t.Errorf("with a thread too many, Crowded is %q", crowd.Crowded())
 	}
 }
 
-func TestCrewOfNone(t *testing.T) {
-	bothGates(t, func(r rig, hire func(...Task) Crew) { r.iterate(hire()) })
+func TestPoolOfNone(t *testing.T) {
+	bothGates(t, func(r rig, start func(...Task) ThreadPool) { r.iterate(start()) })
 }
 
-func TestHireRefuses(t *testing.T) {
+func TestStartRefuses(t *testing.T) {
 	r := newRig(t)
 	good := Task{Node: r.node.ID}
 	for want, tasks := range map[string][]Task{
@@ -320,7 +320,7 @@ func TestHireRefuses(t *testing.T) {
 		"65536 CPU threads are too many":   slices.Repeat([]Task{good}, transfer.MaxSubExecutors),
 		"0x0 is not the address of a word": {{Node: AnyNode, Src: []uint64{0}, Bytes: 4}},
 	} {
-		if _, err := r.m.Hire(tasks); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := r.m.StartThreads(tasks); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want one with %q", err, want)
 		}
 	}

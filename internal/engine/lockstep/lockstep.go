@@ -1,6 +1,6 @@
 // Package lockstep is what the ranks of a job say to one another about a test.
 //
-// Rank 0 has the run loop. It gives each [Step] to every [Member] that has a share in
+// Rank 0 is the coordinator, and has the run loop. It gives each [Step] to every [Participant] in
 // the test, and waits for all their answers before the next. A run with one rank takes
 // the same steps, with no network between. Everything here can be encoded by gob.
 package lockstep
@@ -14,46 +14,46 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// Member is a rank that takes one step at a time. A step ends soon after its context does.
-type Member interface {
-	// Take may give an answer together with an error. That is a [*transfer.LostRank]
-	// if the rank will take no more steps.
-	Take(ctx context.Context, step Step) (Answer, error)
+// Participant is a rank that does one step at a time. A step ends soon after its context does.
+type Participant interface {
+	// Do may give an answer together with an error. That is a [*transfer.LostRank]
+	// if the rank will do no more steps.
+	Do(ctx context.Context, step Step) (Answer, error)
 }
 
-// Seat is a process's place in a job.
-type Seat struct {
+// RankInfo is a process's place in a job.
+type RankInfo struct {
 	Rank int
 	// TCP carries the transfers of executor E.
 	TCP nic.Transport
 }
 
-// Verb is what a step does.
-type Verb uint8
+// Operation is what a step does.
+type Operation uint8
 
-// The verbs. After Plan nothing follows, and after SetUp always End.
+// The operations. After Plan nothing follows, and after SetUp always End.
 const (
-	Plan    Verb = iota + 1 // say what memory the share would take
-	SetUp                   // allocate and fill the buffers, and make offers
-	Connect                 // take up the offers of other ranks
-	Poison
-	Arm
-	Start    // run the iteration that was armed, and wait for it
-	Recheck  // check that iteration, and poison the destinations for the next
-	Check    // check the last iteration
-	Describe // say where the buffers lie
-	End      // give an account, and let go of what other ranks offered
+	Plan     Operation = iota + 1 // say what memory the rank's part would take
+	SetUp                         // allocate and fill the buffers, and give their handles
+	Connect                       // take the handles of other ranks' buffers
+	Poison                        // make every bit of the destinations wrong
+	Arm                           // queue an iteration behind the start gate
+	Start                         // run the iteration that was armed, and wait for it
+	Recheck                       // check that iteration, and poison the destinations for the next
+	Check                         // check the last iteration
+	Describe                      // say where the buffers lie
+	End                           // report the rank's results, and let go of other ranks' buffers
 )
 
 // Step is one thing that a rank is to do.
 type Step struct {
-	Verb Verb
-	// Routes and Options are the share, for Plan and SetUp. Samples is how many times to keep for a figure.
-	Routes  []Route
-	Options *transfer.Options
-	Samples int
-	// Offers has an entry for each route, for Connect.
-	Offers []Offer
+	Operation Operation
+	// Transfers and Options are the rank's part of the test, for Plan and SetUp. Samples is how many times to keep for a figure.
+	Transfers []Assignment
+	Options   *transfer.Options
+	Samples   int
+	// Handles has an entry for each transfer, for Connect.
+	Handles []Handles
 	// At is when to Start, on the rank's own clock. Zero means at once.
 	At time.Duration
 	// Timed counts the iterations so far that go into the result. It has grown if the last one does.
@@ -68,9 +68,9 @@ type Step struct {
 	Failed bool
 }
 
-// Route is a transfer in which a rank has a part.
-type Route struct {
-	// Position is that in the test.
+// Assignment is a transfer in which a rank has a part, with what the coordinator has decided about it.
+type Assignment struct {
+	// Position is its place in the test.
 	Position int
 	transfer.Transfer
 	// Key makes its data differ from all other data.
@@ -86,11 +86,11 @@ type Route struct {
 	Background bool
 }
 
-// Offer is what the holders of a route's buffers tell its other ranks. Each slice
+// Handles is what the holders of a transfer's buffers tell its other ranks. Each slice
 // has an entry for each source and then each destination, which is zero from any other rank.
-type Offer struct {
-	// Cards are handles of GPU memory, or the addresses of networked ends.
-	Cards [][]byte
+type Handles struct {
+	// Buffers has handles of GPU memory, or the addresses of network endpoints.
+	Buffers [][]byte
 	// Checksums are the sums of the words of the sources.
 	Checksums []uint64
 }
@@ -99,8 +99,8 @@ type Offer struct {
 type Answer struct {
 	// Memory answers Plan.
 	Memory []transfer.Need
-	// Offers answers SetUp, with an entry for each route.
-	Offers []Offer
+	// Handles answers SetUp, with an entry for each transfer.
+	Handles []Handles
 	// Denials answers SetUp too.
 	Denials []Denial
 	// Now is the rank's clock at the end of the step.
@@ -111,11 +111,11 @@ type Answer struct {
 	Void        bool
 	// Wrong reports that some data has been found wrong, in this step or before.
 	Wrong bool
-	// Transfers answers Describe and End with what this rank knows of each route. Timings
+	// Transfers answers Describe and End with what this rank knows of each transfer. Timings
 	// and Executors come from the executor's rank, and have not yet been judged by the data.
 	Transfers []transfer.TransferResult
 	Executors []transfer.ExecutorResult
-	// Loads answers End, in the order of their routes.
+	// Loads answers End, in the order of the test.
 	Loads    []transfer.LoadResult
 	Warnings []string
 }

@@ -1,4 +1,4 @@
-package cudaops
+package schedule
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 // polling [Work.Finished], and [Work.Outcomes]. None of those allocates.
 type Work struct {
 	gate *gate
-	gpus []*schedule
+	gpus []*gpuWork
 	// placements and outcomes have an entry for each job.
 	placements []placement
 	outcomes   []Outcome
@@ -26,10 +26,10 @@ func (s *System) Prepare(jobs []Job, options transfer.Options) (*Work, error) {
 	options.SubIterations = cmp.Or(options.SubIterations, 1)
 	options.BlockBytes = cmp.Or(options.BlockBytes, transfer.DefaultBlockBytes)
 	w := &Work{gate: &s.gate, placements: make([]placement, len(jobs)), outcomes: make([]Outcome, len(jobs))}
-	byGPU := map[int]*schedule{}
-	on := func(gpu int) *schedule {
+	byGPU := map[int]*gpuWork{}
+	on := func(gpu int) *gpuWork {
 		if byGPU[gpu] == nil {
-			byGPU[gpu] = &schedule{gate: &s.gate}
+			byGPU[gpu] = &gpuWork{gate: &s.gate}
 		}
 		return byGPU[gpu]
 	}

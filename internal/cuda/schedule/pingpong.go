@@ -1,4 +1,4 @@
-package cudaops
+package schedule
 
 import (
 	"errors"
@@ -94,7 +94,7 @@ func (s *System) card(gpu int) int {
 
 // planHalves puts one launch of all the GPU's halves ahead of its other queues. Its blocks wait at
 // the gate themselves, so they have their SMs before any transfer does, and nothing is queued before them.
-func (s *schedule) planHalves(options transfer.Options) error {
+func (s *gpuWork) planHalves(options transfer.Options) error {
 	if len(s.halves) == 0 {
 		return nil
 	}

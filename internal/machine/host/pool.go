@@ -23,12 +23,12 @@ const spinsPerYield = 1 << 13
 // warmPasses is how often memory must be touched before a Xeon keeps it in its last-level cache.
 const warmPasses = 3
 
-// crew is the real machine's Crew.
+// pool is the real machine's ThreadPool.
 //
-// Between iterations every worker sleeps on its bell. A crew that may spin is
+// Between iterations every worker sleeps on its notifier. A pool that may spin is
 // woken by Arm and watches the gate, so that Open is one store. Any other is woken by Open,
 // and also by Arm if it has memory to warm.
-type crew struct {
+type pool struct {
 	now     func() time.Duration
 	crowded string
 	spin    bool
@@ -38,7 +38,7 @@ type crew struct {
 
 	// armed numbers the latest iteration, and opened the latest that may run.
 	armed, opened atomic.Uint64
-	dismissed     atomic.Bool
+	stopped       atomic.Bool
 	// arriving counts workers on their way to the gate, and running those yet to finish.
 	arriving, running countdown
 	// movers counts the workers that may still touch buffers.
@@ -54,128 +54,128 @@ type worker struct {
 	call    func() error
 	warm    []Extent
 
-	wake bell
+	wake notifier
 	// reported numbers the iteration that report is of.
 	reported atomic.Uint64
 	report   Report
 }
 
-// newCrew starts a thread for each task, pinned to that task's CPUs.
-func newCrew(tasks []Task, cpus [][]int, now func() time.Duration, spin bool) (*crew, error) {
-	c := &crew{now: now, spin: spin}
-	c.early = spin || slices.ContainsFunc(tasks, func(task Task) bool { return len(task.Warm) > 0 })
-	c.arriving.zero, c.running.zero = c.newBell(), c.newBell()
+// newPool starts a thread for each task, pinned to that task's CPUs.
+func newPool(tasks []Task, cpus [][]int, now func() time.Duration, spin bool) (*pool, error) {
+	p := &pool{now: now, spin: spin}
+	p.early = spin || slices.ContainsFunc(tasks, func(task Task) bool { return len(task.Warm) > 0 })
+	p.arriving.zero, p.running.zero = p.newNotifier(), p.newNotifier()
 	tasks, queues := shareSeries(tasks)
 	for i, task := range tasks {
-		w, err := newWorker(task, queues[i], c.newBell())
+		w, err := newWorker(task, queues[i], p.newNotifier())
 		if err == nil {
-			err = c.start(w, cpus[i])
+			err = p.start(w, cpus[i])
 		}
 		if err != nil {
-			c.Dismiss()
+			p.Stop()
 			return nil, fmt.Errorf("CPU thread %d: %w", i, err)
 		}
 	}
-	return c, nil
+	return p, nil
 }
 
-func (c *crew) newBell() bell {
-	if c.spin {
-		return new(kernelBell)
+func (p *pool) newNotifier() notifier {
+	if p.spin {
+		return new(kernelNotifier)
 	}
-	return newSchedulerBell()
+	return newSchedulerNotifier()
 }
 
 // start gives a worker its thread, and returns when that is in place.
-func (c *crew) start(w *worker, cpus []int) error {
+func (p *pool) start(w *worker, cpus []int) error {
 	leave := func() {}
 	if w.call == nil {
-		c.movers.Add(1)
-		leave = c.movers.Done
+		p.movers.Add(1)
+		leave = p.movers.Done
 	}
 	err := numa.Go(cpus, func() {
 		defer leave()
-		c.serve(w)
+		p.serve(w)
 	})
 	if err != nil {
 		leave()
 		return err
 	}
-	c.workers = append(c.workers, w)
+	p.workers = append(p.workers, w)
 	return nil
 }
 
-func (c *crew) Crowded() string { return c.crowded }
+func (p *pool) Crowded() string { return p.crowded }
 
-func (c *crew) Arm() {
-	c.running.reset(len(c.workers))
-	c.arriving.reset(len(c.workers))
-	c.armed.Add(1)
-	if c.early {
-		c.wakeAll()
-		c.arriving.wait(math.MaxInt64)
+func (p *pool) Arm() {
+	p.running.reset(len(p.workers))
+	p.arriving.reset(len(p.workers))
+	p.armed.Add(1)
+	if p.early {
+		p.wakeAll()
+		p.arriving.wait(math.MaxInt64)
 	}
 }
 
-func (c *crew) Open() {
-	c.opened.Store(c.armed.Load())
-	if !c.spin {
-		c.wakeAll()
+func (p *pool) Open() {
+	p.opened.Store(p.armed.Load())
+	if !p.spin {
+		p.wakeAll()
 	}
 }
 
-func (c *crew) wakeAll() {
-	for _, w := range c.workers {
-		w.wake.ring()
+func (p *pool) wakeAll() {
+	for _, w := range p.workers {
+		w.wake.notify()
 	}
 }
 
-func (c *crew) Wait(limit time.Duration) bool { return c.running.wait(limit) }
+func (p *pool) Wait(limit time.Duration) bool { return p.running.wait(limit) }
 
-func (c *crew) Report(task int) Report {
-	if w := c.workers[task]; w.reported.Load() == c.armed.Load() {
+func (p *pool) Report(task int) Report {
+	if w := p.workers[task]; w.reported.Load() == p.armed.Load() {
 		return w.report
 	}
 	return Report{}
 }
 
-func (c *crew) Dismiss() {
-	c.dismissed.Store(true)
-	c.wakeAll()
-	c.movers.Wait()
+func (p *pool) Stop() {
+	p.stopped.Store(true)
+	p.wakeAll()
+	p.movers.Wait()
 }
 
 // serve is the life of a worker's thread.
-func (c *crew) serve(w *worker) {
+func (p *pool) serve(w *worker) {
 	for iteration := uint64(1); ; iteration++ {
-		if c.early {
-			if !c.sleepUntil(w, &c.armed, iteration) {
+		if p.early {
+			if !p.sleepUntil(w, &p.armed, iteration) {
 				return
 			}
 			for range warmPasses {
 				warm(w.warm)
 			}
-			c.arriving.done()
+			p.arriving.done()
 		}
-		if c.spin {
-			c.awaitGate(iteration)
+		if p.spin {
+			p.awaitGate(iteration)
 		} else {
-			c.sleepUntil(w, &c.opened, iteration)
+			p.sleepUntil(w, &p.opened, iteration)
 		}
-		if c.dismissed.Load() || !c.perform(w) {
+		if p.stopped.Load() || !p.perform(w) {
 			return
 		}
 		w.reported.Store(iteration)
-		c.running.done()
+		p.running.done()
 	}
 }
 
-// sleepUntil waits for a counter to reach the iteration. It returns false if the crew is dismissed.
-func (c *crew) sleepUntil(w *worker, counter *atomic.Uint64, iteration uint64) bool {
-	for counter.Load() < iteration && !c.dismissed.Load() {
-		w.wake.await(patient)
+// sleepUntil waits for a counter to reach the iteration. It returns false if the pool is stopped.
+func (p *pool) sleepUntil(w *worker, counter *atomic.Uint64, iteration uint64) bool {
+	for counter.Load() < iteration && !p.stopped.Load() {
+		w.wake.await(forever)
 	}
-	return !c.dismissed.Load()
+	return !p.stopped.Load()
 }
 
 // warm walks through the extents side by side, as a copy does, and so leaves the same lines in each cache.
@@ -198,8 +198,8 @@ func warm(extents []Extent) {
 	}
 }
 
-func (c *crew) awaitGate(iteration uint64) {
-	for spins := 1; c.opened.Load() != iteration && !c.dismissed.Load(); spins++ {
+func (p *pool) awaitGate(iteration uint64) {
+	for spins := 1; p.opened.Load() != iteration && !p.stopped.Load(); spins++ {
 		if spins%spinsPerYield == 0 {
 			// runtime.Gosched would put a locked thread to sleep.
 			unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
@@ -208,32 +208,32 @@ func (c *crew) awaitGate(iteration uint64) {
 }
 
 // perform carries out a worker's task once and fills in its report, unless it is interrupted.
-func (c *crew) perform(w *worker) (finished bool) {
-	report := Report{Done: true, Start: c.now()}
+func (p *pool) perform(w *worker) (finished bool) {
+	report := Report{Done: true, Start: p.now()}
 	switch {
 	case w.call != nil:
 		report.Err = w.call()
 	case w.compute != nil:
 		for range w.repeats {
-			if w.compute(); c.dismissed.Load() {
+			if w.compute(); p.stopped.Load() {
 				return false
 			}
 		}
 	case w.queue != nil:
-		report.Checksum, finished = w.queue.Run(w.job, &c.dismissed)
+		report.Checksum, finished = w.queue.Run(w.job, &p.stopped)
 		if !finished {
 			return false
 		}
 	default:
 		for range w.repeats {
-			checksum, finished := w.job.Run(&c.dismissed)
+			checksum, finished := w.job.Run(&p.stopped)
 			if !finished {
 				return false
 			}
 			report.Checksum += checksum
 		}
 	}
-	report.Stop = c.now()
+	report.Stop = p.now()
 	report.CPU = currentCPU()
 	w.report = report
 	return true

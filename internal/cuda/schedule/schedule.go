@@ -1,4 +1,4 @@
-package cudaops
+package schedule
 
 import (
 	"fmt"
@@ -40,8 +40,8 @@ func (p *placement) stamped() bool {
 	return true
 }
 
-// schedule is the work of one GPU: steps, laid out on queues.
-type schedule struct {
+// gpuWork is the work of one GPU: steps, laid out on queues.
+type gpuWork struct {
 	device *Device
 	gate   *gate
 	jobs   []*placement
@@ -57,7 +57,7 @@ type schedule struct {
 	contention []string
 }
 
-func (s *schedule) plan(options transfer.Options, hardwareQueues int) (err error) {
+func (s *gpuWork) plan(options transfer.Options, hardwareQueues int) (err error) {
 	d := s.device
 	if err := s.gate.init(d.context); err != nil {
 		return err
@@ -103,7 +103,7 @@ func (s *schedule) plan(options transfer.Options, hardwareQueues int) (err error
 }
 
 // planQueues gives each step its events and a stream, and decides who issues each stream's work.
-func (s *schedule) planQueues() error {
+func (s *gpuWork) planQueues() error {
 	d := s.device
 	streams := min(len(s.steps), maxStreams)
 	if err := grow(&d.streams, streams, d.context.NewStream); err != nil {
@@ -134,7 +134,7 @@ func (s *schedule) planQueues() error {
 	return nil
 }
 
-func (s *schedule) arm() error {
+func (s *gpuWork) arm() error {
 	clear(s.stamps)
 	for _, q := range s.queues {
 		q.reset()
@@ -156,14 +156,14 @@ func (s *schedule) arm() error {
 	return nil
 }
 
-func (s *schedule) start() {
+func (s *gpuWork) start() {
 	for _, q := range s.queues {
 		q.issuing.Store(q.ownThread)
 	}
 }
 
 // collect fills in the outcomes of the jobs.
-func (s *schedule) collect() error {
+func (s *gpuWork) collect() error {
 	origin := 0.0
 	for _, step := range s.steps {
 		if err := step.measure(s.steps[0].start); err != nil {

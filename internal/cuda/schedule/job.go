@@ -1,4 +1,4 @@
-package cudaops
+package schedule
 
 import (
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"

@@ -1,11 +1,8 @@
-// Package cudaops moves data with NVIDIA GPUs and times it on the device.
+// Package schedule turns jobs into kernel launches and copies on the GPUs' streams, starts
+// them together behind the start gate (gate.go), and times them on the device.
 //
-// It needs only the driver, which it loads at run time. A [System] has a
-// [Device] for each GPU, which allocates memory; [System.Prepare] turns a list
-// of [Job] values into [Work] that starts together behind a gate.
-//
-// It checks no data. Most programs want package executor, which does.
-package cudaops
+// A [System] has a [Device] for each GPU, which allocates memory. [System.Prepare] turns a list of [Job] values into [Work].
+package schedule
 
 import (
 	"cmp"
@@ -42,17 +39,8 @@ type System struct {
 	seed uint64
 }
 
-// Open loads the driver. Where there is no usable GPU, the error is one sentence that says why.
-func Open(config Config) (*System, error) {
-	driver, err := cu.Load()
-	if err != nil {
-		return nil, err
-	}
-	return OpenDriver(driver, config)
-}
-
-// OpenDriver is [Open] for this module's simulated drivers. Programs outside it cannot make one.
-func OpenDriver(driver cu.Driver, config Config) (*System, error) {
+// Open lists the driver's GPUs. Where there is no usable one, the error is one sentence that says why.
+func Open(driver cu.Driver, config Config) (*System, error) {
 	found, err := driver.Devices()
 	if err == nil && len(found) == 0 {
 		err = cu.ErrNoDevice

@@ -8,13 +8,13 @@ import (
 )
 
 // staff assigns tasks on the given nodes of a machine whose node n has CPUs 10n+2 and 10n.
-func staff(t *testing.T, procs int, quota float64, nodes ...int) (*staffing, [][]int) {
+func staff(t *testing.T, procs int, quota float64, nodes ...int) (*placement, [][]int) {
 	t.Helper()
 	var tasks []Task
 	for _, node := range nodes {
 		tasks = append(tasks, Task{Node: node})
 	}
-	s := &staffing{threads: len(tasks), cpus: 4, procs: procs, quota: quota}
+	s := &placement{threads: len(tasks), cpus: 4, procs: procs, quota: quota}
 	cpus, err := s.assign(tasks, func(node int) ([]int, error) { return []int{10*node + 2, 10 * node}, nil })
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,4 @@
-package cudaops
+package schedule
 
 import (
 	"cmp"
@@ -28,7 +28,7 @@ type part struct {
 }
 
 // planLaunches adds the steps of executors G and T.
-func (s *schedule) planLaunches(kernelJobs, bulkJobs []*placement, options transfer.Options) error {
+func (s *gpuWork) planLaunches(kernelJobs, bulkJobs []*placement, options transfer.Options) error {
 	if len(kernelJobs)+len(bulkJobs) == 0 {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (l *launch) fence() abi.Fence {
 
 // addLaunches uploads the jobs' ends and counters, followed by the shares
 // of all the GPU's launches, and makes a step of each launch.
-func (s *schedule) addLaunches(launches []launch, options transfer.Options) error {
+func (s *gpuWork) addLaunches(launches []launch, options transfer.Options) error {
 	const addressBytes, shareAlign = 8, 16
 	d := s.device
 	var (

@@ -17,28 +17,28 @@ const (
 	spareProcs = 2
 )
 
-func (m *machine) Hire(tasks []Task) (Crew, error) {
+func (m *machine) StartThreads(tasks []Task) (ThreadPool, error) {
 	if len(tasks) > MaxThreads {
 		return nil, fmt.Errorf("%d CPU threads are too many: one test can have %d", len(tasks), MaxThreads)
 	}
 	if err := checkThreadRoom(len(tasks), m.threadLimits()...); err != nil {
 		return nil, err
 	}
-	staff := staffing{threads: len(tasks), procs: runtime.GOMAXPROCS(0), quota: m.CPUQuota()}
+	threads := placement{threads: len(tasks), procs: runtime.GOMAXPROCS(0), quota: m.CPUQuota()}
 	for _, node := range m.Nodes() {
-		staff.cpus += len(node.CPUs)
+		threads.cpus += len(node.CPUs)
 	}
-	cpus, err := staff.assign(tasks, m.Spread)
+	cpus, err := threads.assign(tasks, m.Spread)
 	if err != nil {
 		return nil, err
 	}
 	untimed := slices.ContainsFunc(tasks, func(task Task) bool { return task.Untimed })
-	c, err := newCrew(tasks, cpus, m.Now, staff.canSpin() && !untimed)
+	p, err := newPool(tasks, cpus, m.Now, threads.canSpin() && !untimed)
 	if err != nil {
 		return nil, err
 	}
-	c.crowded = staff.crowded()
-	return c, nil
+	p.crowded = threads.crowded()
+	return p, nil
 }
 
 // shareSeries gives each task of a series the buffers of the whole series, and returns the queue that
@@ -63,7 +63,7 @@ func shareSeries(tasks []Task) ([]Task, []*cpuops.Queue) {
 	return tasks, queues
 }
 
-func newWorker(task Task, queue *cpuops.Queue, wake bell) (*worker, error) {
+func newWorker(task Task, queue *cpuops.Queue, wake notifier) (*worker, error) {
 	w := &worker{call: task.Call, compute: task.Compute, repeats: max(task.Repeats, 1), queue: queue, warm: task.Warm, wake: wake}
 	if task.Call != nil || task.Compute != nil {
 		return w, nil
@@ -82,26 +82,26 @@ func newWorker(task Task, queue *cpuops.Queue, wake bell) (*worker, error) {
 	return w, nil
 }
 
-// staffing weighs a crew's threads against what there is to run them on.
-type staffing struct {
+// placement weighs a pool's threads against what there is to run them on.
+type placement struct {
 	// threads counts the pinned ones and the others.
 	threads int
 	// cpus counts the allowed CPUs of all nodes, and procs is GOMAXPROCS.
 	cpus, procs int
 	// quota is the cgroup's, in CPUs, or 0.
 	quota float64
-	nodes map[int]*nodeStaffing
+	nodes map[int]*nodePlacement
 }
 
-type nodeStaffing struct {
+type nodePlacement struct {
 	cpus    []int
 	threads int
 }
 
 // assign returns the CPUs for each task: one, or none for an unpinned task. No
 // CPU is given twice until its node has run out.
-func (s *staffing) assign(tasks []Task, spread func(node int) ([]int, error)) ([][]int, error) {
-	s.nodes = map[int]*nodeStaffing{}
+func (s *placement) assign(tasks []Task, spread func(node int) ([]int, error)) ([][]int, error) {
+	s.nodes = map[int]*nodePlacement{}
 	assigned := make([][]int, len(tasks))
 	for i, task := range tasks {
 		if task.Node == AnyNode {
@@ -113,7 +113,7 @@ func (s *staffing) assign(tasks []Task, spread func(node int) ([]int, error)) ([
 			if err != nil {
 				return nil, err
 			}
-			node = &nodeStaffing{cpus: cpus}
+			node = &nodePlacement{cpus: cpus}
 			s.nodes[task.Node] = node
 		}
 		assigned[i] = []int{node.cpus[node.threads%len(node.cpus)]}
@@ -123,7 +123,7 @@ func (s *staffing) assign(tasks []Task, spread func(node int) ([]int, error)) ([
 }
 
 // shortage says why the threads cannot all run at once, or is empty.
-func (s *staffing) shortage() string {
+func (s *placement) shortage() string {
 	for _, id := range slices.Sorted(maps.Keys(s.nodes)) {
 		if node := s.nodes[id]; node.threads > len(node.cpus) {
 			return fmt.Sprintf("NUMA node %d has more threads (%d) than CPUs that this process may use (%d)", id, node.threads, len(node.cpus))
@@ -140,10 +140,10 @@ func (s *staffing) shortage() string {
 	return ""
 }
 
-func (s *staffing) canSpin() bool { return s.shortage() == "" }
+func (s *placement) canSpin() bool { return s.shortage() == "" }
 
-// crowded is [Crew.Crowded], which speaks only of crews with pinned threads.
-func (s *staffing) crowded() string {
+// crowded is [ThreadPool.Crowded], which speaks only of pools with pinned threads.
+func (s *placement) crowded() string {
 	if len(s.nodes) == 0 || s.canSpin() {
 		return ""
 	}

@@ -1,4 +1,4 @@
-package cudaops
+package schedule
 
 import (
 	"cmp"
