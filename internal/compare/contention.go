@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 )
 
 // spreadAllowance is how many times their spread a link may be above the best of its rounds, which
@@ -24,7 +25,7 @@ func couldBeContention(a, b figure, threshold float64) bool {
 	}
 	usual, reachable := median(faster.samples), slower.value()+spreadAllowance*slower.roundSpread()
 	if a.check == health.Duplex {
-		return reachable >= min(1-threshold, health.DuplexShare)*usual
+		return reachable >= min(1-threshold, thresholds.Duplex.Baseline)*usual
 	}
 	// One sample says less than a round, so it has to come closer.
 	return reachable >= (1-threshold)*usual || slices.Max(slower.samples) >= (1-threshold/2)*usual

@@ -6,12 +6,10 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 )
 
 const (
-	// A part is an outlier if even its best sample is below this share of the usual speed of its peers.
-	// Transfers that compete for something are not served evenly, and latencies vary with the address.
-	outlierShare, unevenOutlierShare = 0.7, 0.6
 	// shortestSeconds is the time below which a transfer shows the cost of starting, and not its path.
 	shortestSeconds = 50e-6
 	// maxPeerGroups bounds the memory of a random sweep, in which nearly every test makes new groups.
@@ -56,7 +54,7 @@ func (o *Outliers) Add(machine *report.Machine, test report.Test) {
 		if len(test.Workloads) > 0 {
 			w := test.Workloads[i]
 			if models := ranksOf(machine)[0].models; f.place.rank == "" && f.place.area != hostMemory {
-				o.add(peerKey{work: w.Name + w.Shape + w.Method + models[f.place.devices[0]]}, w.String(), f, outlierShare)
+				o.add(peerKey{work: w.Name + w.Shape + w.Method + models[f.place.devices[0]]}, w.String(), f, thresholds.Outlier)
 			}
 			continue
 		}
@@ -67,14 +65,14 @@ func (o *Outliers) Add(machine *report.Machine, test report.Test) {
 		switch {
 		case t.Signature == fabric.Signature{}, t.Migrated:
 		case t.Pong != nil:
-			o.add(key, t.Route(), f, unevenOutlierShare)
+			o.add(key, t.Route(), f, thresholds.UnevenOutlier)
 		case seconds < shortestSeconds:
 			// It is never an outlier, but may show what its peers should reach.
 			o.add(key, t.Route(), f, 0)
 		case t.Signature.Contended || t.Load != "":
-			o.add(key, t.Route(), f, unevenOutlierShare)
+			o.add(key, t.Route(), f, thresholds.UnevenOutlier)
 		default:
-			o.add(key, t.Route(), f, outlierShare)
+			o.add(key, t.Route(), f, thresholds.Outlier)
 		}
 	}
 }

@@ -7,43 +7,12 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A band is the share of a peak that healthy hardware usually reaches, and the least that
-// is accepted. Each floor lies about midway between the lowest published healthy share and
-// 0.6 of the highest. docs/healthcheck.md lists them.
-type band struct{ usual, floor float64 }
-
-var (
-	memoryBand       = band{0.85, 0.62}
-	pcieBand         = band{0.83, 0.60}
-	pcieDuplexBand   = band{0.65, 0.40}
-	c2cBand          = band{0.72, 0.55}
-	c2cDuplexBand    = band{0.38, 0.25}
-	nvlinkEngineBand = band{0.86, 0.66}
-	nvlinkKernelBand = band{0.75, 0.58}
-	pciePeerBand     = band{0.80, 0.55}
-	// A copy through the host is held to the rates that its two host links were seen to reach.
-	// So is one between sockets, which healthy processors forward at widely different rates.
-	stagedBand  = band{0.70, 0.45}
-	socketsBand = band{0.70, 0.25}
-	// A GPU's share of NVLink-C2C is not always known, but the least is half of a link.
-	leastC2CGBps = 225.0
-	// Under load, copies collide and wait for engines, so only a collapse is a fault.
-	loadedBand = band{0.70, 0.30}
-)
-
-// The least share of what like parts reach, alone and when they compete, and of an earlier run.
-const (
-	siblingShare       = 0.88
-	loadedSiblingShare = 0.70
-	baselineShare      = 0.92
-)
-
-// DuplexShare is the least share of an earlier run for a host link that is busy both ways. On a shared
-// host, a healthy link's rate then wanders by a quarter from run to run. The checks of one way are held closely.
-const DuplexShare = 0.70
+// A GPU's share of NVLink-C2C is not always known, but the least is half of a link.
+const leastC2CGBps = 225.0
 
 // A Rule is one thing that a check is held to.
 type Rule struct {
@@ -141,8 +110,8 @@ func (e *Exam) byDeclaration(c Check, floor float64) Rule {
 
 func declared(floor float64) Rule { return Rule{floor, floor, "the declared limit"} }
 
-func (b band) of(peak float64, path string) Rule {
-	return Rule{b.usual * peak, b.floor * peak, fmt.Sprintf("%s, whose peak is %.1f", path, peak)}
+func ofPeak(efficiency thresholds.Efficiency, peak float64, path string) Rule {
+	return Rule{efficiency.Typical * peak, efficiency.Minimum * peak, fmt.Sprintf("%s, whose peak is %.1f", path, peak)}
 }
 
 func (e *Exam) byBaseline(c Check) Rule {
@@ -153,58 +122,57 @@ func (e *Exam) byBaseline(c Check) Rule {
 	rule := earlier(e.site.Baseline[e.name(c)])
 	switch c.Kind {
 	case Gemm:
-		rule.Floor = gemmShare * rule.Expected
+		rule.Floor = thresholds.Gemm.Siblings * rule.Expected
 	case Duplex:
-		rule.Floor = DuplexShare * rule.Expected
+		rule.Floor = thresholds.Duplex.Baseline * rule.Expected
 	}
 	return rule
 }
 
-func earlier(was float64) Rule { return Rule{was, baselineShare * was, "the baseline"} }
+func earlier(was float64) Rule { return Rule{was, thresholds.Steady.Baseline * was, "the baseline"} }
 
 // byPeak holds a check to what its path is meant to be, which a link that trained down is not.
 func (e *Exam) byPeak(c Check) Rule {
 	v := e.before[c.GPU]
-	of := band.of
 	switch {
 	case c.Kind == Gemm:
 		return e.byRating(c.GPU)
 	case c.Kind == Memory:
 		// A copy reads and writes each byte.
-		return of(memoryBand, v.MemoryGBps()/2, fmt.Sprintf("a copy in %d bits of memory at %d MHz", v.MemoryBits, v.MemoryMHz))
+		return ofPeak(thresholds.GPUMemory, v.MemoryGBps()/2, fmt.Sprintf("a copy in %d bits of memory at %d MHz", v.MemoryBits, v.MemoryMHz))
 	case c.onHostLink() && v.C2C:
-		b := c2cBand
+		b := thresholds.C2C
 		if c.Kind == Duplex {
-			b = c2cDuplexBand
+			b = thresholds.C2CDuplex
 		}
 		if v.C2CGBps == 0 {
-			return of(b, leastC2CGBps, "half of an NVLink-C2C link")
+			return ofPeak(b, leastC2CGBps, "half of an NVLink-C2C link")
 		}
-		return of(b, v.C2CGBps, "NVLink-C2C")
+		return ofPeak(b, v.C2CGBps, "NVLink-C2C")
 	case c.Kind == Duplex:
-		return of(pcieDuplexBand, e.intendedPCIe(c.GPU).GBps(), e.intendedPCIe(c.GPU).String())
+		return ofPeak(thresholds.PCIeDuplex, e.intendedPCIe(c.GPU).GBps(), e.intendedPCIe(c.GPU).String())
 	case c.onHostLink():
-		return of(pcieBand, e.intendedPCIe(c.GPU).GBps(), e.intendedPCIe(c.GPU).String())
+		return ofPeak(thresholds.PCIe, e.intendedPCIe(c.GPU).GBps(), e.intendedPCIe(c.GPU).String())
 	case c.Kind == Loaded:
 		if !e.allOverNVLink(c.GPU) {
 			return Rule{}
 		}
 		links := e.loadedLinks(c.GPU)
-		return of(loadedBand, float64(links)*v.NVLinkGBps, plural.Count(links, "NVLink"))
+		return ofPeak(thresholds.NVLinkAllToAll, float64(links)*v.NVLinkGBps, plural.Count(links, "NVLink"))
 	case e.overNVLink(c):
-		b, links := nvlinkKernelBand, e.link(c.GPU, c.To).NVLinks
+		b, links := thresholds.NVLink, e.link(c.GPU, c.To).NVLinks
 		if c.By == transfer.CopyEngine {
-			b = nvlinkEngineBand
+			b = thresholds.NVLinkCopyEngine
 		}
-		return of(b, float64(links)*v.NVLinkGBps, plural.Count(links, "NVLink"))
+		return ofPeak(b, float64(links)*v.NVLinkGBps, plural.Count(links, "NVLink"))
 	case !e.peers(c.GPU, c.To):
-		return of(stagedBand, e.slowerHostLink(c), "a copy through the host")
+		return ofPeak(thresholds.ThroughHost, e.slowerHostLink(c), "a copy through the host")
 	case e.link(c.GPU, c.To).PCIe == "" || e.link(c.GPU, c.To).PCIe == "SYS":
-		return of(socketsBand, e.slowerHostLink(c), "a copy between sockets")
+		return ofPeak(thresholds.BetweenSockets, e.slowerHostLink(c), "a copy between sockets")
 	}
 	narrower := slices.MinFunc([]telemetry.PCIeLink{e.intendedPCIe(c.GPU), e.intendedPCIe(c.To)},
 		func(a, b telemetry.PCIeLink) int { return cmp.Compare(a.GBps(), b.GBps()) })
-	return of(pciePeerBand, narrower.GBps(), narrower.String())
+	return ofPeak(thresholds.PCIePeer, narrower.GBps(), narrower.String())
 }
 
 // slowerHostLink returns the lower of the rates measured on the two host links that a Peer check uses.

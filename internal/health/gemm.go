@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/sol"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -29,17 +30,6 @@ const (
 	ownKernel   = "kernel"
 	plainKernel = "plain kernel"
 )
-
-// A healthy GPU meets its power limit far below the clock of its rating, a small card most of all. So
-// these floors catch only a collapse, unless the GPU itself says that something else holds it back.
-var (
-	libraryBand   = band{0.70, 0.35}
-	throttledBand = band{0.70, 0.56}
-	ownKernelBand = band{0.35, 0.10}
-)
-
-// Chips differ in what they reach within one power limit, and a chip with the heat of the room.
-const gemmShare = 0.85
 
 // product is how a GPU went about its gemm.
 type product struct {
@@ -97,16 +87,16 @@ func (p product) troubles() []string {
 func (e *Exam) byRating(gpu int) Rule {
 	p := e.products[gpu]
 	rated, _ := sol.Rated(e.machine.GPUs[gpu], "bf16")
-	b := libraryBand
+	b := thresholds.GemmCuBLASLt
 	switch {
 	case p.by == plainKernel:
 		return Rule{}
 	case p.by == ownKernel:
-		b = ownKernelBand
+		b = thresholds.GemmOwnKernel
 	case len(p.troubles()) > 0:
-		b = throttledBand
+		b = thresholds.GemmThrottled
 	}
-	rule := b.of(rated, p.by+" on tensor cores")
+	rule := ofPeak(b, rated, p.by+" on tensor cores")
 	if share := p.powerShare(); share < 1 {
 		rule.Expected, rule.Floor = share*rule.Expected, share*rule.Floor
 		rule.Basis += fmt.Sprintf(", at %.0f%% of its default power", 100*share)

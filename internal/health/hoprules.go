@@ -5,15 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
-)
-
-var (
-	// Acceptance tests in use ask for 0.90 to 0.95 of the line rate.
-	rdmaBand = band{0.92, 0.70}
-	// The path between a NIC and a GPU may cross a root complex, as that between two GPUs does.
-	directBand = band{0.85, pciePeerBand.floor}
-	tcpBand    = band{0.90, 0.60}
 )
 
 const (
@@ -99,22 +92,22 @@ func (h *hop) byLine() Rule {
 	path := "a line of " + gigabits(line)
 	switch {
 	case h.kind == Pod:
-		return nvlinkEngineBand.of(line, "the NVLinks")
+		return ofPeak(thresholds.NVLinkCopyEngine, line, "the NVLinks")
 	case h.mesh.by == transfer.TCP:
 		// Far less than the line passes only where other links, or an earlier run, show it to be usual.
 		vouched := h.bySiblings().Floor > 0 || h.byBaseline().Floor > 0
 		if carried := float64(h.streams()) * streamGBps; carried < line && vouched {
-			return Rule{tcpBand.usual * carried, tcpBand.floor * carried, "the least that its CPUs should carry"}
+			return Rule{thresholds.TCP.Typical * carried, thresholds.TCP.Minimum * carried, "the least that its CPUs should carry"}
 		}
-		return tcpBand.of(line, path)
+		return ofPeak(thresholds.TCP, line, path)
 	case h.nic == nil:
-		return rdmaBand.of(line, path)
+		return ofPeak(thresholds.NIC, line, path)
 	}
 	near := h.owner()
 	if slot := near.exam.intendedPCIe(near.memory.Index); !near.exam.before[near.memory.Index].C2C && slot.GBps() > 0 && slot.GBps() < line {
-		return directBand.of(slot.GBps(), slot.String())
+		return ofPeak(thresholds.GPUDirect, slot.GBps(), slot.String())
 	}
-	return directBand.of(line, path)
+	return ofPeak(thresholds.GPUDirect, line, path)
 }
 
 // hopFamily is equal for hops that healthy hardware runs at the same rate.
@@ -166,7 +159,7 @@ func (h *hop) bySiblings() Rule {
 		}
 	}
 	like := m.rates[h.family()]
-	return h.loosened(amongSiblings(like.rates, len(like.parts)-1, siblingShare))
+	return h.loosened(amongSiblings(like.rates, len(like.parts)-1, thresholds.Steady.Siblings))
 }
 
 // warnings say how far the rates of a mesh were judged.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -52,12 +53,12 @@ func (e *Exam) familyOf(c Check) family {
 
 // bySiblings holds a check to its like, on every rank.
 func (e *Exam) bySiblings(c Check) Rule {
-	share := siblingShare
+	share := thresholds.Steady.Siblings
 	switch c.Kind {
 	case Loaded, Duplex:
-		share = loadedSiblingShare
+		share = thresholds.AllToAll.Siblings
 	case Gemm:
-		share = gemmShare
+		share = thresholds.Gemm.Siblings
 	}
 	// The way back is the same link, not another like it.
 	own, back := e.familyOf(c), Check{Kind: Peer, By: c.By, GPU: c.To, To: c.GPU}

@@ -3,6 +3,7 @@ package fabric
 import (
 	"fmt"
 
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -53,7 +54,7 @@ func (r *route) adapter(exe transfer.Exe, towards string) {
 		adapter.LineGBps = 0
 	}
 	r.add(hop{
-		Resource: Resource{Adapter, name, towards + " " + name}, peak: adapter.LineGBps, usual: usualAdapter,
+		Resource: Resource{Adapter, name, towards + " " + name}, peak: adapter.LineGBps, usual: usual{thresholds.NIC.Saturated, thresholds.NIC.Saturated},
 		what: fmt.Sprintf("%s at %.4g Gb/s", adapter.Protocol, adapter.LineGBps*bitsPerByte),
 	})
 }

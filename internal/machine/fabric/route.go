@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -25,16 +26,6 @@ type hop struct {
 
 // usual is a share of a peak: in one direction, and in each while both are busy.
 type usual struct{ oneWay, bothWays float64 }
-
-// These are near the low end of what healthy hardware is published to reach.
-var (
-	usualMemory = usual{oneWay: 0.80}
-	usualPCIe   = usual{0.80, 0.60}
-	usualC2C    = usual{0.68, 0.37}
-	usualNVLink = usual{0.75, 0.70}
-	// Headers take up to a tenth of an adapter's line rate.
-	usualAdapter = usual{0.90, 0.90}
-)
 
 // A route is all the hops of one transfer.
 type route struct {
@@ -95,7 +86,7 @@ func (r *route) memory(at Device) {
 		r.add(hop{Resource: Resource{Kind: NodeMemory, Part: r.name(at)}})
 		return
 	}
-	r.add(hop{Resource: Resource{Kind: GPUMemory, Part: r.name(at)}, what: "GPU memory", usual: usualMemory, peak: r.MemoryGBps(at)})
+	r.add(hop{Resource: Resource{Kind: GPUMemory, Part: r.name(at)}, what: "GPU memory", usual: usual{oneWay: thresholds.GPUMemory.Saturated}, peak: r.MemoryGBps(at)})
 }
 
 func (r *route) leg(from, to Device, staged bool) {
@@ -137,7 +128,7 @@ func (r *route) nvlinks(from, to Device, links int) {
 	add := func(part, direction string, count int) {
 		r.add(hop{
 			Resource: Resource{NVLinks, part, direction}, what: plural.Count(count, "NVLink"),
-			peak: float64(count) * min(a.NVLinkGBps, b.NVLinkGBps), usual: usualNVLink,
+			peak: float64(count) * min(a.NVLinkGBps, b.NVLinkGBps), usual: usual{thresholds.NVLink.Saturated, thresholds.NVLinkDuplex.Saturated},
 		})
 	}
 	if links < min(a.NVLinks, b.NVLinks) {
@@ -173,7 +164,7 @@ func (r *route) hostLink(gpu Device, towards string, peerBridges []string) {
 	facts := r.facts(gpu)
 	own := Resource{HostLink, r.name(gpu), towards + " " + r.name(gpu)}
 	if facts.C2C {
-		r.add(hop{Resource: own, what: "NVLink-C2C", peak: facts.C2CGBps, usual: usualC2C})
+		r.add(hop{Resource: own, what: "NVLink-C2C", peak: facts.C2CGBps, usual: usual{thresholds.C2C.Saturated, thresholds.C2CDuplex.Saturated}})
 		return
 	}
 	// The link's state now is no peak: an idle GPU lowers it.
@@ -195,7 +186,7 @@ func (r *route) hostLink(gpu Device, towards string, peerBridges []string) {
 }
 
 func pcieHop(resource Resource, link telemetry.PCIeLink) hop {
-	return hop{Resource: resource, what: link.String(), peak: link.GBps(), usual: usualPCIe}
+	return hop{Resource: resource, what: link.String(), peak: link.GBps(), usual: usual{thresholds.PCIe.Saturated, thresholds.PCIeDuplex.Saturated}}
 }
 
 // pair names two devices of one rank, the lower first.

@@ -1,0 +1,51 @@
+// Package thresholds says how fast healthy hardware is: as a share of the peak of PCIe, NVLink, memory,
+// a NIC or the tensor cores, and as a share of what comparable parts or an earlier run reached.
+// docs/healthcheck.md and docs/peaks.md give the same numbers to users.
+package thresholds
+
+// An Efficiency holds shares of the physical peak of one kind of hardware. A share that nothing needs is 0.
+type Efficiency struct {
+	// Typical is what healthy hardware usually reaches.
+	Typical float64
+	// Minimum is the least that passes a health check. It lies about midway between the
+	// lowest published share of healthy hardware and 0.6 of the highest.
+	Minimum float64
+	// Saturated is the load from which the hardware counts as the bottleneck of the transfers
+	// that share it. It is near the low end of what healthy hardware is published to reach.
+	Saturated float64
+}
+
+// The efficiencies of healthy hardware. That of a duplex link is for each direction while both are busy.
+var (
+	GPUMemory = Efficiency{Typical: 0.85, Minimum: 0.62, Saturated: 0.80}
+
+	PCIe       = Efficiency{Typical: 0.83, Minimum: 0.60, Saturated: 0.80}
+	PCIeDuplex = Efficiency{Typical: 0.65, Minimum: 0.40, Saturated: 0.60}
+	PCIePeer   = Efficiency{Typical: 0.80, Minimum: 0.55}
+	C2C        = Efficiency{Typical: 0.72, Minimum: 0.55, Saturated: 0.68}
+	C2CDuplex  = Efficiency{Typical: 0.38, Minimum: 0.25, Saturated: 0.37}
+
+	// NVLink is for kernels, and NVLinkCopyEngine for the copy engines, which reach more.
+	NVLink           = Efficiency{Typical: 0.75, Minimum: 0.58, Saturated: 0.75}
+	NVLinkCopyEngine = Efficiency{Typical: 0.86, Minimum: 0.66}
+	NVLinkDuplex     = Efficiency{Saturated: 0.70}
+	// Under all-to-all load, copies collide and wait for engines, so only a collapse is a fault.
+	NVLinkAllToAll = Efficiency{Typical: 0.70, Minimum: 0.30}
+
+	// The peak of these two paths between GPUs is the rate that the slower host link was seen to reach.
+	// Healthy processors forward traffic between sockets at widely different rates.
+	ThroughHost    = Efficiency{Typical: 0.70, Minimum: 0.45}
+	BetweenSockets = Efficiency{Typical: 0.70, Minimum: 0.25}
+
+	// Acceptance tests in use ask for 0.90 to 0.95 of the line rate, of which headers take up to a tenth.
+	NIC = Efficiency{Typical: 0.92, Minimum: 0.70, Saturated: 0.90}
+	// The path between a NIC and a GPU may cross a root complex, as the path between two GPUs does.
+	GPUDirect = Efficiency{Typical: 0.85, Minimum: PCIePeer.Minimum}
+	TCP       = Efficiency{Typical: 0.90, Minimum: 0.60}
+
+	// A healthy GPU meets its power limit far below the clock of its rating, a small card most of all. So
+	// these catch only a collapse, unless the GPU itself reports that something else throttles it.
+	GemmCuBLASLt  = Efficiency{Typical: 0.70, Minimum: 0.35}
+	GemmThrottled = Efficiency{Typical: 0.70, Minimum: 0.56}
+	GemmOwnKernel = Efficiency{Typical: 0.35, Minimum: 0.10}
+)
