@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-transferbench/transferbench/transfer"
+	"github.com/go-transferbench/transferbench/internal/defaults"
 )
 
 // iperf3Block is what iperf3 writes and reads at a time, unless told otherwise.
@@ -18,7 +18,7 @@ const iperf3Block = 128 * kib
 func (b *bench) tcp() []row {
 	var rows []row
 	for _, connections := range []int{1, 4} {
-		whole := move{"R0C0", "R0E0", "R1C0", connections, transfer.DefaultBytes}
+		whole := move{"R0C0", "R0E0", "R1C0", connections, defaults.Bytes}
 		block := whole
 		block.bytes = iperf3Block * int64(connections)
 		// Both move as much in an iteration.

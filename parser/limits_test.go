@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -30,7 +31,7 @@ func TestEndlessStream(t *testing.T) {
 func TestLimits(t *testing.T) {
 	const test = "1 4 C0 C0 C0"
 	repeat := strings.Repeat
-	wide := repeat("C0", transfer.MaxEnds)
+	wide := repeat("C0", limits.MaxEnds)
 	prose := repeat("x", maxRejectedBytes/4) + "\n"
 	for _, c := range []struct{ name, within, past, phrase string }{
 		{"text", test, test + "\n\x7fELF\x02\x00\x00", "line 2 holds a NUL byte"},
@@ -39,7 +40,7 @@ func TestLimits(t *testing.T) {
 		{"words", test + repeat(" x", maxLineWords-5), test + repeat(" x", maxLineWords-4), "more than 524288 words"},
 		{"prose", repeat(prose, 4) + test, repeat(prose, 5) + test, "6:1: more than 4 MiB of lines are no tests"},
 		{"word", test + repeat("0", maxWordBytes-2), test + repeat("0", maxWordBytes-1), "longer than 4096 bytes"},
-		{"ends", test + repeat("C0", transfer.MaxEnds-1), test + repeat("C0", transfer.MaxEnds), "at most 64"},
+		{"ends", test + repeat("C0", limits.MaxEnds-1), test + repeat("C0", limits.MaxEnds), "at most 64"},
 		{"index", "1 4 N G0 G2147483646", "1 4 N G0 G[0..4000000000]", "at most 2147483646"},
 		{"transfers", "1 4 N G0 G[1..65536]", "2 4 N G0 G[1..65536] N G0 G0", "more than 65536 transfers"},
 		{"product", test, "1 4 " + repeat("G*", 64) + " G[0..2000000000] " + repeat("G[0..2000000000]", 64), "more than 65536 transfers"},
@@ -109,11 +110,11 @@ func TestMemoryGrowsInStep(t *testing.T) {
 
 // A log of the tests writes each out in full.
 func TestTheLargestTestIsReadBack(t *testing.T) {
-	const rank = transfer.MaxRanks - 1
+	const rank = limits.MaxRanks - 1
 	end := []transfer.Mem{{Rank: rank, Kind: transfer.Device, Index: 15}}
 	each := transfer.Transfer{
 		Src: end, Exe: transfer.Exe{Rank: rank, Kind: transfer.NIC, Index: 15, Sub: 15, HasSub: true}, Dst: end,
-		SubExecutors: transfer.MaxConnections, Bytes: transfer.MaxBytes,
+		SubExecutors: limits.MaxConnections, Bytes: limits.MaxBytes,
 	}
 	test := transfer.Test{Transfers: slices.Repeat([]transfer.Transfer{each}, maxTestTransfers)}
 	if got, err := Line(transfer.SeveralRanks.Test(test), threeGPUs); err != nil || !reflect.DeepEqual(got.Transfers, test.Transfers) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/alecthomas/participle/v2/lexer"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -106,8 +107,8 @@ func parseEnd(text string) (*end, *problem) {
 			return nil, bad
 		case l.letter == nullLetter:
 			null = l.offset
-		case len(locations) == transfer.MaxEnds:
-			return nil, pastLimit(l.offset, "expected at most %d sources or destinations, found more", transfer.MaxEnds)
+		case len(locations) == limits.MaxEnds:
+			return nil, pastLimit(l.offset, "expected at most %d sources or destinations, found more", limits.MaxEnds)
 		default:
 			locations = append(locations, l)
 		}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/transfer"
+	"github.com/go-transferbench/transferbench/internal/limits"
 )
 
 // readNumbers reads the sub-executors and the size of a group.
@@ -25,7 +25,7 @@ func (p *lineParser) readNumbers(g group, expr *expression) (bad *problem) {
 		return p.expected("the number of sub-executors", g.dst)
 	}
 	expr.subExecutorsAt = numbers[0].Pos.Offset
-	expr.subExecutors, bad = readNumber(numbers[0], "the number of sub-executors", transfer.MaxSubExecutors)
+	expr.subExecutors, bad = readNumber(numbers[0], "the number of sub-executors", limits.MaxSubExecutors)
 	if bad != nil || !p.advanced {
 		return bad
 	}

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/transfer"
+	"github.com/go-transferbench/transferbench/internal/limits"
 )
 
 // likeSource allows any index, unlike likeLocation: the line is already known not to be prose.
@@ -32,7 +32,7 @@ func (p *lineParser) readPingPong(ping group, expr *expression) (bad *problem) {
 	}
 	laps := ping.laps[0]
 	if expr.laps = 1; laps.Value != "+" {
-		if expr.laps, bad = readNumber(laps, "the number of laps", transfer.MaxLaps); bad != nil {
+		if expr.laps, bad = readNumber(laps, "the number of laps", limits.MaxLaps); bad != nil {
 			return bad
 		}
 	}

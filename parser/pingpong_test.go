@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -59,7 +60,7 @@ func TestPingPongRoundTrip(t *testing.T) {
 		for i := range test.Transfers {
 			if each, pong := &test.Transfers[i], randomTest(random).Transfers[0]; random.IntN(2) == 0 {
 				each.SubExecutors, each.Bytes = 0, 0
-				each.Pong = &transfer.Pong{Src: pong.Src, Exe: pong.Exe, Dst: pong.Dst, Laps: 1 + random.IntN(transfer.MaxLaps)}
+				each.Pong = &transfer.Pong{Src: pong.Src, Exe: pong.Exe, Dst: pong.Dst, Laps: 1 + random.IntN(limits.MaxLaps)}
 			}
 		}
 		checkReadsAs(t, test.String(), test.Transfers)

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/transfer"
+	"github.com/go-transferbench/transferbench/internal/limits"
 )
 
 // sizeSyntax captures bytes, or else a number and the letter of its unit. Only the
@@ -15,11 +15,11 @@ var sizeSyntax = regexp.MustCompile(`^(?:(\d{1,64})B?|(\d{1,64}(?:\.\d{1,64})?)(
 
 var sizeUnits = map[string]int64{"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
-var errTooLarge = fmt.Errorf("expected a size of at most %dG", transfer.MaxBytes>>30)
+var errTooLarge = fmt.Errorf("expected a size of at most %dG", limits.MaxBytes>>30)
 
 // Size reads a size in bytes, such as 4096, 64M or 1.5G. The units K, M and G are
 // powers of 1024 in either case, with or without B or iB after them. The size must
-// be a multiple of 4, may be 0, and is at most [transfer.MaxBytes].
+// be a multiple of 4, may be 0, and is at most [limits.MaxBytes].
 func Size(text string) (int64, error) {
 	parts := sizeSyntax.FindStringSubmatch(upper(strings.TrimSpace(text)))
 	if parts == nil {
@@ -27,7 +27,7 @@ func Size(text string) (int64, error) {
 	}
 	exact, _ := new(big.Rat).SetString(parts[1] + parts[2] + "e0") // the exponent makes a leading 0 decimal
 	exact.Mul(exact, big.NewRat(sizeUnits[parts[3]], 1))
-	if exact.Cmp(big.NewRat(transfer.MaxBytes, 1)) > 0 {
+	if exact.Cmp(big.NewRat(limits.MaxBytes, 1)) > 0 {
 		return 0, fmt.Errorf("%w, found %s", errTooLarge, quote(text))
 	}
 	bytes := new(big.Int).Quo(exact.Num(), exact.Denom()).Int64()

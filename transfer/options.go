@@ -2,30 +2,22 @@ package transfer
 
 import "time"
 
-// Defaults that the zero [Options] stands for.
-const (
-	DefaultBytes      = 256 << 20
-	DefaultIterations = 10
-	DefaultWarmups    = 3
-	DefaultBlockBytes = 256
-)
-
 // Options says how to run a test. The zero value of every field is its default.
 type Options struct {
-	// Bytes is the size of each transfer that has none of its own.
+	// Bytes is the size of each transfer that has none of its own. The default is 256 MiB.
 	Bytes int64
 	// ByteOffset starts the data this far into each buffer. It is a multiple of 4.
 	ByteOffset int64
-	// BlockBytes is the unit in which a transfer is sliced among sub-executors.
+	// BlockBytes is the unit in which a transfer is sliced among sub-executors. The default is 256.
 	BlockBytes int64
 
-	// Iterations counts the timed iterations. A negative count runs until the context ends.
+	// Iterations counts the timed iterations, 10 by default. A negative count runs until the context ends.
 	Iterations int
 	// Duration, when positive, replaces Iterations: they go on until they and their checks have taken so long.
 	Duration time.Duration
 	// MinIterations is the fewest timed iterations of a test that has a Duration.
 	MinIterations int
-	// Warmups counts the untimed iterations. A negative count means none.
+	// Warmups counts the untimed iterations, 3 by default. A negative count means none.
 	Warmups int
 	// WarmupTime adds warm-ups until they and their checks have taken so long.
 	WarmupTime time.Duration

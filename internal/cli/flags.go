@@ -13,9 +13,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // commandLine is the arguments and the flags. Those of the settings are added from their declarations.
@@ -206,7 +206,7 @@ func looksLikeValue(args []string) bool {
 type ranks int
 
 func (r *ranks) UnmarshalText(text []byte) error {
-	count := settings.Int(1, transfer.MaxRanks)
+	count := settings.Int(1, limits.MaxRanks)
 	n, ok := count.Parse(string(text))
 	if !ok {
 		return fmt.Errorf("%q is not %s", text, count.Range)

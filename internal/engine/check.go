@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -70,8 +71,8 @@ func (c checker) refusal() *transfer.Refusal {
 }
 
 func (c checker) size() string {
-	if c.Bytes < 4 || c.Bytes > transfer.MaxBytes || c.Bytes%4 != 0 {
-		return fmt.Sprintf("the size is %d bytes, but must be a multiple of 4 from 4 to %d", c.Bytes, int64(transfer.MaxBytes))
+	if c.Bytes < 4 || c.Bytes > limits.MaxBytes || c.Bytes%4 != 0 {
+		return fmt.Sprintf("the size is %d bytes, but must be a multiple of 4 from 4 to %d", c.Bytes, int64(limits.MaxBytes))
 	}
 	return ""
 }
@@ -196,10 +197,10 @@ func (c checker) isPeer(gpu int) bool {
 
 func (c checker) shape() (transfer.Part, string) {
 	switch {
-	case len(c.Src) > transfer.MaxEnds:
-		return transfer.PartSource, fmt.Sprintf("there are %d sources, and the most is %d", len(c.Src), transfer.MaxEnds)
-	case len(c.Dst) > transfer.MaxEnds:
-		return transfer.PartDestination, fmt.Sprintf("there are %d destinations, and the most is %d", len(c.Dst), transfer.MaxEnds)
+	case len(c.Src) > limits.MaxEnds:
+		return transfer.PartSource, fmt.Sprintf("there are %d sources, and the most is %d", len(c.Src), limits.MaxEnds)
+	case len(c.Dst) > limits.MaxEnds:
+		return transfer.PartDestination, fmt.Sprintf("there are %d destinations, and the most is %d", len(c.Dst), limits.MaxEnds)
 	case c.networked() && (!c.reads() || len(c.Src) > 1):
 		return transfer.PartSource, fmt.Sprintf("executor %c reads exactly one source", c.Exe.Kind)
 	case c.networked() && len(c.Dst) != 1:
@@ -218,9 +219,9 @@ func (c checker) shape() (transfer.Part, string) {
 }
 
 func (c checker) subExecutors() string {
-	most := transfer.MaxSubExecutors
+	most := limits.MaxSubExecutors
 	if c.networked() {
-		most = transfer.MaxConnections
+		most = limits.MaxConnections
 	}
 	switch {
 	case c.SubExecutors < 0 || c.SubExecutors > most:

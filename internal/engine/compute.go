@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -162,7 +163,7 @@ func (e *Engine) computeTasks(r *runner, repeats int) (tasks []host.Task) {
 		task := host.Task{Node: e.topology.Nodes[r.Exe.Index].ID, Repeats: repeats, Compute: func() { work.OnCPU(inputs, output, part, parts) }}
 		if r.cached {
 			task.Warm = r.extents(func(b *buffer) partition.Slice {
-				return partition.Split(b.bytes, transfer.DefaultBlockBytes, parts)[part]
+				return partition.Split(b.bytes, defaults.BlockBytes, parts)[part]
 			})
 		}
 		tasks = append(tasks, task)

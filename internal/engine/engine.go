@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/nic/verbs"
@@ -86,8 +87,8 @@ func Open(config Config) (*Engine, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the NIC filter is no regular expression: %w", err)
-	case config.Ranks < 0 || config.Ranks > transfer.MaxRanks:
-		return nil, fmt.Errorf("there are %d ranks, but there must be from 1 to %d", config.Ranks, transfer.MaxRanks)
+	case config.Ranks < 0 || config.Ranks > limits.MaxRanks:
+		return nil, fmt.Errorf("there are %d ranks, but there must be from 1 to %d", config.Ranks, limits.MaxRanks)
 	case config.Simulate != "":
 		return simulate(config, filter)
 	case len(config.Faults) > 0:

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/defaults"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -14,10 +16,10 @@ import (
 
 // withDefaults fills in the zero fields of the options, and checks the others.
 func withDefaults(o transfer.Options) (transfer.Options, error) {
-	o.Bytes = cmp.Or(o.Bytes, transfer.DefaultBytes)
-	o.BlockBytes = cmp.Or(o.BlockBytes, transfer.DefaultBlockBytes)
-	o.Iterations = cmp.Or(o.Iterations, transfer.DefaultIterations)
-	o.Warmups = max(0, cmp.Or(o.Warmups, transfer.DefaultWarmups))
+	o.Bytes = cmp.Or(o.Bytes, defaults.Bytes)
+	o.BlockBytes = cmp.Or(o.BlockBytes, defaults.BlockBytes)
+	o.Iterations = cmp.Or(o.Iterations, defaults.Iterations)
+	o.Warmups = max(0, cmp.Or(o.Warmups, defaults.Warmups))
 	o.SubIterations = cmp.Or(o.SubIterations, 1)
 	o.MinSearch = cmp.Or(o.MinSearch, 1)
 	o.PingPong.FlagBytes = cmp.Or(o.PingPong.FlagBytes, 1)
@@ -30,12 +32,12 @@ func withDefaults(o transfer.Options) (transfer.Options, error) {
 		name                  string
 		value, low, high, per int64
 	}{
-		{"Bytes", o.Bytes, 4, transfer.MaxBytes, 4},
-		{"ByteOffset", o.ByteOffset, 0, transfer.MaxBytes, 4},
-		{"BlockBytes", o.BlockBytes, 4, transfer.MaxBytes, 4},
+		{"Bytes", o.Bytes, 4, limits.MaxBytes, 4},
+		{"ByteOffset", o.ByteOffset, 0, limits.MaxBytes, 4},
+		{"BlockBytes", o.BlockBytes, 4, limits.MaxBytes, 4},
 		{"SubIterations", int64(o.SubIterations), 1, math.MaxInt32, 1},
-		{"MinSearch", int64(o.MinSearch), 1, int64(cmp.Or(o.MaxSearch, transfer.MaxSubExecutors)), 1},
-		{"MaxSearch", int64(o.MaxSearch), 0, transfer.MaxSubExecutors, 1},
+		{"MinSearch", int64(o.MinSearch), 1, int64(cmp.Or(o.MaxSearch, limits.MaxSubExecutors)), 1},
+		{"MaxSearch", int64(o.MaxSearch), 0, limits.MaxSubExecutors, 1},
 		{"CPUThreads", int64(o.CPUThreads), 0, maxCPUThreads, 1},
 		{"StallLimit", int64(o.StallLimit), 0, math.MaxInt64, 1},
 		{"Validation", int64(o.Validation), 0, int64(transfer.ValidateNever), 1},
@@ -53,7 +55,7 @@ func withDefaults(o transfer.Options) (transfer.Options, error) {
 		{"RDMA.GID", int64(o.RDMA.GID), 0, math.MaxUint8, 1},
 		{"RDMA.RoCEVersion", int64(o.RDMA.RoCEVersion), 1, 2, 1},
 		{"RDMA.IPVersion", int64(o.RDMA.IPVersion), 4, 6, 2},
-		{"RDMA.ChunkBytes", o.RDMA.ChunkBytes, 4, transfer.MaxBytes, 4},
+		{"RDMA.ChunkBytes", o.RDMA.ChunkBytes, 4, limits.MaxBytes, 4},
 		{"RDMA.PollBatch", int64(o.RDMA.PollBatch), 1, math.MaxInt32, 1},
 		{"RDMA.ServiceLevel", int64(o.RDMA.ServiceLevel), 0, 15, 1},
 		{"RDMA.TrafficClass", int64(o.RDMA.TrafficClass), 0, math.MaxUint8, 1},

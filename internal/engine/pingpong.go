@@ -10,6 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -40,9 +41,9 @@ func (c checker) pingPongRefusal() *transfer.Refusal {
 			}
 		}
 	}
-	if laps := c.Pong.Laps; laps < 1 || laps > transfer.MaxLaps/c.options.SubIterations {
+	if laps := c.Pong.Laps; laps < 1 || laps > limits.MaxLaps/c.options.SubIterations {
 		return &transfer.Refusal{Reason: fmt.Sprintf(
-			"there are %d laps, but with all sub-iterations there must be from 1 to %d", laps, transfer.MaxLaps)}
+			"there are %d laps, but with all sub-iterations there must be from 1 to %d", laps, limits.MaxLaps)}
 	}
 	return nil
 }

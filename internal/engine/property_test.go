@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -28,7 +29,7 @@ func (a author) index(rank int, ofGPU bool) int {
 }
 
 func (a author) ends() (ends []transfer.Mem) {
-	for range pick(a.Rand, 0, 1, 1, 1, 1, 2, 3, transfer.MaxEnds) {
+	for range pick(a.Rand, 0, 1, 1, 1, 1, 2, 3, limits.MaxEnds) {
 		m := transfer.Mem{Rank: a.IntN(a.topology.NumRanks()), Kind: transfer.MemKind(pick(a.Rand, []byte("GGGGCCCPBDKHFUM")...))}
 		m.Index = a.index(m.Rank, m.Kind.IndexesGPU())
 		ends = append(ends, m)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -47,7 +48,7 @@ func (e *Engine) searchBound(l *layout) int {
 			fixed[gpu] += r.SubExecutors
 		}
 	}
-	bound := transfer.MaxSubExecutors
+	bound := limits.MaxSubExecutors
 	for gpu, transfers := range searching {
 		bound = min(bound, (e.topology.Rank(gpu.rank).GPUs[gpu.index].SMs-fixed[gpu])/transfers)
 	}

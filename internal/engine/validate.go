@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -48,7 +49,7 @@ func (x *expectation) source(s int) verify.Pattern {
 
 // guard returns what lies on one side of destination d, which is unlike any source.
 func (x *expectation) guard(d, side int) verify.Pattern {
-	return verify.Pattern{Key: x.sum.Key, First: uint32(transfer.MaxEnds + 2*d + side), Count: 1}
+	return verify.Pattern{Key: x.sum.Key, First: uint32(limits.MaxEnds + 2*d + side), Count: 1}
 }
 
 func newValidator(e *Engine, l *layout) *validator {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
@@ -25,7 +26,7 @@ var (
 	a2aMode = settings.Setting[ends]{
 		Name: "A2A_MODE", Default: "0",
 		Type: settings.Type[ends]{
-			Range: fmt.Sprintf("0, 1, 2, or s:d with each from 0 to %d and not both 0", transfer.MaxEnds), Parse: parseEnds,
+			Range: fmt.Sprintf("0, 1, 2, or s:d with each from 0 to %d and not both 0", limits.MaxEnds), Parse: parseEnds,
 		},
 		Help:   "Copy (0), only read (1) or only write (2)",
 		Detail: "s:d reads s buffers on the source GPU, and writes one on the destination and d - 1 on the source.",
@@ -48,7 +49,7 @@ func parseEnds(text string) (ends, bool) {
 		mode, ok := map[string]ends{"0": plainCopy, "1": {1, 0}, "2": {0, 1}}[text]
 		return mode, ok
 	}
-	count := settings.Int(0, transfer.MaxEnds)
+	count := settings.Int(0, limits.MaxEnds)
 	reads, readsOK := count.Parse(before)
 	writes, writesOK := count.Parse(after)
 	return ends{reads, writes}, readsOK && writesOK && reads+writes > 0

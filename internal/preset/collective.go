@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -21,7 +22,7 @@ var (
 	}
 	useDMAExecutor = settings.Setting[bool]{Name: "USE_DMA_EXEC", Type: settings.Switch, Default: "0", Help: useGPUDMA.Help}
 	queuePairs     = settings.Setting[int]{
-		Name: "NUM_QUEUE_PAIRS", Type: settings.Int(0, transfer.MaxConnections), Default: "0",
+		Name: "NUM_QUEUE_PAIRS", Type: settings.Int(0, limits.MaxConnections), Default: "0",
 		Help: "Queue pairs for NIC transfers beside the GPUs' own",
 	}
 )

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -22,7 +23,7 @@ var (
 		Help: "Try plain loads (1), streaming loads (2) or both (3)",
 	}
 	readBuffers = settings.Setting[int]{
-		Name: "NUM_BUFFERS", Type: settings.Int(1, transfer.MaxEnds), Default: "2",
+		Name: "NUM_BUFFERS", Type: settings.Int(1, limits.MaxEnds), Default: "2",
 		Help:   "Buffers of the given size to read",
 		Detail: "Each iteration reads them all, and all their bytes count.",
 	}

@@ -3,6 +3,7 @@ package preset
 import (
 	"strconv"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
@@ -10,7 +11,7 @@ import (
 )
 
 var numLaps = settings.Setting[int]{
-	Name: "NUM_LAPS", Type: settings.Int(1, transfer.MaxLaps), Default: "1000",
+	Name: "NUM_LAPS", Type: settings.Int(1, limits.MaxLaps), Default: "1000",
 	Help: "Round trips in each iteration",
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -22,7 +23,7 @@ func networkPresets() []Preset {
 // Settings of the presets that test the network.
 var (
 	connections = settings.Setting[int]{
-		Name: queuePairs.Name, Type: settings.Int(1, transfer.MaxConnections), Default: "1",
+		Name: queuePairs.Name, Type: settings.Int(1, limits.MaxConnections), Default: "1",
 		Help: "Queue pairs, or TCP connections, for each transfer",
 	}
 	nearestMemory = newMemoryChoice("USE_CPU_MEM", memType.Name, "Buffers")

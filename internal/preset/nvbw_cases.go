@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -329,7 +330,7 @@ func (m nvbwMachine) lockstep(gpu int) transfer.Transfer {
 	const partBytes = 16 << 10
 	half := (m.bytes + 4) / 8 * 4
 	t := m.move(transfer.Kernel, gpu, half, hostLinkEnds(gpu, towardGPU), hostLinkEnds(gpu, towardHost))
-	t.SubExecutors = int(min(max(half/partBytes, 1), transfer.MaxSubExecutors))
+	t.SubExecutors = int(min(max(half/partBytes, 1), limits.MaxSubExecutors))
 	return t
 }
 

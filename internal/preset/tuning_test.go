@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -159,7 +160,7 @@ func TestTuningOptions(t *testing.T) {
 	} {
 		engine := &shaped{}
 		playOn(t, engine, command, report.Text)
-		want.BlockBytes, want.Warmups, want.SubIterations, want.MinSearch = transfer.DefaultBlockBytes, transfer.DefaultWarmups, 1, 1
+		want.BlockBytes, want.Warmups, want.SubIterations, want.MinSearch = defaults.BlockBytes, defaults.Warmups, 1, 1
 		want.RDMA = transfer.RDMAOptions{RoCEVersion: 2, IPVersion: 4, ChunkBytes: 1 << 30, PollBatch: 4}
 		if got, want := fmt.Sprintf("%+v", engine.options), fmt.Sprintf("[%+v]", want); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, got, want)

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/report"
 	"github.com/go-transferbench/transferbench/internal/settings"
@@ -145,7 +146,7 @@ func TestOnlySkipsIsNoPass(t *testing.T) {
 		t.Error("no tests at all is no error")
 	}
 	record := r.Run(oneCopy)
-	if record.Status != report.Skipped || record.Transfers[0].Bytes != transfer.DefaultBytes || doc.Verdict != report.Pass {
+	if record.Status != report.Skipped || record.Transfers[0].Bytes != defaults.Bytes || doc.Verdict != report.Pass {
 		t.Errorf("got %+v, %s", record, doc.Verdict)
 	}
 	if err := r.NothingRan(); err == nil || !strings.Contains(err.Error(), "no peer access") {

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/defaults"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/parser"
-	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // Common lists the settings that every run reads.
@@ -59,12 +60,12 @@ var (
 // Iterations and timing.
 var (
 	Iterations = Setting[int]{
-		Name: "NUM_ITERATIONS", Type: Int(-Unbounded, Unbounded), Default: fmt.Sprint(transfer.DefaultIterations),
+		Name: "NUM_ITERATIONS", Type: Int(-Unbounded, Unbounded), Default: fmt.Sprint(defaults.Iterations),
 		Help:   "Timed iterations",
 		Detail: "-N goes on until they and their checks have taken N seconds. 0 goes on until the run is interrupted.",
 	}
 	Warmups = Setting[int]{
-		Name: "NUM_WARMUPS", Type: Int(0, Unbounded), Default: fmt.Sprint(transfer.DefaultWarmups),
+		Name: "NUM_WARMUPS", Type: Int(0, Unbounded), Default: fmt.Sprint(defaults.Warmups),
 		Help: "Untimed iterations before the timed ones",
 	}
 	SubIterations = Setting[int]{
@@ -101,7 +102,7 @@ var (
 // Data and validation.
 var (
 	blockBytes = Setting[int]{
-		Name: "BLOCK_BYTES", Type: Multiple(4, 4, Unbounded), Default: fmt.Sprint(transfer.DefaultBlockBytes),
+		Name: "BLOCK_BYTES", Type: Multiple(4, 4, Unbounded), Default: fmt.Sprint(defaults.BlockBytes),
 		Help:   "Unit in which a transfer is sliced among sub-executors",
 		Detail: "It applies to executors C, B, I, N and E, and to G with GFX_SINGLE_TEAM=0.",
 	}
@@ -155,7 +156,7 @@ var (
 		Help: "First count tried for a transfer with 0 sub-executors",
 	}
 	maxSearch = Setting[int]{
-		Name: "MAX_VAR_SUBEXEC", Type: Int(0, transfer.MaxSubExecutors), Default: "0",
+		Name: "MAX_VAR_SUBEXEC", Type: Int(0, limits.MaxSubExecutors), Default: "0",
 		Help: "Last count tried; 0 is as many as the SMs allow",
 	}
 )
@@ -229,19 +230,19 @@ var tolerantSwitch = Type[bool]{Range: Text.Range, Switch: true, Parse: func(tex
 
 // Counts of a GPU's sub-executors and of a CPU's.
 var (
-	SubExecutors = Int(1, transfer.MaxSubExecutors)
+	SubExecutors = Int(1, limits.MaxSubExecutors)
 	Threads      = Int(1, 4096)
 )
 
 var sizeType = Type[int64]{
-	Range: fmt.Sprintf("a multiple of 4 bytes up to %dG, such as 4096, 64M or 1.5G", transfer.MaxBytes>>30),
+	Range: fmt.Sprintf("a multiple of 4 bytes up to %dG, such as 4096, 64M or 1.5G", limits.MaxBytes>>30),
 	Parse: func(text string) (int64, bool) {
 		bytes, err := parser.Size(text)
 		return bytes, err == nil
 	},
 }
 
-// powerType keeps every size of a sweep between one word and transfer.MaxBytes.
+// powerType keeps every size of a sweep between one word and limits.MaxBytes.
 var powerType = Int(2, 43)
 
 var patternType = Type[[]byte]{

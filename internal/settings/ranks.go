@@ -5,18 +5,18 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cluster/launch"
-	"github.com/go-transferbench/transferbench/transfer"
+	"github.com/go-transferbench/transferbench/internal/limits"
 )
 
 // A process's place in its job. Package launch reads these through [Values.Getenv].
 var (
 	numRanks = Setting[int]{
-		Name: launch.SizeVariable, Type: Int(0, transfer.MaxRanks), Unset: "the launcher's", private: true, perRank: true,
+		Name: launch.SizeVariable, Type: Int(0, limits.MaxRanks), Unset: "the launcher's", private: true, perRank: true,
 		Help:   "Processes in the job; 1 runs alone under any launcher",
 		Detail: "0 is the same as unset.",
 	}
 	rank = Setting[int]{
-		Name: launch.RankVariable, Type: Int(0, transfer.MaxRanks-1), Unset: "the launcher's, or 0", private: true, perRank: true,
+		Name: launch.RankVariable, Type: Int(0, limits.MaxRanks-1), Unset: "the launcher's, or 0", private: true, perRank: true,
 		Help: "This process's number in the job, from 0",
 	}
 	masterHost = Setting[string]{

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -84,7 +85,7 @@ func TestOptions(t *testing.T) {
 		"NIC_SERVICE_LEVEL=3 NIC_TRAFFIC_CLASS=96":  func(o *O) { o.RDMA.ServiceLevel, o.RDMA.TrafficClass = 3, 96 },
 		"CU_MASK=2,5-9 HSA_ENABLE_SDMA=0":           func(*O) {},
 	} {
-		want := O{Bytes: transfer.DefaultBytes, BlockBytes: 256, Iterations: 10, Warmups: 3, SubIterations: 1, MinSearch: 1}
+		want := O{Bytes: defaults.Bytes, BlockBytes: 256, Iterations: 10, Warmups: 3, SubIterations: 1, MinSearch: 1}
 		want.RDMA = transfer.RDMAOptions{RoCEVersion: 2, IPVersion: 4, ChunkBytes: 1 << 30, PollBatch: 4}
 		change(&want)
 		if got := resolve(t, given).Options(); !reflect.DeepEqual(got, want) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/sim/profile"
-	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // A cluster is what the machines of the ranks have in common.
@@ -30,8 +30,8 @@ type cluster struct {
 
 // NewCluster returns a machine of one profile for each rank, with the faults that the specs give.
 func NewCluster(profileNameOrFile string, ranks int, specs []string) ([]*Machine, error) {
-	if ranks < 1 || ranks > transfer.MaxRanks {
-		return nil, fmt.Errorf("a simulated cluster has from 1 to %d ranks, not %d", transfer.MaxRanks, ranks)
+	if ranks < 1 || ranks > limits.MaxRanks {
+		return nil, fmt.Errorf("a simulated cluster has from 1 to %d ranks, not %d", limits.MaxRanks, ranks)
 	}
 	p, err := profile.Load(profileNameOrFile)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -42,12 +43,12 @@ func TestDataDependsOnKeyStreamAndOffset(t *testing.T) {
 }
 
 func TestTheMostSourcesAddExactly(t *testing.T) {
-	all := Pattern{Key: 99, Count: transfer.MaxEnds, Summable: true}
+	all := Pattern{Key: 99, Count: limits.MaxEnds, Summable: true}
 	for i := range uint64(2000) {
 		var exact float64
-		for s := range uint32(transfer.MaxEnds) {
+		for s := range uint32(limits.MaxEnds) {
 			term := float64(math.Float32frombits((&Pattern{Key: 99, First: s, Count: 1, Summable: true}).Word(i)))
-			if exact += term; term != math.Trunc(term) || math.Abs(term)*transfer.MaxEnds > 1<<24 {
+			if exact += term; term != math.Trunc(term) || math.Abs(term)*limits.MaxEnds > 1<<24 {
 				t.Fatalf("the term %v could be rounded", term)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/transfer"
+	"github.com/go-transferbench/transferbench/internal/limits"
 )
 
 // The variables with which a user places a process in a job, or overrides the launcher.
@@ -72,14 +72,14 @@ func Detect(getenv func(string) string) (Job, error) {
 func (env *environment) place() Job {
 	size := 0
 	if env.has(SizeVariable) {
-		size = env.number(SizeVariable, 0, transfer.MaxRanks)
+		size = env.number(SizeVariable, 0, limits.MaxRanks)
 	}
 	switch {
 	case size == 1:
 		return Job{}
 	case size > 1 && env.has(RankVariable):
 		return env.ranked(Manual, RankVariable, SizeVariable)
-	case env.has(RankVariable) && env.number(RankVariable, 0, transfer.MaxRanks-1) > 0:
+	case env.has(RankVariable) && env.number(RankVariable, 0, limits.MaxRanks-1) > 0:
 		env.fail("%s is set, so %s must say how many ranks there are", RankVariable, SizeVariable)
 	}
 	job := env.launcher()
@@ -173,8 +173,8 @@ func (env *environment) host(name string) string {
 }
 
 func (env *environment) ranked(launcher, rank, size string) Job {
-	job := Job{Launcher: launcher, Size: env.number(size, 1, transfer.MaxRanks)}
-	if job.Rank = env.number(rank, 0, transfer.MaxRanks-1); job.Rank >= job.Size {
+	job := Job{Launcher: launcher, Size: env.number(size, 1, limits.MaxRanks)}
+	if job.Rank = env.number(rank, 0, limits.MaxRanks-1); job.Rank >= job.Size {
 		env.reject(rank, fmt.Sprintf("less than %s, which is %d", size, job.Size))
 	}
 	return job

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -24,7 +25,7 @@ type Work struct {
 // Kernel, Bulk and PingPong, which must be in range, and whether there is a Load.
 func (s *System) Prepare(jobs []Job, options transfer.Options) (*Work, error) {
 	options.SubIterations = cmp.Or(options.SubIterations, 1)
-	options.BlockBytes = cmp.Or(options.BlockBytes, transfer.DefaultBlockBytes)
+	options.BlockBytes = cmp.Or(options.BlockBytes, defaults.BlockBytes)
 	w := &Work{gate: &s.gate, placements: make([]placement, len(jobs)), outcomes: make([]Outcome, len(jobs))}
 	byGPU := map[int]*gpuWork{}
 	on := func(gpu int) *gpuWork {

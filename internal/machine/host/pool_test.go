@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -317,7 +318,7 @@ func TestStartRefuses(t *testing.T) {
 		"node 1000 is not among":           {good, {Node: 1000}},
 		"thread 1: 6 bytes":                {good, {Node: AnyNode, Bytes: 6}},
 		"thread 0: 0x1002 is not":          {{Node: AnyNode, Dst: []uint64{0x1002}, Bytes: 4}},
-		"65536 CPU threads are too many":   slices.Repeat([]Task{good}, transfer.MaxSubExecutors),
+		"65536 CPU threads are too many":   slices.Repeat([]Task{good}, limits.MaxSubExecutors),
 		"0x0 is not the address of a word": {{Node: AnyNode, Src: []uint64{0}, Bytes: 4}},
 	} {
 		if _, err := r.m.StartThreads(tasks); err == nil || !strings.Contains(err.Error(), want) {
