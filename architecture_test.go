@@ -22,7 +22,8 @@ var layers = [][]string{
 	{"internal/compare"},
 	{"internal/health"},
 	{"internal/runner"},
-	{"internal/report"},
+	{"internal/render"},
+	{"internal/result"},
 	{"internal/settings", "internal/machine/fabric", "internal/cuda/nvml", "internal/cluster"},
 	{"parser", "executor", "cudaops", "internal/cluster/launch"},
 	{"internal/engine"},
@@ -37,7 +38,7 @@ var layers = [][]string{
 // soleImporters keeps awkward dependencies out of the way of the library's users.
 var soleImporters = map[string]string{
 	"github.com/NVIDIA/go-nvml":     "internal/cuda/nvml",
-	"github.com/shirou/gopsutil/v3": "internal/report",
+	"github.com/shirou/gopsutil/v3": "internal/result",
 	module + "internal/cuda/nvml":   "internal/cli",
 }
 

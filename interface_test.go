@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -50,7 +50,7 @@ func commandNames(t *testing.T) (lines []string) {
 	for _, each := range flags {
 		lines = append(lines, "command: --"+each.Name)
 	}
-	for verdict := report.Pass; verdict <= report.Stuck; verdict++ {
+	for verdict := result.Pass; verdict <= result.Stuck; verdict++ {
 		lines = append(lines, fmt.Sprintf("command: exit %d %s", verdict, verdict))
 	}
 	add := func(owner string, group settings.Group) {

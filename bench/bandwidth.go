@@ -47,12 +47,12 @@ func kernelCases() (cases []kernelCase) {
 type contest struct {
 	lines   []line
 	entries []entry
-	ours    runs[result]
+	ours    runs[savedRun]
 }
 
 type entry struct {
 	what  string
-	ours  func(result) (float64, error)
+	ours  func(savedRun) (float64, error)
 	cases []string
 }
 
@@ -196,5 +196,5 @@ func (b *bench) againstUpstream() []row {
 	theirRest, theirBig := compare(&rest), compare(&big)
 	theirTime := theirBig.side(func(r rates) (float64, error) { return r.seconds, r.exit })
 	return slices.Concat(rest.rows(theirRest, above(1)), big.rows(theirBig, above(1)),
-		[]row{{"Whole process, " + line{bigCopy}.label(), seconds, below(1), big.ours.side(result.wallTime), &theirTime}})
+		[]row{{"Whole process, " + line{bigCopy}.label(), seconds, below(1), big.ours.side(savedRun.wallTime), &theirTime}})
 }

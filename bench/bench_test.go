@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 func TestMain(m *testing.M) {
@@ -23,13 +23,13 @@ func TestMain(m *testing.M) {
 }
 
 // document is a passing run of some lines, each at 100 GB/s.
-func document(lines ...line) report.Document {
-	d := report.Document{Machine: &report.Machine{}}
+func document(lines ...line) result.Document {
+	d := result.Document{Machine: &result.Machine{}}
 	for _, l := range lines {
-		test := report.Test{Status: report.OK, Executors: []report.Executor{{}}}
+		test := result.Test{Status: result.OK, Executors: []result.Executor{{}}}
 		for _, m := range l {
-			test.Transfers = append(test.Transfers, report.Transfer{
-				Exe: m.exe, SubExecutors: m.count, Bytes: m.bytes, ExecutorGBps: report.Known(100), Validated: true,
+			test.Transfers = append(test.Transfers, result.Transfer{
+				Exe: m.exe, SubExecutors: m.count, Bytes: m.bytes, ExecutorGBps: result.Known(100), Validated: true,
 			})
 		}
 		d.Tests = append(d.Tests, test)
@@ -37,7 +37,7 @@ func document(lines ...line) report.Document {
 	return d
 }
 
-func encode(t *testing.T, d report.Document) string {
+func encode(t *testing.T, d result.Document) string {
 	text, err := json.Marshal(d)
 	if err != nil {
 		t.Fatal(err)
@@ -54,17 +54,17 @@ func script(t *testing.T, body string) string {
 }
 
 func TestOnlyTrueFiguresCount(t *testing.T) {
-	for want, spoil := range map[string]func(*report.Document){
-		"simulated":       func(d *report.Document) { d.Simulated = true },
-		"not validated":   func(d *report.Document) { d.Tests[0].Transfers[0].Validated = false },
-		"did not run as":  func(d *report.Document) { d.Tests[0].Transfers[0].SubExecutors++ },
-		"failed: corrupt": func(d *report.Document) { d.Tests[0].Status, d.Tests[0].Reason = report.Failed, "corrupt" },
-		"unknown":         func(d *report.Document) { d.Tests[0].Transfers[0].ExecutorGBps = report.Figure{} },
-		"no executor T":   func(d *report.Document) { d.Tests, d.Errors = nil, []string{"no executor T"} },
+	for want, spoil := range map[string]func(*result.Document){
+		"simulated":       func(d *result.Document) { d.Simulated = true },
+		"not validated":   func(d *result.Document) { d.Tests[0].Transfers[0].Validated = false },
+		"did not run as":  func(d *result.Document) { d.Tests[0].Transfers[0].SubExecutors++ },
+		"failed: corrupt": func(d *result.Document) { d.Tests[0].Status, d.Tests[0].Reason = result.Failed, "corrupt" },
+		"unknown":         func(d *result.Document) { d.Tests[0].Transfers[0].ExecutorGBps = result.Figure{} },
+		"no executor T":   func(d *result.Document) { d.Tests, d.Errors = nil, []string{"no executor T"} },
 	} {
-		var ours runs[result]
+		var ours runs[savedRun]
 		d := document(deviceCopy)
-		read := func() (result, error) {
+		read := func() (savedRun, error) {
 			return new(bench).readOurs([]line{deviceCopy}, output{stdout: encode(t, d)}, nil)
 		}
 		ours.add(read)
@@ -80,10 +80,10 @@ func TestOnlyTrueFiguresCount(t *testing.T) {
 }
 
 func TestArithmetic(t *testing.T) {
-	k := report.Known
-	test := report.Test{
-		AggregateSeconds: k(12e-6), Executors: []report.Executor{{MeanSeconds: k(5e-6)}},
-		Transfers: []report.Transfer{
+	k := result.Known
+	test := result.Test{
+		AggregateSeconds: k(12e-6), Executors: []result.Executor{{MeanSeconds: k(5e-6)}},
+		Transfers: []result.Transfer{
 			{StartSeconds: k(0), MeanSeconds: k(10), GBps: k(30), ExecutorGBps: k(80)},
 			{StartSeconds: k(7), MeanSeconds: k(4), GBps: k(40)},
 		},

@@ -13,7 +13,7 @@ var deviceCopy = line{{"G0", "G0", "G0", 132, 256 * mib}}
 
 func (b *bench) latency() []row {
 	small := line{{"G0", "G0", "G0", 1, 4 * kib}}
-	var ours runs[result]
+	var ours runs[savedRun]
 	for range b.rounds {
 		b.addRound(&ours, []line{small, deviceCopy})
 	}
@@ -25,7 +25,7 @@ func (b *bench) latency() []row {
 
 func (b *bench) spread() []row {
 	lines := []line{{{"G0", "G0", "G0", 4, 256 * mib}}, deviceCopy}
-	var ours runs[result]
+	var ours runs[savedRun]
 	for range 10 {
 		b.addRound(&ours, lines)
 	}
@@ -53,8 +53,8 @@ func (b *bench) overlap() []row {
 	both := line{{"C0", "G0", "G0", 132, 256 * mib}, {"G0", "G0", "C0", 132, 256 * mib}}
 	var rows []row
 	for single, mode := range []string{"two streams", "one stream"} {
-		var ours runs[result]
-		ours.add(func() (result, error) {
+		var ours runs[savedRun]
+		ours.add(func() (savedRun, error) {
 			r, err := b.runConfig([]line{both}, fmt.Sprint("--use-single-stream=", single))
 			return r, cmp.Or(err, r.ownStarts())
 		})
@@ -66,7 +66,7 @@ func (b *bench) overlap() []row {
 	return rows
 }
 
-func (b *bench) runCmdline(m move) (result, error) {
+func (b *bench) runCmdline(m move) (savedRun, error) {
 	return b.runOurs([]line{{m}}, "cmdline", m.size(), m.basic())
 }
 
@@ -75,11 +75,11 @@ func (b *bench) warmCache(m move) { _, _ = b.runCmdline(m) }
 
 func (b *bench) process() []row {
 	b.warmCache(bigCopy)
-	var copies runs[result]
+	var copies runs[savedRun]
 	for range b.rounds {
-		copies.add(func() (result, error) { return b.runCmdline(bigCopy) })
+		copies.add(func() (savedRun, error) { return b.runCmdline(bigCopy) })
 	}
-	rows := []row{{"Whole process, " + line{bigCopy}.label(), seconds, atMost(0.6), copies.side(result.wallTime), nil}}
+	rows := []row{{"Whole process, " + line{bigCopy}.label(), seconds, atMost(0.6), copies.side(savedRun.wallTime), nil}}
 	for _, each := range []struct {
 		preset string
 		limit  float64

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 const latencyCase = "host_device_latency_sm"
@@ -67,7 +67,7 @@ func (b *bench) runNVBW(args ...string) (rates, error) {
 		return r, err
 	}
 	b.notes = append(b.notes, document.Warnings...)
-	if slices.ContainsFunc(document.Tests, func(t report.Test) bool { return t.Status == report.OK && !validated(t) }) {
+	if slices.ContainsFunc(document.Tests, func(t result.Test) bool { return t.Status == result.OK && !validated(t) }) {
 		return r, errNotValidated
 	}
 	if len(document.Tests) < len(r.byName) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // casesText is a script's lines that print every case at 100 GB/s, and a latency.
@@ -30,13 +30,13 @@ func TestNVBWGroup(t *testing.T) {
 	unchecked.Tests[0].Transfers[0].Validated = false
 	for _, c := range []struct {
 		latency  int
-		document report.Document
+		document result.Document
 		want     string
 	}{
 		{1040, good, "| 1.040 | 1 ± 0.05 | met |"},
 		{940, good, "| 0.940 | 1 ± 0.05 | **missed** |"},
 		{1000, unchecked, "| ≤ 0.25 | **failed**, because our data was not validated |"},
-		{1000, report.Document{Simulated: true}, "| ≥ 0.99 | **failed**, because the machine is simulated |"},
+		{1000, result.Document{Simulated: true}, "| ≥ 0.99 | **failed**, because the machine is simulated |"},
 	} {
 		calls := filepath.Join(t.TempDir(), "calls")
 		ours := script(t, "[ $# = 2 ] && echo '"+encode(t, document())+"' && exit\necho '"+encode(t, c.document)+"' >$3\n"+casesText(c.latency))

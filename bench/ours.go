@@ -9,38 +9,38 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // result is one run of our binary.
-type result struct {
-	report.Document
+type savedRun struct {
+	result.Document
 	lines   []line
 	seconds float64
 }
 
 // runConfig runs some lines from one config file.
-func (b *bench) runConfig(lines []line, flags ...string) (result, error) {
+func (b *bench) runConfig(lines []line, flags ...string) (savedRun, error) {
 	path, err := b.writeConfig(configText(lines))
 	if err != nil {
-		return result{}, err
+		return savedRun{}, err
 	}
 	return b.runOurs(lines, append(flags, path)...)
 }
 
 // addRound adds a run of some lines to the earlier ones.
-func (b *bench) addRound(to *runs[result], lines []line, flags ...string) {
-	to.add(func() (result, error) { return b.runConfig(lines, flags...) })
+func (b *bench) addRound(to *runs[savedRun], lines []line, flags ...string) {
+	to.add(func() (savedRun, error) { return b.runConfig(lines, flags...) })
 }
 
 // runOurs runs our binary with arguments that ask for the given lines.
-func (b *bench) runOurs(lines []line, args ...string) (result, error) {
+func (b *bench) runOurs(lines []line, args ...string) (savedRun, error) {
 	out, err := b.run(&b.ours, append([]string{"--format", "json"}, args...)...)
 	return b.readOurs(lines, out, err)
 }
 
 // readDocument reads the JSON of a run on real hardware. If it is no JSON, a failed exit explains that best.
-func readDocument(text string, exit error) (document report.Document, err error) {
+func readDocument(text string, exit error) (document result.Document, err error) {
 	if err := json.Unmarshal([]byte(text), &document); err != nil {
 		return document, cmp.Or(exit, fmt.Errorf("our output is not JSON: %w", err))
 	}
@@ -52,14 +52,14 @@ func readDocument(text string, exit error) (document report.Document, err error)
 
 var errNotValidated = errors.New("our data was not validated")
 
-func validated(test report.Test) bool {
-	return !slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return !t.Validated })
+func validated(test result.Test) bool {
+	return !slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return !t.Validated })
 }
 
 // readOurs accepts the output of a run that failed, since some of its tests may have passed.
-func (b *bench) readOurs(lines []line, out output, exit error) (result, error) {
+func (b *bench) readOurs(lines []line, out output, exit error) (savedRun, error) {
 	document, err := readDocument(out.stdout, exit)
-	r := result{document, lines, out.seconds}
+	r := savedRun{document, lines, out.seconds}
 	switch {
 	case err != nil:
 		return r, err
@@ -67,12 +67,12 @@ func (b *bench) readOurs(lines []line, out output, exit error) (result, error) {
 		return r, errors.New(r.Errors[0])
 	case len(r.Tests) != len(lines):
 		return r, fmt.Errorf("%d lines gave %d tests", len(lines), len(r.Tests))
-	case exit != nil && r.Verdict == report.Pass:
+	case exit != nil && r.Verdict == result.Pass:
 		return r, exit
 	}
 	b.notes = append(b.notes, r.Warnings...)
 	for i, test := range r.Tests {
-		if lines[i][0].bytes > mib && slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return t.Cached }) {
+		if lines[i][0].bytes > mib && slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return t.Cached }) {
 			b.notes = append(b.notes, lines[i].label()+" fits in a cache, so its figure may not be memory's")
 		}
 	}
@@ -80,12 +80,12 @@ func (b *bench) readOurs(lines []line, out output, exit error) (result, error) {
 }
 
 // test returns a test only if it ran as its line asked, and its data was validated.
-func (r result) test(i int) (report.Test, error) {
+func (r savedRun) test(i int) (result.Test, error) {
 	test := r.Tests[i]
-	if test.Status != report.OK {
+	if test.Status != result.OK {
 		return test, fmt.Errorf("our test %s: %s", test.Status, test.Reason)
 	}
-	asAsked := func(t report.Transfer, m move) bool {
+	asAsked := func(t result.Transfer, m move) bool {
 		return t.Exe == m.exe && t.SubExecutors == m.count && t.Bytes == m.bytes
 	}
 	if !slices.EqualFunc(test.Transfers, r.lines[i], asAsked) || len(test.Executors) != 1 {
@@ -98,7 +98,7 @@ func (r result) test(i int) (report.Test, error) {
 }
 
 // wallTime returns the time of the whole process, if all its tests count.
-func (r result) wallTime() (float64, error) {
+func (r savedRun) wallTime() (float64, error) {
 	for i := range r.Tests {
 		if _, err := r.test(i); err != nil {
 			return 0, err
@@ -108,11 +108,11 @@ func (r result) wallTime() (float64, error) {
 }
 
 // A reading takes one figure from a test.
-type reading func(report.Test) report.Figure
+type reading func(result.Test) result.Figure
 
 // of returns the way to read the figure for the line at position i.
-func (read reading) of(i int) func(result) (float64, error) {
-	return func(r result) (float64, error) {
+func (read reading) of(i int) func(savedRun) (float64, error) {
+	return func(r savedRun) (float64, error) {
 		test, err := r.test(i)
 		if err != nil {
 			return 0, err
@@ -125,32 +125,32 @@ func (read reading) of(i int) func(result) (float64, error) {
 }
 
 var (
-	executorRate reading = func(t report.Test) report.Figure { return t.Transfers[0].ExecutorGBps }
-	firstRate    reading = func(t report.Test) report.Figure { return t.Transfers[0].GBps }
-	eachWayRate  reading = func(t report.Test) report.Figure { return executorRate(t).Times(0.5) }
+	executorRate reading = func(t result.Test) result.Figure { return t.Transfers[0].ExecutorGBps }
+	firstRate    reading = func(t result.Test) result.Figure { return t.Transfers[0].GBps }
+	eachWayRate  reading = func(t result.Test) result.Figure { return executorRate(t).Times(0.5) }
 
-	executorMicroseconds reading = func(t report.Test) report.Figure { return t.Executors[0].MeanSeconds.Times(1e6) }
-	overheadMicroseconds reading = func(t report.Test) report.Figure {
-		return report.Sum(t.AggregateSeconds.Times(1e6), executorMicroseconds(t).Times(-1))
+	executorMicroseconds reading = func(t result.Test) result.Figure { return t.Executors[0].MeanSeconds.Times(1e6) }
+	overheadMicroseconds reading = func(t result.Test) result.Figure {
+		return result.Sum(t.AggregateSeconds.Times(1e6), executorMicroseconds(t).Times(-1))
 	}
 )
 
 // overlapPercent is the share of the shorter of two transfers during which both ran.
-var overlapPercent reading = func(t report.Test) report.Figure {
+var overlapPercent reading = func(t result.Test) result.Figure {
 	a, b := t.Transfers[0], t.Transfers[1]
 	startA, startB, timeA, timeB := number(a.StartSeconds), number(b.StartSeconds), number(a.MeanSeconds), number(b.MeanSeconds)
 	both := min(startA+timeA, startB+timeB) - max(startA, startB)
-	return report.Known(100 * max(both, 0) / min(timeA, timeB))
+	return result.Known(100 * max(both, 0) / min(timeA, timeB))
 }
 
 // sumOffPercent is how far the sum of two transfers' rates is from their executor's.
-var sumOffPercent reading = func(t report.Test) report.Figure {
+var sumOffPercent reading = func(t result.Test) result.Figure {
 	sum := number(t.Transfers[0].GBps) + number(t.Transfers[1].GBps)
-	return report.Known(100 * math.Abs(sum/number(executorRate(t))-1))
+	return result.Known(100 * math.Abs(sum/number(executorRate(t))-1))
 }
 
 // number gives NaN for an unknown figure, so that whatever is computed from it is unknown too.
-func number(f report.Figure) float64 {
+func number(f result.Figure) float64 {
 	if value, known := f.Value(); known {
 		return value
 	}
@@ -158,7 +158,7 @@ func number(f report.Figure) float64 {
 }
 
 // ownStarts fails if transfers were timed from the common start, which makes any two seem to overlap.
-func (r result) ownStarts() error {
+func (r savedRun) ownStarts() error {
 	for _, warning := range r.Warnings {
 		if strings.Contains(warning, "common start") {
 			return errors.New(warning)

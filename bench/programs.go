@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 //go:embed reference
@@ -42,7 +42,7 @@ type bench struct {
 
 	ours, self, ceiling, smallCeiling, cpuCeiling, upstream, nvbandwidth, iperf3, writeBW, python program
 
-	machine *report.Machine
+	machine *result.Machine
 	// notes go under the current group's table, such as the warnings of our runs.
 	notes []string
 }

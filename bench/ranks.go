@@ -46,14 +46,14 @@ func (b *bench) beside(p *program, env []string, args ...string) (finish func(fa
 }
 
 // runRanks is [bench.runConfig] for a job of two ranks on this machine.
-func (b *bench) runRanks(lines []line, flags ...string) (result, error) {
+func (b *bench) runRanks(lines []line, flags ...string) (savedRun, error) {
 	port, err := freePort()
 	if err != nil {
-		return result{}, err
+		return savedRun{}, err
 	}
 	path, err := b.writeConfig(configText(lines))
 	if err != nil {
-		return result{}, err
+		return savedRun{}, err
 	}
 	token := rand.Text()
 	place := func(rank int) []string {

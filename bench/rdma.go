@@ -25,9 +25,9 @@ func (b *bench) rdma() []row {
 	var rows []row
 	for _, queuePairs := range []int{1, 4} {
 		write := line{{"R0C0", fmt.Sprintf("R0I%d.%d", indices[0], indices[1]), "R1C0", queuePairs, rdmaBlock * int64(queuePairs)}}
-		ours, theirs := runs[result]{err: err}, runs[float64]{err: err}
+		ours, theirs := runs[savedRun]{err: err}, runs[float64]{err: err}
 		for range b.rounds {
-			ours.add(func() (result, error) {
+			ours.add(func() (savedRun, error) {
 				return b.runRanks([]line{write}, "--num-warmups=0", "--num-iterations=1", fmt.Sprint("--num-subiterations=", rdmaRequests))
 			})
 			theirs.add(func() (float64, error) { return b.runWriteBW(names, queuePairs) })

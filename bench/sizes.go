@@ -52,7 +52,7 @@ func (b *bench) checks() (rows []row) {
 	if len(b.machine.GPUs) == 0 {
 		lines = slices.DeleteFunc(lines, func(l line) bool { return l[0].exe != "C0" })
 	}
-	var each, atEnd runs[result]
+	var each, atEnd runs[savedRun]
 	for range b.rounds {
 		b.addRound(&each, lines)
 		b.addRound(&atEnd, lines, "--always-validate=0")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 func TestGrowthIsThatOfTheFloor(t *testing.T) {
@@ -62,7 +62,7 @@ func TestASoakThatFailsHasNoFigures(t *testing.T) {
 		"echo wrong data >&2; exit 3":                              "exit status 3: wrong data",
 		"echo 'Verdict: pass (9 tests ok) on a simulated machine'": "the sweep ended with",
 	} {
-		b := &bench{ctx: t.Context(), progress: io.Discard, limit: buildLimit, soakFor: buildLimit / 100, machine: &report.Machine{}}
+		b := &bench{ctx: t.Context(), progress: io.Discard, limit: buildLimit, soakFor: buildLimit / 100, machine: &result.Machine{}}
 		b.ours.path = script(t, ending)
 		for _, r := range b.soak() {
 			if r.outcome() != failed || !strings.Contains(r.String(), want) {

@@ -24,15 +24,15 @@ func (b *bench) tcp() []row {
 		// Both move as much in an iteration.
 		repeats := whole.bytes / block.bytes
 		var (
-			inCache, inMemory runs[result]
+			inCache, inMemory runs[savedRun]
 			copying, lending  runs[float64]
 		)
 		for range b.rounds {
-			inCache.add(func() (result, error) {
+			inCache.add(func() (savedRun, error) {
 				return b.runRanks([]line{{block}}, "--num-iterations=-1", fmt.Sprint("--num-subiterations=", repeats))
 			})
 			lending.add(func() (float64, error) { return b.runIperf3(connections, "--zerocopy") })
-			inMemory.add(func() (result, error) { return b.runRanks([]line{{whole}}, "--num-iterations=-1") })
+			inMemory.add(func() (savedRun, error) { return b.runRanks([]line{{whole}}, "--num-iterations=-1") })
 			copying.add(func() (float64, error) { return b.runIperf3(connections) })
 		}
 		asItIs := func(rate float64) (float64, error) { return rate, nil }

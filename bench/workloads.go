@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 var (
@@ -17,7 +17,7 @@ var (
 )
 
 // computed is the workloads of one run of a preset.
-type computed []report.Workload
+type computed []result.Workload
 
 // runWorkloads runs a preset on GPU 0. It accepts a run that failed, since some of its shapes may have passed.
 func (b *bench) runWorkloads(args ...string) (all computed, err error) {
@@ -28,7 +28,7 @@ func (b *bench) runWorkloads(args ...string) (all computed, err error) {
 		return nil, err
 	case len(document.Tests) == 0 && len(document.Errors) > 0:
 		return nil, errors.New(document.Errors[0])
-	case exit != nil && document.Verdict == report.Pass:
+	case exit != nil && document.Verdict == result.Pass:
 		return nil, exit
 	}
 	b.notes = append(b.notes, document.Warnings...)
@@ -39,11 +39,11 @@ func (b *bench) runWorkloads(args ...string) (all computed, err error) {
 }
 
 // best returns the fastest of the workloads whose shape begins so. There is none unless all of them were checked.
-func (c computed) best(shape string) (best report.Workload, err error) {
+func (c computed) best(shape string) (best result.Workload, err error) {
 	for _, w := range c {
 		switch {
 		case w.Exe != "G0" || !strings.HasPrefix(w.Shape+" ", shape+" "):
-		case w.Status != report.OK:
+		case w.Status != result.OK:
 			return w, fmt.Errorf("our test %s: %s", w.Status, w.Reason)
 		case !w.Validated:
 			return w, errNotValidated
@@ -51,7 +51,7 @@ func (c computed) best(shape string) (best report.Workload, err error) {
 			best = w
 		}
 	}
-	if best.Status != report.OK {
+	if best.Status != result.OK {
 		return best, fmt.Errorf("our run has no figure for %s on G0", shape)
 	}
 	return best, nil

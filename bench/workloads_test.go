@@ -6,18 +6,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // everyWorkload is a passing run of the shapes of all presets, on a memory whose peak is 4,000 GB/s.
-func everyWorkload() (d report.Document) {
+func everyWorkload() (d result.Document) {
 	add := func(work workload.Work, rate float64, method string) {
-		test := report.NotComputed(transfer.Topology{}, []workload.Task{{Exe: transfer.Exe{Kind: transfer.Kernel}, Work: work}}, report.OK, "")
+		test := result.NotComputed(transfer.Topology{}, []workload.Task{{Exe: transfer.Exe{Kind: transfer.Kernel}, Work: work}}, result.OK, "")
 		w := &test.Workloads[0]
-		w.Rate, w.Peak, w.Method, w.Validated = report.Known(rate), report.Known(4000), method, true
-		w.Seconds = report.Times{w.Amount / (rate - 14), w.Amount / (rate + 14)}
+		w.Rate, w.Peak, w.Method, w.Validated = result.Known(rate), result.Known(4000), method, true
+		w.Seconds = result.Times{w.Amount / (rate - 14), w.Amount / (rate + 14)}
 		d.Tests = append(d.Tests, test)
 	}
 	add(workload.Gemm{M: 16384, N: 16384, K: 16384}, 693, "cuBLASLt 12.9")
@@ -60,11 +60,11 @@ copy 1024M blk 132 reg 1500.0 x bulk 9000.0 x WRONG
 copy 1024M blk 528 reg 1600.0 x bulk 1650.0 x
 read 1024M blk 132 reg 9000.0 x bulk 9000.0 x'`)
 	for _, c := range []struct {
-		change func(*report.Document)
+		change func(*result.Document)
 		python string
 		want   []string
 	}{
-		{func(*report.Document) {}, python, []string{
+		{func(*result.Document) {}, python, []string{
 			"16M, against PyTorch | 6600.0 GB/s | 3300.0 GB/s | 2.000 | > 1 | met |",
 			"best copy | 3300.0 GB/s | 3300.0 GB/s | 1.000 | ≥ 0.97 | met |",
 			"backward, float32, 3x3 stride 1, against the memory's peak | 2800.0 GB/s | 4000.0 GB/s | 0.700 | ≥ 0.75 | **missed** |",
@@ -73,13 +73,13 @@ read 1024M blk 132 reg 9000.0 x bulk 9000.0 x'`)
 			"| 2.900 | ≥ 3 | **missed** |", "| 0.990 | ≥ 0.98 | met |", "| 1.010 | ≥ 0.98 | met |", "| 0.990 | ≥ 0.5 | met |",
 			"PyTorch is version 2.11.0", "`bgemm` ran as: one-bit tensor cores", "10 met, 5 missed, 0 skipped, 0 failed",
 		}},
-		{func(*report.Document) {}, "", []string{"skipped, because -python was not given", "5 met, 4 missed, 14 skipped, 0 failed"}},
-		{func(d *report.Document) { d.Tests[0].Workloads[0].Method = "our own kernel" }, python, []string{"≥ 0.98 | skipped, because ours did not run through cuBLASLt"}},
-		{func(d *report.Document) { d.Tests[2].Workloads[0].Validated = false }, python, []string{"≥ 0.97 | **failed**, because our data was not validated"}},
-		{func(d *report.Document) { d.Tests[2].Workloads[0].Status = report.Failed }, python, []string{"≥ 0.97 | **failed**, because our test failed"}},
-		{func(d *report.Document) { d.Tests[1].Workloads[0].Shape += "0" }, python, []string{"≥ 3 | **failed**, because our run has no figure"}},
-		{func(d *report.Document) { d.Tests[8].Workloads[0].Peak = report.Figure{} }, python, []string{"**failed**, because the memory's peak is unknown"}},
-		{func(d *report.Document) { d.Simulated = true }, python, []string{"**failed**, because the machine is simulated", "0 met, 0 missed, 0 skipped, 23 failed"}},
+		{func(*result.Document) {}, "", []string{"skipped, because -python was not given", "5 met, 4 missed, 14 skipped, 0 failed"}},
+		{func(d *result.Document) { d.Tests[0].Workloads[0].Method = "our own kernel" }, python, []string{"≥ 0.98 | skipped, because ours did not run through cuBLASLt"}},
+		{func(d *result.Document) { d.Tests[2].Workloads[0].Validated = false }, python, []string{"≥ 0.97 | **failed**, because our data was not validated"}},
+		{func(d *result.Document) { d.Tests[2].Workloads[0].Status = result.Failed }, python, []string{"≥ 0.97 | **failed**, because our test failed"}},
+		{func(d *result.Document) { d.Tests[1].Workloads[0].Shape += "0" }, python, []string{"≥ 3 | **failed**, because our run has no figure"}},
+		{func(d *result.Document) { d.Tests[8].Workloads[0].Peak = result.Figure{} }, python, []string{"**failed**, because the memory's peak is unknown"}},
+		{func(d *result.Document) { d.Simulated = true }, python, []string{"**failed**, because the machine is simulated", "0 met, 0 missed, 0 skipped, 23 failed"}},
 	} {
 		d := everyWorkload()
 		c.change(&d)

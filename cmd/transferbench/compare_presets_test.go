@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A loss is a fault of a simulated machine, and the findings that compare should give for it. No fault
@@ -68,7 +68,7 @@ func TestEveryPresetsDefaultResultCanBeCompared(t *testing.T) {
 			healthy := saveRun(t, line+" --fault seed=1")
 			for _, again := range []string{healthy, saveRun(t, line+" --fault seed=2")} {
 				j := compare.Runs(healthy, again, 0.03)
-				if j.Verdict != report.Pass || len(j.Changes) == 0 || slices.ContainsFunc(j.Changes, isChanged) {
+				if j.Verdict != result.Pass || len(j.Changes) == 0 || slices.ContainsFunc(j.Changes, isChanged) {
 					t.Errorf("healthy runs are %s in %d figures: %s %q", j.Verdict, len(j.Changes), partsOf(j.Findings), j.Errors)
 				}
 			}
@@ -79,14 +79,14 @@ func TestEveryPresetsDefaultResultCanBeCompared(t *testing.T) {
 				slow = asHosts(t, saveRun(t, line+" --fault seed=3"), "slow", delayFirstTest)[0]
 			}
 			j := compare.Runs(healthy, slow, 0.03)
-			if got := partsOf(j.Findings); j.Verdict != report.Degraded || got != loss.want {
+			if got := partsOf(j.Findings); j.Verdict != result.Degraded || got != loss.want {
 				t.Errorf("%s is %s: %s %q", loss.fault, j.Verdict, cmp.Or(got, "no finding"), j.Errors)
 			}
 		})
 	}
 }
 
-func delayFirstTest(doc *report.Document) {
+func delayFirstTest(doc *result.Document) {
 	test := doc.Tests[0]
 	for _, each := range test.Transfers {
 		for i := range each.Seconds {
@@ -119,11 +119,11 @@ func TestOldDefaultResultsServeWithoutAWarning(t *testing.T) {
 				t.Errorf("a healthy run has exit code %d: %s", code, stderr)
 			}
 			j := compare.Runs(old, saveRun(t, line+" --fault "+loss.fault), 0.03)
-			if got := partsOf(j.Findings); j.Verdict != report.Degraded || got != loss.want {
+			if got := partsOf(j.Findings); j.Verdict != result.Degraded || got != loss.want {
 				t.Errorf("%s is %s: %s %q", loss.fault, j.Verdict, got, j.Errors)
 			}
 		})
 	}
 }
 
-func isChanged(c report.Change) bool { return c.Outcome == report.Better || c.Outcome == report.Worse }
+func isChanged(c result.Change) bool { return c.Outcome == result.Better || c.Outcome == result.Worse }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -32,7 +32,7 @@ func saveHealthWith(t *testing.T, flags string, faults ...string) string {
 	return saveRun(t, "healthcheck "+flags+" --fault "+strings.Join(faults, " --fault "))
 }
 
-func partsOf(findings []report.Finding) string {
+func partsOf(findings []result.Finding) string {
 	var parts []string
 	for _, f := range findings {
 		parts = append(parts, f.Subject()+" "+f.Area)
@@ -48,7 +48,7 @@ func TestRunsOfAHealthyMachineCompareEqual(t *testing.T) {
 		file := saveHealth(t, "h100-pair", "noise=0.03", fmt.Sprint("seed=", seed))
 		for _, older := range files {
 			j := compare.Runs(older, file, 0.03)
-			if pairs++; j.Verdict != report.Pass || slices.ContainsFunc(j.Changes, isChanged) {
+			if pairs++; j.Verdict != result.Pass || slices.ContainsFunc(j.Changes, isChanged) {
 				unequal++
 			}
 		}
@@ -71,7 +71,7 @@ func TestALossOfATenthIsOneFinding(t *testing.T) {
 			healthy := saveHealth(t, machine, "noise=0.03", "seed=1")
 			for fault, want := range faults {
 				j := compare.Runs(healthy, saveHealth(t, machine, "noise=0.03", "seed=2", fault), 0.03)
-				if got := partsOf(j.Findings); j.Verdict != report.Degraded || got != want {
+				if got := partsOf(j.Findings); j.Verdict != result.Degraded || got != want {
 					t.Errorf("%s is %s: %s %q", fault, j.Verdict, got, j.Errors)
 				}
 			}
@@ -80,9 +80,9 @@ func TestALossOfATenthIsOneFinding(t *testing.T) {
 }
 
 // asHosts saves a result again under each of some host names.
-func asHosts(t *testing.T, file, hosts string, edit func(*report.Document)) (files []string) {
+func asHosts(t *testing.T, file, hosts string, edit func(*result.Document)) (files []string) {
 	t.Helper()
-	doc, err := report.ReadFile(file)
+	doc, err := result.ReadFile(file)
 	check(t, err)
 	if edit != nil {
 		edit(doc)
@@ -97,17 +97,17 @@ func asHosts(t *testing.T, file, hosts string, edit func(*report.Document)) (fil
 }
 
 func TestCompareAndFleetGiveOneFindingForEachFault(t *testing.T) {
-	own := func(kind, area string, parts ...string) func(*report.Document) {
-		return func(doc *report.Document) {
-			doc.Verdict, doc.Findings = report.Degraded, []report.Finding{}
+	own := func(kind, area string, parts ...string) func(*result.Document) {
+		return func(doc *result.Document) {
+			doc.Verdict, doc.Findings = result.Degraded, []result.Finding{}
 			for _, part := range parts {
-				doc.Findings = append(doc.Findings, report.Finding{Part: part, Kind: kind, Particulars: report.Particulars{Area: area}})
+				doc.Findings = append(doc.Findings, result.Finding{Part: part, Kind: kind, Particulars: result.Particulars{Area: area}})
 			}
 		}
 	}
 	for machine, cases := range map[string][]struct {
 		flags, faults string
-		edit          func(*report.Document)
+		edit          func(*result.Document)
 		want          string
 	}{
 		"hgx-h100": {
@@ -142,7 +142,7 @@ func TestCompareAndFleetGiveOneFindingForEachFault(t *testing.T) {
 				file := saveHealthWith(t, "--simulate "+machine+" "+c.flags, strings.Fields("noise=0.01 seed=2 "+c.faults)...)
 				file = asHosts(t, file, "x", c.edit)[0]
 				for _, j := range []compare.Judgement{compare.Runs(healthy[0], file, 0.03), compare.Fleet(t.Context(), append([]string{file}, healthy...), nil, 0.03)} {
-					if got := strings.ReplaceAll(partsOf(j.Findings), "x ", ""); j.Verdict != report.Degraded || got != c.want {
+					if got := strings.ReplaceAll(partsOf(j.Findings), "x ", ""); j.Verdict != result.Degraded || got != c.want {
 						t.Errorf("%s %s is %s: %s, want %s", c.faults, c.flags, j.Verdict, got, c.want)
 					}
 				}
@@ -157,14 +157,14 @@ func TestNodesWithHalfTheGPUs(t *testing.T) {
 	half := saveHealth(t, "hgx-h100", "noise=0", "missing:G4", "missing:G5", "missing:G6", "missing:G7")
 	for name, c := range map[string]struct {
 		hosts    string
-		edit     func(*report.Document)
-		verdict  report.Verdict
+		edit     func(*result.Document)
+		verdict  result.Verdict
 		findings int
 	}{
-		"a few":           {"p q r", nil, report.Degraded, 12},
-		"the majority":    {"p q r s t", nil, report.Incomplete, 0},
-		"declared":        {"p q r", func(doc *report.Document) { doc.Settings["EXPECT_GPUS"] = 4 }, report.Pass, 0},
-		"other addresses": {"p q r", func(doc *report.Document) { doc.Machine.GPUs[0].PCI = "0001:00:00.0" }, report.Pass, 0},
+		"a few":           {"p q r", nil, result.Degraded, 12},
+		"the majority":    {"p q r s t", nil, result.Incomplete, 0},
+		"declared":        {"p q r", func(doc *result.Document) { doc.Settings["EXPECT_GPUS"] = 4 }, result.Pass, 0},
+		"other addresses": {"p q r", func(doc *result.Document) { doc.Machine.GPUs[0].PCI = "0001:00:00.0" }, result.Pass, 0},
 	} {
 		j := compare.Fleet(t.Context(), append(asHosts(t, half, c.hosts, c.edit), whole...), nil, 0.03)
 		if j.Verdict != c.verdict || len(j.Findings) != c.findings {
@@ -178,12 +178,12 @@ func TestFleetNamesThreeBadPartsAmong256Nodes(t *testing.T) {
 	t.Parallel()
 	dir, dice := t.TempDir(), rand.New(rand.NewPCG(1, 2))
 	faults := map[int]string{17: "slow-host:G3=0.9", 101: "slow-peer:G5=0.9", 200: "slow-pair:G1-G2=0.9"}
-	runs := map[string]*report.Document{}
+	runs := map[string]*result.Document{}
 	for node := range 256 {
 		fault := faults[node]
 		if runs[fault] == nil {
 			var err error
-			runs[fault], err = report.ReadFile(saveHealth(t, "hgx-h100", strings.Fields("noise=0 "+fault)...))
+			runs[fault], err = result.ReadFile(saveHealth(t, "hgx-h100", strings.Fields("noise=0 "+fault)...))
 			check(t, err)
 		}
 		doc := withNoise(*runs[fault], dice, 0.01)
@@ -193,14 +193,14 @@ func TestFleetNamesThreeBadPartsAmong256Nodes(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, doc.Host+".json"), text, 0o666))
 	}
 	stdout, stderr, code := runLine(t, "fleet --format json "+dir, false)
-	doc, err := report.Read(strings.NewReader(stdout))
+	doc, err := result.Read(strings.NewReader(stdout))
 	check(t, err)
 	if got := partsOf(doc.Findings); code != 2 || stderr != "" || got != "node017 G3 host link, node101 G5 peer links, node200 G1-G2 link" {
 		t.Errorf("exit code %d with %s\n%s", code, got, stderr)
 	}
 }
 
-func withNoise(doc report.Document, dice *rand.Rand, noise float64) report.Document {
+func withNoise(doc result.Document, dice *rand.Rand, noise float64) result.Document {
 	doc.Tests, doc.Checks = slices.Clone(doc.Tests), nil
 	for i, test := range doc.Tests {
 		doc.Tests[i].Transfers = slices.Clone(test.Transfers)

@@ -13,7 +13,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -22,18 +23,18 @@ import (
 func useResult(t *testing.T, text []byte, sound string) {
 	file := filepath.Join(t.TempDir(), "damaged.json")
 	check(t, os.WriteFile(file, text, 0o666))
-	doc, err := report.ReadFile(file)
+	doc, err := result.ReadFile(file)
 	judgements := []compare.Judgement{
 		compare.Runs(sound, file, 0.03), compare.Runs(file, sound, 0.03), compare.Fleet(t.Context(), []string{file, sound}, nil, 0.03),
 	}
-	if !json.Valid(text) && err != nil && slices.ContainsFunc(judgements, func(j compare.Judgement) bool { return j.Verdict == report.Pass }) {
+	if !json.Valid(text) && err != nil && slices.ContainsFunc(judgements, func(j compare.Judgement) bool { return j.Verdict == result.Pass }) {
 		t.Errorf("a comparison passes with a file of which report says: %v", err)
 	}
 	if err != nil {
 		return
 	}
-	written := writeAgain(t, doc, report.Text, report.CSV, report.Prometheus, report.HTML)
-	again, err := report.Read(bytes.NewReader(written))
+	written := writeAgain(t, doc, render.Text, render.CSV, render.Prometheus, render.HTML)
+	again, err := result.Read(bytes.NewReader(written))
 	check(t, err)
 	if rewritten := writeAgain(t, again); !bytes.Equal(rewritten, written) {
 		t.Errorf("it was written as\n%s\nand then as\n%s", written, rewritten)
@@ -41,16 +42,16 @@ func useResult(t *testing.T, text []byte, sound string) {
 }
 
 // writeAgain writes a result in some formats, and returns it as JSON.
-func writeAgain(t *testing.T, doc *report.Document, formats ...*report.Format) []byte {
+func writeAgain(t *testing.T, doc *result.Document, formats ...*render.Format) []byte {
 	p, _ := preset.Named("report")
 	values, _, err := p.Resolve(nil, settings.Input{Flags: map[string]string{"show-iterations": "1"}, Getenv: func(string) string { return "" }})
 	check(t, err)
 	var written bytes.Buffer
-	outputs := []*report.Output{{Format: report.JSON, To: &written}}
+	outputs := []*render.Output{{Format: render.JSON, To: &written}}
 	for _, format := range formats {
-		outputs = append(outputs, &report.Output{Format: format, To: io.Discard})
+		outputs = append(outputs, &render.Output{Format: format, To: io.Discard})
 	}
-	w := report.NewWriter(report.Document{}, report.Layout{Offline: true}, values, report.NewConsole(io.Discard, 0), outputs)
+	w := render.NewWriter(result.Document{}, render.Layout{Offline: true}, values, render.NewConsole(io.Discard, 0), outputs)
 	w.Replay(doc)
 	for _, o := range outputs {
 		w.Close(o)

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 func specimens(tb testing.TB, pattern string) []string {
@@ -75,7 +75,7 @@ func TestOldResultsOpenWhole(t *testing.T) {
 func TestAnOldHealthCheckIsStillComparedWithANewOne(t *testing.T) {
 	t.Parallel()
 	j := compare.Runs("testdata/frozen/healthcheck.json", saveHealthWith(t, "--simulate gh200 --level acceptance", "slow-host:G0=0.1"), 0.03)
-	if !slices.ContainsFunc(j.Changes, func(c report.Change) bool { return c.Outcome == report.Worse }) || partsOf(j.Findings) != "G0 host link" {
+	if !slices.ContainsFunc(j.Changes, func(c result.Change) bool { return c.Outcome == result.Worse }) || partsOf(j.Findings) != "G0 host link" {
 		t.Errorf("the findings are %q, and the errors %q", partsOf(j.Findings), j.Errors)
 	}
 }
@@ -96,7 +96,7 @@ func TestOldConfigsAndProfilesMeanTheSame(t *testing.T) {
 			t.Fatalf("%s: exit code %d: %s", line, code, stderr)
 		}
 		wantJSON(t, stdout, "errors.len", fmt.Sprint(surplus))
-		wantJSON(t, stdout, "tests.*.reason", strings.TrimSpace(strings.Repeat(report.DryRun+" ", len(decodeJSON(t, old)["tests"].([]any)))))
+		wantJSON(t, stdout, "tests.*.reason", strings.TrimSpace(strings.Repeat(result.DryRun+" ", len(decodeJSON(t, old)["tests"].([]any)))))
 		wantWithin(t, file, decodeJSON(t, old)["machine"], decodeJSON(t, stdout)["machine"])
 		for _, field := range strings.Fields("len *.src *.exe *.dst *.sub_executors *.bytes *.src_link *.dst_link") {
 			want, err := jsonValues(old, "tests.*.transfers."+field)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 func TestAcceptanceComputes(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAcceptanceComputes(t *testing.T) {
 			if got := findingsOf(doc); got != c.want || code != c.code {
 				t.Fatalf("got %q and exit code %d, want %q and %d\n%+v\n%q", got, code, c.want, c.code, doc.Findings, doc.Errors)
 			}
-			if products := slices.DeleteFunc(doc.Checks, func(c report.Check) bool { return c.TFLOPS == nil }); len(products) != c.products {
+			if products := slices.DeleteFunc(doc.Checks, func(c result.Check) bool { return c.TFLOPS == nil }); len(products) != c.products {
 				t.Errorf("the products are %+v", products)
 			}
 			for _, f := range doc.Findings {

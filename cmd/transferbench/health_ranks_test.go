@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 const (
@@ -24,7 +24,7 @@ func TestHealthyClustersPass(t *testing.T) {
 			t.Run(fmt.Sprint(c, seed), func(t *testing.T) {
 				t.Parallel()
 				doc, code := checkHealth(t, c[0], c[1], fmt.Sprint("seed=", seed))
-				networked := slices.ContainsFunc(doc.Checks, func(c report.Check) bool {
+				networked := slices.ContainsFunc(doc.Checks, func(c result.Check) bool {
 					return strings.HasSuffix(c.Name, "by RDMA") || strings.HasSuffix(c.Name, "by TCP")
 				})
 				if code != 0 || len(doc.Findings) > 0 || !networked {

@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 var healthSeeds = flag.Int("health-seeds", 1, "seeded runs of each healthy profile")
 
 // checkHealth runs healthcheck on a noisy simulated machine.
-func checkHealth(t *testing.T, machine, arguments string, faults ...string) (doc report.Document, code int) {
+func checkHealth(t *testing.T, machine, arguments string, faults ...string) (doc result.Document, code int) {
 	t.Helper()
 	line := fmt.Sprintf("healthcheck --format json --simulate %s %s --fault noise=0.03", machine, arguments)
 	for _, fault := range faults {
@@ -27,7 +27,7 @@ func checkHealth(t *testing.T, machine, arguments string, faults ...string) (doc
 	return doc, code
 }
 
-func findingsOf(doc report.Document) string {
+func findingsOf(doc result.Document) string {
 	var all []string
 	for _, f := range doc.Findings {
 		all = append(all, f.Part+" "+f.Kind)

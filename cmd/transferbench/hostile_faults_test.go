@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // onGPUPresets runs each preset that uses GPUs under a fault, on a machine that has all that it needs.
@@ -40,30 +40,30 @@ func TestEveryPresetRunsWhereHostMemoryCannotBePinned(t *testing.T) {
 
 func TestNoPresetPassesOrBlamesTheDataWhenAGPUIsLost(t *testing.T) {
 	onGPUPresets(t, "lost:G0=8", func(t *testing.T, p preset.Preset, stdout, stderr string, code int) {
-		var doc report.Document
+		var doc result.Document
 		if err := json.Unmarshal([]byte(stdout), &doc); err != nil {
 			t.Fatalf("stdout is not a document (%v):\n%s%s", err, stdout, stderr)
 		}
-		want, verdict, findings := int(report.Incomplete), report.Incomplete, 0
+		want, verdict, findings := int(result.Incomplete), result.Incomplete, 0
 		switch p.Name {
 		case "smoketest":
-			want = int(report.Degraded)
+			want = int(result.Degraded)
 		case "healthcheck":
-			want, verdict, findings = int(report.Degraded), report.Degraded, 1
+			want, verdict, findings = int(result.Degraded), result.Degraded, 1
 		}
-		blamesOther := func(f report.Finding) bool { return f.Part != "G0" || f.Kind != "faulted" }
+		blamesOther := func(f result.Finding) bool { return f.Part != "G0" || f.Kind != "faulted" }
 		if code != want || doc.Verdict != verdict || len(doc.Findings) != findings || slices.ContainsFunc(doc.Findings, blamesOther) {
 			t.Errorf("exit code %d, verdict %s and findings %+v:\n%s", code, doc.Verdict, doc.Findings, stderr)
 		}
-		if !slices.ContainsFunc(doc.Tests, func(test report.Test) bool { return strings.Contains(test.Reason, "CUDA error 719") }) {
+		if !slices.ContainsFunc(doc.Tests, func(test result.Test) bool { return strings.Contains(test.Reason, "CUDA error 719") }) {
 			t.Errorf("no test gives the driver's error:\n%s", stderr)
 		}
 		for _, test := range doc.Tests {
-			hasRate := slices.ContainsFunc(test.Transfers, func(each report.Transfer) bool {
+			hasRate := slices.ContainsFunc(test.Transfers, func(each result.Transfer) bool {
 				_, known := each.GBps.Value()
 				return known || each.Validated
 			})
-			if test.Status != report.OK && hasRate {
+			if test.Status != result.OK && hasRate {
 				t.Errorf("test %d did not end, but has figures: %+v", test.Number, test.Transfers)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // An oddHost has two H100 with a NIC each, on two sockets whose link is far slower than PCIe.
@@ -81,7 +81,7 @@ var byNode = []string{"p2p", "p2p_rr", "scaling", "chase", "sweep", "rsweep"}
 // onGPUsAlone matches the presets that use no host memory, and so need not meet every odd host.
 var onGPUsAlone = regexp.MustCompile(`^(g2g|a2a$|a2asweep|rings|pod|one2all|rwrite|pcopy|schmoo|hbm|empty|wallclock|(gfx|bma|tdm)sweep|relu|avgpool|b?gemm|sol)`)
 
-func runOdd(t *testing.T, p preset.Preset, machine string) (doc report.Document, stdout, stderr string, code int) {
+func runOdd(t *testing.T, p preset.Preset, machine string) (doc result.Document, stdout, stderr string, code int) {
 	t.Helper()
 	arguments := cmp.Or(map[string]string{"cmdline": "4K 1 1 P0 G0 G0", "dryrun": "4K 1 1 P0 G0 G0"}[p.Name], presetArguments[p.Name], "16K")
 	if p.Name == "nica2a" || strings.HasPrefix(p.Name, "pod") {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -25,7 +25,7 @@ func TestAHugeSweepEndsWithItsRun(t *testing.T) {
 	} {
 		out, err := command(t, "", append(args, "--simulate=h100-pair", "--fault=fail:G0=0", "--continue-on-error=0", "--format=json")...).Output()
 		wantExit(t, err, 1)
-		var doc report.Document
+		var doc result.Document
 		check(t, json.Unmarshal(out, &doc))
 		if len(doc.Tests) == 0 || len(doc.Tests) > 100 {
 			t.Errorf("%s stopped at its first test, and lists %d", args[0], len(doc.Tests))

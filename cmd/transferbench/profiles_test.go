@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/sim/profile"
 )
 
@@ -100,11 +100,11 @@ func TestEveryPresetHeedsALoadOrSaysNot(t *testing.T) {
 				"--load bgemm --format json --output", text, "--output", table, "--simulate", machine,
 			}, " "), false)
 			checkRun(t, p, "", stdout, stderr, code)
-			var doc report.Document
+			var doc result.Document
 			check(t, json.Unmarshal([]byte(stdout), &doc))
 			loaded, idle := false, false
 			for _, test := range doc.Tests {
-				if test.Status == report.OK {
+				if test.Status == result.OK {
 					has := len(test.Loads) > 0 && test.Transfers[0].Load == "bgemm"
 					loaded, idle = loaded || has, idle || !has
 				}
@@ -144,13 +144,13 @@ func TestPresetsAcrossRanks(t *testing.T) {
 // checkRun checks a run with JSON output. It must pass, or have an error that matches need.
 func checkRun(t *testing.T, p preset.Preset, need, stdout, stderr string, code int) {
 	t.Helper()
-	var doc report.Document
+	var doc result.Document
 	if err := json.Unmarshal([]byte(stdout), &doc); err != nil {
 		t.Fatalf("stdout is not a document (%v), with exit code %d:\n%s%s", err, code, stdout, stderr)
 	}
-	want := report.Pass
+	want := result.Pass
 	if need != "" {
-		want = report.Incomplete
+		want = result.Incomplete
 	}
 	if code != int(want) || doc.Verdict != want || !regexp.MustCompile(need).MatchString(strings.Join(doc.Errors, "\n")) {
 		t.Fatalf("exit code %d and verdict %s, want %s %q:\n%s", code, doc.Verdict, want, need, stderr)
@@ -158,7 +158,7 @@ func checkRun(t *testing.T, p preset.Preset, need, stdout, stderr string, code i
 	if !doc.Simulated || doc.Command != p.Name {
 		t.Errorf("the document is of %q, with simulated %t", doc.Command, doc.Simulated)
 	}
-	ran := slices.ContainsFunc(doc.Tests, func(test report.Test) bool { return test.Status == report.OK })
+	ran := slices.ContainsFunc(doc.Tests, func(test result.Test) bool { return test.Status == result.OK })
 	if ran != (need == "" && !p.Listing) {
 		t.Errorf("whether any test ran is %t", ran)
 	}
@@ -166,19 +166,19 @@ func checkRun(t *testing.T, p preset.Preset, need, stdout, stderr string, code i
 }
 
 // checkRecords checks that each transfer was measured and validated, or has no figure and a reason.
-func checkRecords(t *testing.T, tests []report.Test) {
+func checkRecords(t *testing.T, tests []result.Test) {
 	t.Helper()
 	for _, test := range tests {
 		for _, each := range test.Transfers {
 			_, hasRate := each.GBps.Value()
-			measured := each.Status == report.OK && each.Validated && len(each.Seconds) > 0
-			skipped := each.Status == report.Skipped && each.Reason != "" && !hasRate
+			measured := each.Status == result.OK && each.Validated && len(each.Seconds) > 0
+			skipped := each.Status == result.Skipped && each.Reason != "" && !hasRate
 			if !measured && !skipped {
 				t.Errorf("test %d has %+v", test.Number, each)
 			}
 		}
 		for _, each := range test.Workloads {
-			if _, hasRate := each.Rate.Value(); hasRate != (each.Status == report.OK) || hasRate != each.Validated {
+			if _, hasRate := each.Rate.Value(); hasRate != (each.Status == result.OK) || hasRate != each.Validated {
 				t.Errorf("test %d has %+v", test.Number, each)
 			}
 		}

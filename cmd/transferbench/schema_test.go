@@ -15,7 +15,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 const (
@@ -61,7 +61,7 @@ func checkedMain() {
 		// A bad flag leaves no result.
 		os.Exit(code)
 	}
-	_, readErr := report.ReadFile(saved)
+	_, readErr := result.ReadFile(saved)
 	if err := errors.Join(err, readErr, os.Remove(saved), validate(schemaBeside(program), text)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = exitOffSchema

@@ -16,13 +16,15 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // exitCannotRun is the exit code for bad input, and for results that could not be written.
-const exitCannotRun = int(report.Incomplete)
+const exitCannotRun = int(result.Incomplete)
 
 // exitClosedPipe is what a shell reports of any program that is ended by writing to a closed pipe.
 const exitClosedPipe = 128 + int(syscall.SIGPIPE)
@@ -63,7 +65,7 @@ func Main(args []string) int {
 // refuse reports an error that leaves nowhere to write a result.
 func refuse(err error) int {
 	for _, each := range flatten(err) {
-		report.NewConsole(os.Stderr, 0).Error(each.Error())
+		render.NewConsole(os.Stderr, 0).Error(each.Error())
 	}
 	return exitCannotRun
 }
@@ -97,17 +99,17 @@ func run(r *request, outputs *outputs) int {
 	line, p, values, operands, err := r.line, r.preset, r.values, r.operands, r.err
 	dryRun := line.DryRun && !p.Listing
 	ownCSV := p.OwnCSV && !dryRun
-	layout := report.Layout{Title: p.Title, Bare: p.Listing, Offline: p.Offline != nil, Columns: report.TransferColumns()}
+	layout := render.Layout{Title: p.Title, Bare: p.Listing, Offline: p.Offline != nil, Columns: csv.TransferColumns()}
 	if ownCSV {
 		layout.Columns = p.Columns
 	}
 	host, _ := os.Hostname() // the engine's name for the host replaces it
-	w := report.NewWriter(
-		report.Document{
+	w := render.NewWriter(
+		result.Document{
 			Host: host, Simulated: line.Simulate != "", Version: version(), Job: r.joins() || line.Ranks > 1,
 			Command: p.Name, DryRun: dryRun || p.Name == "dryrun", Started: time.Now().UTC().Truncate(time.Second),
 		},
-		layout, values, report.NewConsole(&impatient{ctx: ctx, to: os.Stderr}, statusWidth()), outputs.list(ctx, values))
+		layout, values, render.NewConsole(&impatient{ctx: ctx, to: os.Stderr}, statusWidth()), outputs.list(ctx, values))
 	for _, note := range values.Notes() {
 		w.Warn(note)
 	}
@@ -137,7 +139,7 @@ func run(r *request, outputs *outputs) int {
 		end.leftTests = tests.LeftTests()
 		// The machines are released before the verdict is given, since the driver may hang here too.
 		// After a stuck transfer or an interruption, it may never let go.
-		if end.limitIsNormal && w.Doc.Verdict != report.Stuck {
+		if end.limitIsNormal && w.Doc.Verdict != result.Stuck {
 			end.limitIsNormal = closeMachines(r, m, others, w.Console)
 		}
 	}
@@ -157,7 +159,7 @@ func runPreset(line *commandLine, p preset.Preset, r *runner.Runner) error {
 	}
 	var outliers compare.Outliers
 	if !p.Standard {
-		r.Observe(func(test report.Test) { outliers.Add(r.MachineRecord(), test) })
+		r.Observe(func(test result.Test) { outliers.Add(r.MachineRecord(), test) })
 	}
 	if err := p.Run(r); err != nil || p.Listing {
 		return err

@@ -9,7 +9,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/cuda/drivercall"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -40,7 +41,7 @@ func (d *driverWatch) stop(calls []drivercall.Blocked) {
 			call.Others = append(call.Others, name)
 		}
 	}
-	d.stopper.stop(&interruption{text: "stopped because " + call.Message, severity: cluster.DriverHang, exitCode: int(report.Stuck), call: call})
+	d.stopper.stop(&interruption{text: "stopped because " + call.Message, severity: cluster.DriverHang, exitCode: int(result.Stuck), call: call})
 }
 
 // name returns the words for a call, and the index of its GPU or -1.
@@ -75,16 +76,16 @@ func (d *driverWatch) whileOpening(limit time.Duration) *time.Timer {
 }
 
 // reportStuckCall gives the run a finding for the call that stopped it. The machine is nil if it never opened.
-func reportStuckCall(w *report.Writer, stop *interruption, m *machine) {
+func reportStuckCall(w *render.Writer, stop *interruption, m *machine) {
 	call, notation := stop.call, transfer.Notation(w.Doc.Job)
-	finding := report.Finding{Part: notation.Rank(stop.rank), Kind: report.Stuck.String(), Message: call.Message}
+	finding := result.Finding{Part: notation.Rank(stop.rank), Kind: result.Stuck.String(), Message: call.Message}
 	finding.Area, finding.Advice = "driver", "Look for Xid in dmesg, and see whether nvidia-smi answers"
 	if call.GPU >= 0 {
 		finding.Part = notation.Mem(transfer.Mem{Kind: transfer.Device, Rank: stop.rank, Index: call.GPU})
 	}
 	if m != nil && call.GPU >= 0 && call.GPU < len(m.topology.Rank(stop.rank).GPUs) {
 		gpu := m.topology.Rank(stop.rank).GPUs[call.GPU]
-		finding.GPUs = []report.Identity{{Name: finding.Part, UUID: gpu.UUID, PCI: gpu.PCI}}
+		finding.GPUs = []result.Identity{{Name: finding.Part, UUID: gpu.UUID, PCI: gpu.PCI}}
 	}
 	if len(call.Others) > 0 {
 		others := "these calls had not returned either: " + strings.Join(call.Others, ", ")

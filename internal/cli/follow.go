@@ -13,13 +13,14 @@ import (
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/nic/tcp"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
 // follow is the whole run of a rank other than 0.
 func follow(r *request) int {
-	ctx, console := r.stopper.context(), report.NewConsole(os.Stderr, 0)
+	ctx, console := r.stopper.context(), render.NewConsole(os.Stderr, 0)
 	m := newMeeting(r)
 	announced := m.announceProblems(console)
 	follower, err := m.follow(ctx)
@@ -31,7 +32,7 @@ func follow(r *request) int {
 	// Heartbeats must not wait for the launcher.
 	go m.leave()
 	if settings.SingleLog.Get(r.values) {
-		console = report.NewConsole(io.Discard, 0)
+		console = render.NewConsole(io.Discard, 0)
 	}
 	for severity, ended := range r.stopper.contexts {
 		defer context.AfterFunc(ended, func() {
@@ -47,7 +48,7 @@ func follow(r *request) int {
 		console.Error(text)
 		told = true
 	})
-	if call := r.driver.blockedCall(); call != "" && code == int(report.Stuck) {
+	if call := r.driver.blockedCall(); call != "" && code == int(result.Stuck) {
 		console.Error(fmt.Sprintf("on rank R%d, %s", r.job.Rank, call))
 	}
 	if err != nil {
@@ -64,7 +65,7 @@ func follow(r *request) int {
 type seat struct {
 	request *request
 	// console is for what goes wrong in Close, which rank 0 does not call on its own seat.
-	console *report.Console
+	console *render.Console
 	// machine is set by Open.
 	machine atomic.Pointer[machine]
 }

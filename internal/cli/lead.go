@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -22,7 +22,7 @@ type followers struct {
 }
 
 // gather waits for the other ranks. Its error has the request's own, beside theirs.
-func (f *followers) gather(ctx context.Context, r *request, console *report.Console) (err error) {
+func (f *followers) gather(ctx context.Context, r *request, console *render.Console) (err error) {
 	m := newMeeting(r)
 	defer m.announceProblems(console)()
 	console.Status(fmt.Sprintf("Waiting for %d ranks", r.job.Size))
@@ -70,7 +70,7 @@ func (f *followers) open(ctx context.Context, r *request) (*machine, error) {
 }
 
 // closeMachines releases the machine of every rank, and reports whether that ended before the run was stopped.
-func closeMachines(r *request, m *machine, others *followers, console *report.Console) bool {
+func closeMachines(r *request, m *machine, others *followers, console *render.Console) bool {
 	ctx := r.stopper.context()
 	if ctx.Err() != nil {
 		// The time limit was the run's normal end.
@@ -105,7 +105,7 @@ func (f *followers) release(exitCode int) {
 // refuseJob is refuse for rank 0 of several, which first has to tell the others.
 func refuseJob(r *request) int {
 	ctx, others := r.stopper.context(), &followers{stopper: r.stopper}
-	code := giveUp(others.gather(ctx, r, report.NewConsole(os.Stderr, 0)))
+	code := giveUp(others.gather(ctx, r, render.NewConsole(os.Stderr, 0)))
 	for _, lost := range others.settle(ctx) {
 		code = max(code, giveUp(lost))
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -36,16 +37,16 @@ type machine struct {
 	// unusableGPUs, when not empty, says that it has GPUs which nobody hid, and why none can be used.
 	unusableGPUs string
 	// system delivers the description of the host. It is nil when no output has room for one.
-	system chan report.System
+	system chan result.System
 }
 
 // openMachine opens the real or the simulated machine, or those of a job, and records it in the report.
-func openMachine(ctx context.Context, r *request, others *followers, w *report.Writer) (m *machine, err error) {
+func openMachine(ctx context.Context, r *request, others *followers, w *render.Writer) (m *machine, err error) {
 	// This is read while CUDA starts, which takes longer.
-	var system chan report.System
+	var system chan result.System
 	if r.line.Simulate == "" && w.NeedsWhole() {
-		system = make(chan report.System, 1)
-		go func() { system <- report.ReadSystem(context.WithoutCancel(ctx)) }()
+		system = make(chan result.System, 1)
+		go func() { system <- result.ReadSystem(context.WithoutCancel(ctx)) }()
 	}
 	if r.joins() {
 		m, err = others.open(ctx, r)
@@ -59,7 +60,7 @@ func openMachine(ctx context.Context, r *request, others *followers, w *report.W
 	for _, warning := range m.warnings {
 		w.Warn(warning)
 	}
-	w.Doc.Host, w.Doc.Machine = m.topology.Host, report.NewMachine(m.topology)
+	w.Doc.Host, w.Doc.Machine = m.topology.Host, result.NewMachine(m.topology)
 	w.Doc.Machine.Faults = r.line.Fault
 	w.Doc.Machine.SetFacts(m.facts)
 	for rank, facts := range m.rankFacts {
@@ -183,7 +184,7 @@ func (m *machine) readFacts(rank int, topology *transfer.Topology, noLinks error
 }
 
 // describe adds the description of the host to the report, unless it is slow to come.
-func (m *machine) describe(w *report.Writer) {
+func (m *machine) describe(w *render.Writer) {
 	if m.system == nil {
 		return
 	}
@@ -195,7 +196,7 @@ func (m *machine) describe(w *report.Writer) {
 
 // close releases the engine. It waits for as long as a driver call is under way, which is the watchdog's
 // to judge. Anything else that hangs, such as a network library, is given up with a warning.
-func (m *machine) close(r *request, console *report.Console) {
+func (m *machine) close(r *request, console *render.Console) {
 	closed := make(chan error, 1)
 	go func() { closed <- m.engine.Close() }()
 	patience := time.Duration(drivercall.Compile) * settings.DriverTimeout.Get(r.values)

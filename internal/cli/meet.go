@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/cluster/launch"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -54,7 +54,7 @@ func newMeeting(r *request) *meeting {
 }
 
 // announceProblems tells the user of this rank's own if the meeting drags on. Call the result when it is over.
-func (m *meeting) announceProblems(console *report.Console) (stop func() bool) {
+func (m *meeting) announceProblems(console *render.Console) (stop func() bool) {
 	return time.AfterFunc(patience, func() {
 		for _, problem := range m.config.Intent.Problems {
 			console.Warn(fmt.Sprintf("rank R%d waits for the others, to tell them that it cannot run: %s", m.job.Rank, problem))
@@ -63,7 +63,7 @@ func (m *meeting) announceProblems(console *report.Console) (stop func() bool) {
 }
 
 // lead opens rank 0's door, and invites the others.
-func (m *meeting) lead(ctx context.Context, console *report.Console, stop func(error)) (leader *cluster.Leader, err error) {
+func (m *meeting) lead(ctx context.Context, console *render.Console, stop func(error)) (leader *cluster.Leader, err error) {
 	if m.config.Key, err = cluster.NewKey(m.secret); err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 )
 
 // flagAdvice answers the flags that other tools have, for what is done in another way here.
@@ -73,7 +73,7 @@ func ownFlags(known []*kong.Flag) (names []string) {
 
 // flagHint says what may have been meant by a flag that does not exist.
 func flagHint(name string, args []string, known []*kong.Flag) string {
-	if _, err := report.FormatNamed(name); err == nil {
+	if _, err := render.FormatNamed(name); err == nil {
 		return fmt.Sprintf("did you mean --format %s?", name)
 	}
 	for _, each := range flagAdvice {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
 // runOffline runs a preset that needs no machine.
-func runOffline(ctx context.Context, line *commandLine, p preset.Preset, values *settings.Values, paths []string, w *report.Writer) error {
+func runOffline(ctx context.Context, line *commandLine, p preset.Preset, values *settings.Values, paths []string, w *render.Writer) error {
 	switch {
 	case line.Simulate != "":
 		return fmt.Errorf("--simulate has no meaning for %s, which only reads saved results", p.Name)

@@ -7,7 +7,8 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -24,21 +25,21 @@ type outcome struct {
 }
 
 // conclude settles the verdict, and returns the exit code that goes with it.
-func (o outcome) conclude(r *request, w *report.Writer) int {
+func (o outcome) conclude(r *request, w *render.Writer) int {
 	stop := r.stopper.cause()
 	for _, each := range flatten(o.err) {
 		if stop == nil || !errors.Is(each, context.Cause(r.stopper.context())) {
-			w.Fail(report.Incomplete, each.Error())
+			w.Fail(result.Incomplete, each.Error())
 		}
 	}
 	for _, rank := range o.lost {
-		w.Fail(report.Stuck, rank.Error())
-		w.Find(report.LostRanks(rank)[0])
+		w.Fail(result.Stuck, rank.Error())
+		w.Find(result.LostRanks(rank)[0])
 		// The code of a lost job does not depend on the preset: a rank that has lost rank 0 has no other.
 		w.ExitCode = 0
 	}
 	if stop != nil && stop.call != nil {
-		w.Fail(report.Stuck, fmt.Sprintf("The run was %s", stop))
+		w.Fail(result.Stuck, fmt.Sprintf("The run was %s", stop))
 		reportStuckCall(w, stop, o.machine)
 		return stop.exitCode
 	}
@@ -46,14 +47,14 @@ func (o outcome) conclude(r *request, w *report.Writer) int {
 	if interrupted {
 		w.Fail(stop.verdict(), fmt.Sprintf("The run was %s", stop))
 	}
-	if call := r.driver.blockedCall(); call != "" && w.Doc.Verdict == report.Stuck {
-		w.Fail(report.Stuck, call)
+	if call := r.driver.blockedCall(); call != "" && w.Doc.Verdict == result.Stuck {
+		w.Fail(result.Stuck, call)
 	}
 	switch {
-	case interrupted && stop.verdict() != report.Stuck:
+	case interrupted && stop.verdict() != result.Stuck:
 		return stop.exitCode
-	case stop == nil && o.leftTests && w.ReaderLeft() && w.Doc.Verdict <= report.Incomplete:
-		w.Doc.Verdict, w.Doc.Summary = report.Incomplete, "the run ended when the reader of stdout closed the pipe"
+	case stop == nil && o.leftTests && w.ReaderLeft() && w.Doc.Verdict <= result.Incomplete:
+		w.Doc.Verdict, w.Doc.Summary = result.Incomplete, "the run ended when the reader of stdout closed the pipe"
 		return exitClosedPipe
 	}
 	return cmp.Or(w.ExitCode, int(w.Doc.Verdict))

@@ -11,7 +11,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/preset"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -19,16 +20,16 @@ import (
 // outputs is stdout and the files of --output.
 type outputs struct {
 	// stdout has no format until the settings are known, unless --format gave one.
-	stdout report.Output
+	stdout render.Output
 	files  []*outputFile
 }
 
 // An outputFile is held back until the run ends, so that a kill leaves nothing half written.
 type outputFile struct {
-	report.Output
+	render.Output
 	path string
 	// content is what was streamed to it during the run.
-	content report.Spool
+	content result.Spool
 	// saysPass reports that this run has put a file in place with the verdict pass.
 	saysPass bool
 }
@@ -40,12 +41,12 @@ func openOutputs(line *commandLine, writes bool) (*outputs, error) {
 	var errs []error
 	if line.Format != "" {
 		var err error
-		if o.stdout.Format, err = report.FormatNamed(line.Format); err != nil {
+		if o.stdout.Format, err = render.FormatNamed(line.Format); err != nil {
 			errs = append(errs, fmt.Errorf("--format: %w", err))
 		}
 	}
 	for _, path := range line.Output {
-		format, err := report.FormatOfFile(path)
+		format, err := render.FormatOfFile(path)
 		if err == nil && writes {
 			if err = line.checkNotInput(path); err == nil {
 				err = checkReplaceable(path)
@@ -55,7 +56,7 @@ func openOutputs(line *commandLine, writes bool) (*outputs, error) {
 			errs = append(errs, fmt.Errorf("--output %s: %w", path, err))
 		}
 		file := &outputFile{path: path}
-		file.Output = report.Output{Format: format, To: &file.content, Saved: true}
+		file.Output = render.Output{Format: format, To: &file.content, Saved: true}
 		o.files = append(o.files, file)
 	}
 	return &o, errors.Join(errs...)
@@ -127,16 +128,16 @@ func dumpTests(line *commandLine, p preset.Preset, r *runner.Runner) error {
 }
 
 // list settles the format of stdout, and returns every output.
-func (o *outputs) list(ctx context.Context, values *settings.Values) []*report.Output {
+func (o *outputs) list(ctx context.Context, values *settings.Values) []*render.Output {
 	o.stdout.To = &impatient{ctx: ctx, to: os.Stdout}
 	switch {
 	case o.stdout.Format != nil:
 	case settings.OutputToCSV.Get(values):
-		o.stdout.Format = report.CSV
+		o.stdout.Format = render.CSV
 	default:
-		o.stdout.Format = report.Text
+		o.stdout.Format = render.Text
 	}
-	list := []*report.Output{&o.stdout}
+	list := []*render.Output{&o.stdout}
 	for _, file := range o.files {
 		list = append(list, &file.Output)
 	}
@@ -145,7 +146,7 @@ func (o *outputs) list(ctx context.Context, values *settings.Values) []*report.O
 
 // close finishes every output and reports whether all were written. One that is not spoils the verdict
 // of the others. The files come first, because stdout may block, and are written again if it fails.
-func (o *outputs) close(w *report.Writer) (ok bool) {
+func (o *outputs) close(w *render.Writer) (ok bool) {
 	// A reader that closes the pipe has had all that it wanted.
 	stdoutFailed := func() bool { return o.stdout.Err() != nil && !w.ReaderLeft() }
 	ok = true
@@ -161,16 +162,16 @@ func (o *outputs) close(w *report.Writer) (ok bool) {
 	return ok
 }
 
-func failOutput(w *report.Writer, name string, err error) {
+func failOutput(w *render.Writer, name string, err error) {
 	message := fmt.Sprintf("The results could not be written to %s: %v", name, withoutPath(err))
-	if w.Doc.Verdict == report.Pass {
+	if w.Doc.Verdict == result.Pass {
 		w.Doc.Summary = "the results could not be written to " + name
 	}
-	w.Fail(report.Incomplete, message)
+	w.Fail(result.Incomplete, message)
 }
 
 // saveFiles gives up each file that cannot be written, and begins again with the others, which are to tell of it.
-func (o *outputs) saveFiles(w *report.Writer) (ok bool) {
+func (o *outputs) saveFiles(w *render.Writer) (ok bool) {
 	for ok = true; ; ok = false {
 		failed, err := replaceFiles(w, o.files)
 		if err == nil {
@@ -186,7 +187,7 @@ func (o *outputs) saveFiles(w *report.Writer) (ok bool) {
 
 // replaceFiles writes all the files beside their targets, and only then puts each in place in one step.
 // It stops at the first that fails, whose older file stays whole.
-func replaceFiles(w *report.Writer, files []*outputFile) (failed *outputFile, _ error) {
+func replaceFiles(w *render.Writer, files []*outputFile) (failed *outputFile, _ error) {
 	var temporaries []string
 	defer func() {
 		for _, name := range temporaries {
@@ -204,13 +205,13 @@ func replaceFiles(w *report.Writer, files []*outputFile) (failed *outputFile, _ 
 		if err := os.Rename(temporaries[0], followLinks(file.path)); err != nil {
 			return file, errors.Unwrap(err)
 		}
-		temporaries, file.saysPass = temporaries[1:], w.Doc.Verdict == report.Pass
+		temporaries, file.saysPass = temporaries[1:], w.Doc.Verdict == result.Pass
 	}
 	return nil, nil
 }
 
 // write writes the whole file, with the verdict as it now stands.
-func (f *outputFile) write(w *report.Writer, to io.Writer) error {
+func (f *outputFile) write(w *render.Writer, to io.Writer) error {
 	if _, err := io.Copy(to, f.content.Reader()); err != nil {
 		return err
 	}

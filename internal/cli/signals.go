@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
@@ -46,7 +46,7 @@ func watch(limit time.Duration) *stopper {
 	}()
 	if limit > 0 {
 		time.AfterFunc(limit, func() {
-			s.stop(&interruption{text: fmt.Sprintf("stopped by its time limit of %s", limit), severity: cluster.TimeLimit, exitCode: int(report.Stuck)})
+			s.stop(&interruption{text: fmt.Sprintf("stopped by its time limit of %s", limit), severity: cluster.TimeLimit, exitCode: int(result.Stuck)})
 		})
 	}
 	return s

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // An interruption is what ended a run early. Its text completes "The run was ...".
@@ -21,11 +21,11 @@ type interruption struct {
 
 func (i *interruption) Error() string { return i.text }
 
-func (i *interruption) verdict() report.Verdict {
-	if i.exitCode == int(report.Stuck) {
-		return report.Stuck
+func (i *interruption) verdict() result.Verdict {
+	if i.exitCode == int(result.Stuck) {
+		return result.Stuck
 	}
-	return report.Incomplete
+	return result.Incomplete
 }
 
 // A stopper ends a run. It has a context for each severity, which ends with an interruption of that severity

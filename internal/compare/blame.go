@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A ruling is how one figure stands to its reference.
@@ -17,7 +17,7 @@ type ruling struct {
 	value, reference float64
 	// margin is the loss from which it would be worse.
 	margin  float64
-	outcome report.Outcome
+	outcome result.Outcome
 }
 
 func (r ruling) lost() float64 { return r.loss(r.value, r.reference) }
@@ -30,24 +30,24 @@ func (r ruling) share() float64 {
 	return 1 / (1 + max(r.lost(), 0))
 }
 
-func (r ruling) change() report.Change {
-	return report.Change{
+func (r ruling) change() result.Change {
+	return result.Change{
 		Name: r.name, Unit: r.unit, Reference: r.reference, Value: r.value,
-		Change: report.Known(r.value/r.reference - 1), Outcome: r.outcome,
+		Change: result.Known(r.value/r.reference - 1), Outcome: r.outcome,
 	}
 }
 
 // outcomeOf weighs a loss that is, or is not, clear of the noise.
-func outcomeOf(loss, threshold float64, isClear func() bool) report.Outcome {
+func outcomeOf(loss, threshold float64, isClear func() bool) result.Outcome {
 	switch {
 	case -threshold <= loss && loss <= threshold:
-		return report.Same
+		return result.Same
 	case !isClear():
-		return report.Noisy
+		return result.Noisy
 	case loss > 0:
-		return report.Worse
+		return result.Worse
 	}
-	return report.Better
+	return result.Better
 }
 
 // farBelow is the part of the share that its GPUs' faults account for, under which a pair has a fault of its own.
@@ -55,7 +55,7 @@ const farBelow = 0.75
 
 // A diagnosis is the slow parts of one machine.
 type diagnosis struct {
-	findings []report.Finding
+	findings []result.Finding
 	// explained holds the pairs for which the finding of a larger part stands.
 	explained []place
 }
@@ -64,7 +64,7 @@ type diagnosis struct {
 type inquiry struct {
 	diagnosis
 	rank string
-	gpus []report.Identity
+	gpus []result.Identity
 	// basis completes "against 300 ...", such as "before".
 	basis string
 	// open holds the rulings that no finding has explained yet.
@@ -72,13 +72,13 @@ type inquiry struct {
 }
 
 // blame names the fewest parts that explain all the figures that are worse.
-func blame(machine *result, rulings []ruling, basis string) (found diagnosis) {
+func blame(machine *savedRun, rulings []ruling, basis string) (found diagnosis) {
 	if !slices.ContainsFunc(rulings, isWorse) {
 		return diagnosis{}
 	}
 	faulty := map[string]bool{}
 	for _, own := range machine.findings {
-		faulty[report.RankPart(own.Part)] = true
+		faulty[result.RankPart(own.Part)] = true
 	}
 	ranks, byRank, network := divideByRank(rulings)
 	for _, rank := range ranks {
@@ -128,7 +128,7 @@ func blameRank(fresh inquiry, rulings []ruling, faulty bool) diagnosis {
 	return diagnosis{}
 }
 
-func isWorse(r ruling) bool { return r.outcome == report.Worse }
+func isWorse(r ruling) bool { return r.outcome == result.Worse }
 
 // take closes the rulings that match, and returns those of them that are worse.
 func (in *inquiry) take(match func(ruling) bool) (worse []ruling) {
@@ -213,7 +213,7 @@ func (in *inquiry) links(nvlink bool) {
 func vouches(rulings []ruling) bool {
 	doubtful := 0
 	for _, r := range rulings {
-		if r.outcome == report.Noisy && r.lost() > 0 {
+		if r.outcome == result.Noisy && r.lost() > 0 {
 			return false
 		}
 		if r.lost() > 0 && r.lost() >= r.margin/2 {
@@ -242,7 +242,7 @@ func (in *inquiry) eachPlace(match func(ruling) bool) (worst []ruling) {
 // name adds the finding for a part, and returns the worst of the rulings against it.
 func (in *inquiry) name(part place, against []ruling) ruling {
 	worst := worstOf(against)
-	f := report.Finding{Part: part.String(), Kind: string(health.Slow), Particulars: report.Particulars{Area: string(part.area)}}
+	f := result.Finding{Part: part.String(), Kind: string(health.Slow), Particulars: result.Particulars{Area: string(part.area)}}
 	f.Message = fmt.Sprintf("%s: %s is at %.4g %s, against %.4g %s (%s)", part.area, worst.name, worst.value, worst.unit,
 		worst.reference, in.basis, worst.change().Change.Times(100).Text("%+.1f%%"))
 	if more := len(against) - 1; more > 0 {

@@ -9,7 +9,7 @@ import (
 	"unique"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -89,7 +89,7 @@ func (f figure) roundSpread() (spread float64) {
 }
 
 // figuresOf returns the figures of a result that were measured, in its order.
-func figuresOf(doc *report.Document) (figures []figure) {
+func figuresOf(doc *result.Document) (figures []figure) {
 	at := map[slot]int{}
 	for _, f := range attemptsOf(doc) {
 		if i, again := at[f.slot]; !again {
@@ -103,7 +103,7 @@ func figuresOf(doc *report.Document) (figures []figure) {
 }
 
 // attemptsOf returns each measurement of a result, with the rounds of an attempt at a health check joined into one.
-func attemptsOf(doc *report.Document) (attempts []figure) {
+func attemptsOf(doc *result.Document) (attempts []figure) {
 	type attempt struct {
 		slot
 		number string
@@ -138,7 +138,7 @@ func attemptsOf(doc *report.Document) (attempts []figure) {
 }
 
 // testFigures has a figure for all that a test set out to measure, without samples where it did not.
-func testFigures(test report.Test) (figures []figure) {
+func testFigures(test result.Test) (figures []figure) {
 	check := health.Kind(test.Labels["check"])
 	switch {
 	case test.Probe != nil:
@@ -169,7 +169,7 @@ func testFigures(test report.Test) (figures []figure) {
 			f.unit = "us"
 			_, samples = t.RoundTrips()
 		}
-		if t.Status == report.OK {
+		if t.Status == result.OK {
 			f.samples = known(samples)
 		}
 		figures = append(figures, f)
@@ -184,7 +184,7 @@ func testFigures(test report.Test) (figures []figure) {
 
 // withLaunchTimes returns the transfers of a test, with each that had a kernel launch to itself timed as that launch was. The
 // first release timed such a transfer by the kernel's own clock, which leaves out some microseconds that now count.
-func withLaunchTimes(test report.Test) []report.Transfer {
+func withLaunchTimes(test result.Test) []result.Transfer {
 	transfers := slices.Clone(test.Transfers)
 	for _, exe := range test.Executors {
 		if kind := kindOf(exe.Exe); len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
@@ -203,7 +203,7 @@ func withLaunchTimes(test report.Test) []report.Transfer {
 }
 
 // executorFigures adds up the transfers of each executor, which one by one are too noisy under load.
-func executorFigures(test report.Test) (figures []figure) {
+func executorFigures(test result.Test) (figures []figure) {
 	transfers := withLaunchTimes(test)
 	for _, exe := range test.Executors {
 		var bytes int64
@@ -213,7 +213,7 @@ func executorFigures(test report.Test) (figures []figure) {
 			if longest == nil {
 				longest = make([]float64, len(t.Seconds))
 			}
-			if t.Status != report.OK || len(t.Seconds) != len(longest) {
+			if t.Status != result.OK || len(t.Seconds) != len(longest) {
 				longest = nil
 				break
 			}
@@ -228,13 +228,13 @@ func executorFigures(test report.Test) (figures []figure) {
 		}
 		figures = append(figures, figure{
 			slot:    slot{name: fmt.Sprintf("%s [%s]", exe.Exe, health.Loaded), unit: rateUnit, place: where, shared: true},
-			samples: known(report.Transfer{Bytes: bytes, Seconds: longest}.Rates()),
+			samples: known(result.Transfer{Bytes: bytes, Seconds: longest}.Rates()),
 		})
 	}
 	return figures
 }
 
-func probeFigures(test report.Test) (figures []figure) {
+func probeFigures(test result.Test) (figures []figure) {
 	for _, series := range test.Probe.Figures {
 		// A count describes the machine, and is neither better nor worse.
 		if series.Unit == "count" {
@@ -244,7 +244,7 @@ func probeFigures(test report.Test) (figures []figure) {
 		if f.place.area == health.GPUMemory {
 			f.place.area = health.WholeGPU
 		}
-		if test.Status == report.OK {
+		if test.Status == result.OK {
 			f.samples = known(series.Samples)
 		}
 		figures = append(figures, f)
@@ -252,7 +252,7 @@ func probeFigures(test report.Test) (figures []figure) {
 	return figures
 }
 
-func workloadFigures(test report.Test) (figures []figure) {
+func workloadFigures(test result.Test) (figures []figure) {
 	for _, w := range test.Workloads {
 		f := figure{slot: slot{name: w.String(), unit: w.Unit, place: locate(w.Exe)}}
 		if check, ok := test.Labels["check"]; ok {
@@ -267,7 +267,7 @@ func workloadFigures(test report.Test) (figures []figure) {
 		if f.place.area == health.GPUMemory && (w.Unit != rateUnit || w.Cached) {
 			f.place.area = health.WholeGPU
 		}
-		if w.Status == report.OK {
+		if w.Status == result.OK {
 			f.samples = known(w.Rates())
 		}
 		figures = append(figures, f)
@@ -276,7 +276,7 @@ func workloadFigures(test report.Test) (figures []figure) {
 }
 
 // circumstances returns a size and a test's labels, such as " [4096 bytes, table=unidirectional]".
-func circumstances(test report.Test, bytes int64) string {
+func circumstances(test result.Test, bytes int64) string {
 	var words []string
 	if bytes > 0 {
 		words = append(words, fmt.Sprint(bytes, " bytes"))
@@ -290,7 +290,7 @@ func circumstances(test report.Test, bytes int64) string {
 	return " [" + strings.Join(words, ", ") + "]"
 }
 
-func known(figures []report.Figure) []float64 {
+func known(figures []result.Figure) []float64 {
 	values := make([]float64, 0, len(figures))
 	for _, f := range figures {
 		if value, ok := f.Value(); ok {
@@ -300,6 +300,6 @@ func known(figures []report.Figure) []float64 {
 	return values
 }
 
-func overNVLink(t report.Transfer) bool {
+func overNVLink(t result.Transfer) bool {
 	return !t.Staged && (strings.HasPrefix(t.SrcLink, "NV") || strings.HasPrefix(t.DstLink, "NV"))
 }

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
-func copyOf(route string, seconds ...float64) report.Transfer {
+func copyOf(route string, seconds ...float64) result.Transfer {
 	ends := strings.Fields(route)
-	return report.Transfer{Src: ends[0], Exe: ends[1], Dst: ends[2], Bytes: 1e9, Status: report.OK, Seconds: seconds}
+	return result.Transfer{Src: ends[0], Exe: ends[1], Dst: ends[2], Bytes: 1e9, Status: result.OK, Seconds: seconds}
 }
 
 func TestPlaces(t *testing.T) {
@@ -31,19 +31,19 @@ func TestPlaces(t *testing.T) {
 
 // Every field has a value here, so that one which is needed and not read would show.
 func TestTheShortReadingGivesTheSameFigures(t *testing.T) {
-	one := report.Known(1)
-	each := report.Transfer{
-		Src: "G0", Exe: "G0", Dst: "G1", SubExecutors: 4, Bytes: 1e9, Status: report.OK, Seconds: []float64{1, 2}, DstLink: "NV4",
+	one := result.Known(1)
+	each := result.Transfer{
+		Src: "G0", Exe: "G0", Dst: "G1", SubExecutors: 4, Bytes: 1e9, Status: result.OK, Seconds: []float64{1, 2}, DstLink: "NV4",
 		GBps: one, ExecutorGBps: one, PeakGBps: one, MeanSeconds: one, StartSeconds: one, Spread: one, PeakShare: one,
-		Validated: true, Cached: true, Queued: true, Migrated: true, Method: "kernel", PeakPath: "NVLink", CPUs: []int{1}, Buffers: []report.Buffer{{}},
+		Validated: true, Cached: true, Queued: true, Migrated: true, Method: "kernel", PeakPath: "NVLink", CPUs: []int{1}, Buffers: []result.Buffer{{}},
 	}
 	staged, pong := each, each
-	staged.Staged, pong.Pong = true, &report.Pong{Src: "G1", Exe: "G1", Dst: "G0", Laps: 2}
-	doc := report.Document{Schema: report.Schema, Findings: []report.Finding{}, Tests: []report.Test{
-		{Status: report.OK, Line: "a line", Transfers: []report.Transfer{each, staged, pong}},
+	staged.Staged, pong.Pong = true, &result.Pong{Src: "G1", Exe: "G1", Dst: "G0", Laps: 2}
+	doc := result.Document{Schema: result.Schema, Findings: []result.Finding{}, Tests: []result.Test{
+		{Status: result.OK, Line: "a line", Transfers: []result.Transfer{each, staged, pong}},
 		{
-			Status: report.OK, Labels: map[string]string{"check": "all-to-all"}, Transfers: []report.Transfer{each},
-			Executors: []report.Executor{{Exe: "G0", Name: "GPU 00", Transfers: []int{0}, GBps: one, MeanSeconds: report.Known(2)}},
+			Status: result.OK, Labels: map[string]string{"check": "all-to-all"}, Transfers: []result.Transfer{each},
+			Executors: []result.Executor{{Exe: "G0", Name: "GPU 00", Transfers: []int{0}, GBps: one, MeanSeconds: result.Known(2)}},
 		},
 	}}
 	path := filepath.Join(t.TempDir(), "a.json")
@@ -59,12 +59,12 @@ func TestTheShortReadingGivesTheSameFigures(t *testing.T) {
 func TestATransferWithALaunchToItselfCountsByTheLaunch(t *testing.T) {
 	for route, want := range map[string]float64{"G0 G0 G1": 0.25, "G0 T0 G1": 0.25, "G0 D0 G1": 1} {
 		alone := copyOf(route, 1, 1)
-		alone.MeanSeconds = report.Known(1)
-		test := report.Test{Transfers: []report.Transfer{alone}, Executors: []report.Executor{{Exe: alone.Exe, Transfers: []int{0}, MeanSeconds: report.Known(4)}}}
+		alone.MeanSeconds = result.Known(1)
+		test := result.Test{Transfers: []result.Transfer{alone}, Executors: []result.Executor{{Exe: alone.Exe, Transfers: []int{0}, MeanSeconds: result.Known(4)}}}
 		if got := testFigures(test)[0].value(); got != want {
 			t.Errorf("%s alone has %v GB/s, want %v", route, got, want)
 		}
-		test.Transfers, test.Executors[0].Transfers = []report.Transfer{alone, alone}, []int{0, 1}
+		test.Transfers, test.Executors[0].Transfers = []result.Transfer{alone, alone}, []int{0, 1}
 		if got := testFigures(test)[0].value(); got != 1 {
 			t.Errorf("%s beside another has %v GB/s", route, got)
 		}
@@ -72,11 +72,11 @@ func TestATransferWithALaunchToItselfCountsByTheLaunch(t *testing.T) {
 }
 
 func TestTheBestRoundOfTheBestAttemptCounts(t *testing.T) {
-	round := func(attempt, number string, seconds ...float64) report.Test {
+	round := func(attempt, number string, seconds ...float64) result.Test {
 		labels := map[string]string{"check": "host to GPU", "attempt": attempt, "round": number}
-		return report.Test{Labels: labels, Transfers: []report.Transfer{copyOf("P0 D0 G0", seconds...)}}
+		return result.Test{Labels: labels, Transfers: []result.Transfer{copyOf("P0 D0 G0", seconds...)}}
 	}
-	figures := figuresOf(&report.Document{Tests: []report.Test{
+	figures := figuresOf(&result.Document{Tests: []result.Test{
 		round("", "1", 1, 1, 0.1), round("", "2", 1, 1, 1), round("2", "1", 2, 2, 2), round("2", "2", 0.5, 0.5, 1),
 	}})
 	if f := figures[0]; len(figures) != 1 || f.value() != 2 || fmt.Sprint(f.rounds, f.samples) != "[0.5 2] [0.5 0.5 0.5 2 2 1]" {
@@ -85,17 +85,17 @@ func TestTheBestRoundOfTheBestAttemptCounts(t *testing.T) {
 }
 
 func TestFiguresOfAResult(t *testing.T) {
-	test := func(check string, transfers ...report.Transfer) report.Test {
-		test := report.Test{Transfers: transfers, Executors: []report.Executor{{Exe: "G0", Transfers: []int{0, len(transfers) - 1}}}}
+	test := func(check string, transfers ...result.Transfer) result.Test {
+		test := result.Test{Transfers: transfers, Executors: []result.Executor{{Exe: "G0", Transfers: []int{0, len(transfers) - 1}}}}
 		if check != "" {
 			test.Labels = map[string]string{"check": check}
 		}
 		return test
 	}
 	failed := copyOf("G0 G0 G1", 1)
-	failed.Status = report.Failed
+	failed.Status = result.Failed
 	var got []string
-	for _, f := range figuresOf(&report.Document{Tests: []report.Test{
+	for _, f := range figuresOf(&result.Document{Tests: []result.Test{
 		test("memory", copyOf("G0 G0 G0", 1), copyOf("G1 G1 G1", 1)),
 		test("memory", copyOf("G1 G1 G1", 0.25)),
 		test("memory", copyOf("G1 G1 G1", 0.5)),

@@ -5,36 +5,36 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // addSlow adds the slow parts that a comparison found to the result's own findings, so that each fault stands once.
-func (r *result) addSlow(found diagnosis) {
+func (r *savedRun) addSlow(found diagnosis) {
 	explained := map[string]bool{}
 	for _, p := range found.explained {
 		explained[p.String()] = true
 	}
-	r.findings = slices.DeleteFunc(r.findings, func(own report.Finding) bool {
+	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
 		return own.Kind == string(health.Slow) && explained[unordered(own.Part)]
 	})
 	own, slow := byPart(r.findings), byPart(found.findings)
 	// An own finding that was found again stands for that one alone.
-	coversLinks := func(gpu report.Identity) bool {
-		return slices.ContainsFunc(own[gpu.Name], func(o report.Finding) bool {
-			return o.Area == string(health.PeerLinks) && !slices.ContainsFunc(slow[gpu.Name], func(f report.Finding) bool { return sameArea(o, f) })
+	coversLinks := func(gpu result.Identity) bool {
+		return slices.ContainsFunc(own[gpu.Name], func(o result.Finding) bool {
+			return o.Area == string(health.PeerLinks) && !slices.ContainsFunc(slow[gpu.Name], func(f result.Finding) bool { return sameArea(o, f) })
 		})
 	}
 	for _, f := range found.findings {
 		r.degraded = true
-		if !slices.ContainsFunc(own[f.Part], func(o report.Finding) bool { return sameArea(o, f) }) &&
+		if !slices.ContainsFunc(own[f.Part], func(o result.Finding) bool { return sameArea(o, f) }) &&
 			(f.Area != string(health.PairLink) || !slices.ContainsFunc(f.GPUs, coversLinks)) {
 			r.findings = append(r.findings, f)
 		}
 	}
 }
 
-func byPart(findings []report.Finding) map[string][]report.Finding {
-	found := map[string][]report.Finding{}
+func byPart(findings []result.Finding) map[string][]result.Finding {
+	found := map[string][]result.Finding{}
 	for _, f := range findings {
 		part := unordered(f.Part)
 		found[part] = append(found[part], f)
@@ -52,17 +52,17 @@ func unordered(part string) string {
 
 // sameArea reports whether a result's own finding of a part is of what was found slow there.
 // Only a GPU has several areas.
-func sameArea(own, slow report.Finding) bool {
+func sameArea(own, slow result.Finding) bool {
 	inNetwork := slices.Contains([]health.Area{health.WholeRank, health.Adapter, health.Route}, health.Area(slow.Area))
 	return own.Kind != string(health.Missing) && (own.Area == slow.Area || own.Area == string(health.WholeGPU) || inNetwork)
 }
 
 // goneGPUs names the GPUs that a rank lacks beside a larger one.
-func goneGPUs(rank string, have, whole hardware) (gone []report.Finding) {
+func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
 	for _, f := range health.Gone(have.addresses(), whole.addresses(), len(whole.gpus)) {
-		gone = append(gone, report.Finding{
+		gone = append(gone, result.Finding{
 			Part: rank + f.Part, Kind: string(f.Trouble), Message: f.Message,
-			Particulars: report.Particulars{Area: string(f.Area), Advice: f.Advice()},
+			Particulars: result.Particulars{Area: string(f.Area), Advice: f.Advice()},
 		})
 	}
 	return gone
@@ -70,9 +70,9 @@ func goneGPUs(rank string, have, whole hardware) (gone []report.Finding) {
 
 // addMissing names the GPUs that a machine lacks beside a larger one. By itself a health check cannot
 // tell which they were, and in a mesh it sees only that their partners have links down.
-func (r *result) addMissing(whole hardware) {
-	var guesses []report.Finding
-	r.findings = slices.DeleteFunc(r.findings, func(own report.Finding) bool {
+func (r *savedRun) addMissing(whole hardware) {
+	var guesses []result.Finding
+	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
 		if own.Kind == string(health.Missing) {
 			guesses = append(guesses, own)
 		}
@@ -90,22 +90,22 @@ func (r *result) addMissing(whole hardware) {
 }
 
 // conclude takes over a result's verdict and findings, once comparing has added to them.
-func (j *Judgement) conclude(r *result) {
+func (j *Judgement) conclude(r *savedRun) {
 	j.Findings = append(j.Findings, r.findings...)
 	const unsampled = "transfers under load are compared, but not the rates of their loads, which have no samples"
 	if r.loaded && !slices.Contains(j.Warnings, unsampled) {
 		j.warn(unsampled)
 	}
 	if r.degraded {
-		j.Verdict = max(j.Verdict, report.Degraded)
+		j.Verdict = max(j.Verdict, result.Degraded)
 	}
-	if r.verdict != report.Pass {
+	if r.verdict != result.Pass {
 		j.fail(r.verdict, "%s has the verdict %s: %s", r, r.verdict, r.cause())
 	}
 }
 
 // cause says why a result's verdict is no pass.
-func (r *result) cause() string {
+func (r *savedRun) cause() string {
 	switch {
 	case len(r.errors) > 0:
 		return r.errors[0]

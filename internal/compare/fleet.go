@@ -10,7 +10,7 @@ import (
 	"unique"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // Fleet judges each figure of the results in some files and folders by the same figure on the
@@ -21,13 +21,13 @@ func Fleet(ctx context.Context, paths []string, own fs.FileInfo, threshold float
 	if nodes := j.gather(ctx, paths, own); len(nodes) > 0 {
 		j.judgeNodes(nodes, threshold)
 	} else {
-		j.fail(report.Incomplete, "there is no result to compare")
+		j.fail(result.Incomplete, "there is no result to compare")
 	}
 	return j
 }
 
 func (j *Judgement) judgeNodes(nodes []*node, threshold float64) {
-	slices.SortFunc(nodes, func(a, b *node) int { return byHostAndPath(a.result, b.result) })
+	slices.SortFunc(nodes, func(a, b *node) int { return byHostAndPath(a.savedRun, b.savedRun) })
 	figures := 0
 	for _, n := range nodes {
 		j.Simulated = j.Simulated || n.simulated
@@ -39,7 +39,7 @@ func (j *Judgement) judgeNodes(nodes []*node, threshold float64) {
 		record := g.record(groups)
 		voters := j.latestOfEachHost(g)
 		if len(voters) < minHosts {
-			j.fail(report.Incomplete, "%s could not be judged: it takes %d hosts that are alike, and only %d ran %s",
+			j.fail(result.Incomplete, "%s could not be judged: it takes %d hosts that are alike, and only %d ran %s",
 				strings.Join(record.Hosts, " and "), minHosts, len(voters), Describe(record))
 		} else {
 			norms := normsOf(voters, deviations)
@@ -54,7 +54,7 @@ func (j *Judgement) judgeNodes(nodes []*node, threshold float64) {
 		for i := range n.findings {
 			n.findings[i].Host = n.host
 		}
-		j.conclude(n.result)
+		j.conclude(n.savedRun)
 	}
 }
 
@@ -153,13 +153,13 @@ func (j *Judgement) judge(n *node, norms norms, threshold float64) {
 		r.outcome = outcomeOf(r.lost(), threshold, func() bool { return math.Abs(r.value-norm.centre) > norm.margin })
 		rulings = append(rulings, r)
 		switch {
-		case r.outcome == report.Worse:
+		case r.outcome == result.Worse:
 			change := r.change()
 			change.Host = n.host
 			j.Changes = append(j.Changes, change)
-		case r.outcome == report.Better:
+		case r.outcome == result.Better:
 			better = append(better, r.name)
-		case r.outcome == report.Noisy && r.lost() > grossLoss:
+		case r.outcome == result.Noisy && r.lost() > grossLoss:
 			noisy = append(noisy, r.name)
 		}
 	}
@@ -168,19 +168,19 @@ func (j *Judgement) judge(n *node, norms norms, threshold float64) {
 			lacking = append(lacking, s.Value().name)
 		}
 	}
-	n.addSlow(blame(n.result, rulings, "across the fleet"))
+	n.addSlow(blame(n.savedRun, rulings, "across the fleet"))
 	switch {
-	case n.verdict != report.Pass:
+	case n.verdict != result.Pass:
 		// Its own verdict accounts for what it lacks.
 	case len(n.readings) == 0:
-		j.fail(report.Incomplete, "%s holds no measurement", n)
+		j.fail(result.Incomplete, "%s holds no measurement", n)
 	case len(lacking) > 0:
-		j.fail(report.Incomplete, "%s did not measure %s, as most of its like did", n, some(lacking, "figure"))
+		j.fail(result.Incomplete, "%s did not measure %s, as most of its like did", n, some(lacking, "figure"))
 	case len(alone) > 0:
-		j.fail(report.Incomplete, "%s measured %s, which fewer than %s did", n, some(alone, "figure"), plural.Count(minHosts, "host"))
+		j.fail(result.Incomplete, "%s measured %s, which fewer than %s did", n, some(alone, "figure"), plural.Count(minHosts, "host"))
 	}
 	if len(noisy) > 0 {
-		j.fail(report.Incomplete, "%s is over %.0f%% worse than its like in %s, but they differ too much among themselves to judge it",
+		j.fail(result.Incomplete, "%s is over %.0f%% worse than its like in %s, but they differ too much among themselves to judge it",
 			n, 100*grossLoss, some(noisy, "figure"))
 	}
 	if len(better) > 0 {

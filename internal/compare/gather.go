@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // maxReaders bounds the documents in memory at once, on a machine with many CPUs.
@@ -22,7 +22,7 @@ const maxReaders = 16
 
 // A node is a result of a fleet, without its samples.
 type node struct {
-	*result
+	*savedRun
 	readings []reading
 }
 
@@ -77,7 +77,7 @@ func (j *Judgement) gather(ctx context.Context, paths []string, own fs.FileInfo)
 		})
 	}
 	if err := readers.Wait(); err != nil {
-		j.fail(report.Incomplete, "not all files were read: %v", err)
+		j.fail(result.Incomplete, "not all files were read: %v", err)
 		return nil
 	}
 	for i, err := range errs {
@@ -87,7 +87,7 @@ func (j *Judgement) gather(ctx context.Context, paths []string, own fs.FileInfo)
 		case errors.Is(err, errComparison):
 			j.warn("%v, and is left out", err)
 		default:
-			j.fail(report.Incomplete, "%v", err)
+			j.fail(result.Incomplete, "%v", err)
 		}
 	}
 	return nodes
@@ -123,7 +123,7 @@ func Gathers(paths []string, file string) bool {
 	if len(unheard.listFiles(paths, own)) == len(unheard.listFiles(paths, nil)) {
 		return false
 	}
-	doc, err := report.ReadSamples(file)
+	doc, err := result.ReadSamples(file)
 	return err == nil && !isComparison(doc)
 }
 
@@ -132,20 +132,20 @@ func (j *Judgement) listFolder(folder string) (files []string) {
 		path := filepath.Join(folder, name)
 		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
 		case err != nil:
-			j.fail(report.Incomplete, "%s: %v", folder, err)
+			j.fail(result.Incomplete, "%s: %v", folder, err)
 		case hidden && entry.IsDir():
 			return fs.SkipDir
 		case hidden || entry.IsDir() || !strings.EqualFold(filepath.Ext(name), ".json"):
 		case entry.Type()&^fs.ModeSymlink != 0:
 			// Opening a pipe would wait for a writer.
-			j.fail(report.Incomplete, "%s: it is not a regular file", path)
+			j.fail(result.Incomplete, "%s: it is not a regular file", path)
 		default:
 			files = append(files, path)
 		}
 		return nil
 	})
 	if err == nil && len(files) == 0 {
-		j.fail(report.Incomplete, "%s: there is no .json file in this folder", folder)
+		j.fail(result.Incomplete, "%s: there is no .json file in this folder", folder)
 	}
 	return files
 }

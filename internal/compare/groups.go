@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // minHosts is the fewest machines among which one can be told to be the odd one.
@@ -75,7 +75,7 @@ func (j *Judgement) builtSmaller(build, larger group) (smaller group) {
 		switch {
 		case n.expectedGPUs == strconv.Itoa(have):
 			smaller = append(smaller, n)
-		case twin >= 0 && majority && n.verdict == report.Pass:
+		case twin >= 0 && majority && n.verdict == result.Pass:
 			smaller, doubtful = append(smaller, n), append(doubtful, n)
 		case twin >= 0:
 			n.addMissing(larger[twin].hardware)
@@ -86,7 +86,7 @@ func (j *Judgement) builtSmaller(build, larger group) (smaller group) {
 		}
 	}
 	if len(doubtful) > 0 {
-		j.fail(report.Incomplete, "%s may have lost GPUs: each has %d, at addresses where a larger host of the same kind has them too; "+
+		j.fail(result.Incomplete, "%s may have lost GPUs: each has %d, at addresses where a larger host of the same kind has them too; "+
 			"if they are built so, check them with --expect-gpus %[2]d, or compare them apart", some(doubtful.hosts(), "host"), have)
 	} else if len(smaller) > 0 {
 		j.warn("%s: taken to be built with %d GPUs, though %s of the same kind has %d", some(smaller.hosts(), "host"), have, larger[0].host, whole)
@@ -95,9 +95,9 @@ func (j *Judgement) builtSmaller(build, larger group) (smaller group) {
 }
 
 // record describes a group, with the settings that tell it from the others.
-func (g group) record(all []group) report.Group {
+func (g group) record(all []group) result.Group {
 	first := g[0]
-	record := report.Group{
+	record := result.Group{
 		Hardware: first.hardware.String(), Simulated: first.simulated, Command: first.command,
 		Hosts: g.hosts(), Settings: map[string]string{},
 	}
@@ -115,7 +115,7 @@ func (g group) record(all []group) report.Group {
 }
 
 // Describe returns a group's hardware and tests in one line.
-func Describe(g report.Group) string {
+func Describe(g result.Group) string {
 	text := g.Command
 	for _, name := range slices.Sorted(maps.Keys(g.Settings)) {
 		text += fmt.Sprintf(" %s=%s", name, g.Settings[name])

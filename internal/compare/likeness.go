@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // Incidental has patterns for the settings that do not change what a figure means: they say how many
@@ -27,7 +27,7 @@ var Incidental = []string{
 const unset = "unset"
 
 // bearingSettings returns the settings that bear on the measurements, as text.
-func bearingSettings(doc *report.Document) map[string]string {
+func bearingSettings(doc *result.Document) map[string]string {
 	// A result lists its load only if it had one.
 	settings := map[string]string{"LOAD": "none"}
 	for name, value := range doc.Settings {
@@ -52,7 +52,7 @@ func bearingSettings(doc *report.Document) map[string]string {
 }
 
 // unlikeSettings names the settings that two results both have, with different values.
-func unlikeSettings(a, b *result) (names []string) {
+func unlikeSettings(a, b *savedRun) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(a.settings)) {
 		if theirs, ok := b.settings[name]; ok && theirs != a.settings[name] {
 			names = append(names, name)
@@ -66,12 +66,12 @@ func unlikeSettings(a, b *result) (names []string) {
 type hardware struct {
 	// platform is the CPU, or the profile of a simulated machine, with the number of NUMA nodes.
 	platform string
-	gpus     []report.Identity
+	gpus     []result.Identity
 	// models has the model of each GPU.
 	models []string
 }
 
-func hardwareOf(m *report.Machine, own report.Hardware) (h hardware) {
+func hardwareOf(m *result.Machine, own result.Hardware) (h hardware) {
 	nodes := 0
 	for _, node := range own.Nodes {
 		if !node.Hidden {
@@ -80,7 +80,7 @@ func hardwareOf(m *report.Machine, own report.Hardware) (h hardware) {
 	}
 	h.platform = cmp.Or(m.Profile, m.CPU, m.Arch, "an unknown CPU") + ", " + plural.Count(nodes, "NUMA node")
 	for _, gpu := range own.GPUs {
-		h.gpus = append(h.gpus, report.Identity{Name: gpu.Name, UUID: gpu.UUID, PCI: gpu.PCI})
+		h.gpus = append(h.gpus, result.Identity{Name: gpu.Name, UUID: gpu.UUID, PCI: gpu.PCI})
 		h.models = append(h.models, gpu.Model)
 	}
 	return h
@@ -105,8 +105,8 @@ func (h hardware) addresses() (addresses []string) {
 
 // within reports whether every GPU of h has a PCI address at which whole has one.
 func (h hardware) within(whole hardware) bool {
-	return !slices.ContainsFunc(h.gpus, func(gpu report.Identity) bool {
-		return !slices.ContainsFunc(whole.gpus, func(other report.Identity) bool { return other.PCI == gpu.PCI })
+	return !slices.ContainsFunc(h.gpus, func(gpu result.Identity) bool {
+		return !slices.ContainsFunc(whole.gpus, func(other result.Identity) bool { return other.PCI == gpu.PCI })
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // network names the fewest ranks, pairs of ranks and ends that explain the links between adapters,
@@ -19,7 +19,7 @@ func (in *inquiry) network(rulings []ruling) {
 		byLink[r.place] = append(byLink[r.place], r)
 	}
 	var worse []place
-	var bad, sound []report.Link
+	var bad, sound []result.Link
 	for _, link := range links {
 		if slices.ContainsFunc(byLink[link], isWorse) {
 			worse, bad = append(worse, link), append(bad, link.ends)
@@ -27,17 +27,17 @@ func (in *inquiry) network(rulings []ruling) {
 			sound = append(sound, link.ends)
 		}
 	}
-	for _, culprit := range report.Culprits(bad, slices.Values(sound)) {
+	for _, culprit := range result.Culprits(bad, slices.Values(sound)) {
 		var against []ruling
 		for _, i := range culprit.Links {
-			if against = append(against, byLink[worse[i]]...); culprit.Extent != report.OneLink {
+			if against = append(against, byLink[worse[i]]...); culprit.Extent != result.OneLink {
 				in.explained = append(in.explained, worse[i])
 			}
 		}
 		area := worse[culprit.Links[0]].area
-		if culprit.Extent == report.WholeRank {
+		if culprit.Extent == result.WholeRank {
 			area = health.WholeRank
-		} else if culprit.Extent == report.OneEnd && area == health.Route {
+		} else if culprit.Extent == result.OneEnd && area == health.Route {
 			area = health.Adapter
 		}
 		in.name(between(area, culprit.Ends[0], culprit.Ends[1]), slices.DeleteFunc(against, func(r ruling) bool { return !isWorse(r) }))

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 )
 
@@ -42,8 +42,8 @@ type member struct {
 }
 
 // Add takes in the transfers or the workloads of a test.
-func (o *Outliers) Add(machine *report.Machine, test report.Test) {
-	if test.Status != report.OK || test.Probe != nil {
+func (o *Outliers) Add(machine *result.Machine, test result.Test) {
+	if test.Status != result.OK || test.Probe != nil {
 		return
 	}
 	test.Labels = nil // they name the cells of a table, and say nothing of the hardware
@@ -100,12 +100,12 @@ func (o *Outliers) add(key peerKey, name string, f figure, share float64) {
 }
 
 // Find names the fewest parts that explain the outlying figures.
-func (o *Outliers) Find(machine *report.Machine) []report.Finding {
+func (o *Outliers) Find(machine *result.Machine) []result.Finding {
 	var rulings []ruling
 	for _, group := range o.groups {
 		rulings = append(rulings, group.rulings()...)
 	}
-	return blame(&result{ranks: ranksOf(machine)}, rulings, "on comparable parts").findings
+	return blame(&savedRun{ranks: ranksOf(machine)}, rulings, "on comparable parts").findings
 }
 
 // rulings sets each member against the group's median, or the faster of its two middle values.
@@ -119,11 +119,11 @@ func (g *peerGroup) rulings() (rulings []ruling) {
 	})
 	usual := fastestFirst[(len(fastestFirst)-1)/2].value
 	for _, m := range g.members {
-		m.reference, m.outcome = usual, report.Same
+		m.reference, m.outcome = usual, result.Same
 		atBest := m.ruling
 		atBest.value = m.best
 		if 1-atBest.share() > m.margin {
-			m.outcome = report.Worse
+			m.outcome = result.Worse
 		}
 		rulings = append(rulings, m.ruling)
 	}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -29,7 +29,7 @@ type place struct {
 
 // between returns the place of two ends, in either order.
 func between(area health.Area, a, b string) place {
-	return place{area: area, ends: report.Link{a, b}.Ordered()}
+	return place{area: area, ends: result.Link{a, b}.Ordered()}
 }
 
 func (p place) inNetwork() bool {
@@ -39,7 +39,7 @@ func (p place) inNetwork() bool {
 // String returns the part, such as G3 or G1-G2.
 func (p place) String() string {
 	name := func(i int) string {
-		return cmp.Or(p.ends[i], p.rank+report.Device{GPU: p.area != hostMemory, Index: p.devices[i]}.String())
+		return cmp.Or(p.ends[i], p.rank+result.Device{GPU: p.area != hostMemory, Index: p.devices[i]}.String())
 	}
 	if name(0) == name(1) {
 		return name(0)
@@ -54,7 +54,7 @@ func (p place) involves(gpu int) bool {
 var location = regexp.MustCompile(`(R\d+)?([A-Z])(\d+)`)
 
 // placeOf returns the place of a transfer or a ping-pong.
-func placeOf(t report.Transfer) place {
+func placeOf(t result.Transfer) place {
 	if kindOf(t.Exe).Networked() {
 		return between(health.Route, t.SrcAdapter, t.DstAdapter)
 	}
@@ -80,7 +80,7 @@ func locate(executors ...string) place {
 // executorHome returns the memory beside an executor. The letters of the two overlap.
 func executorHome(exe string) string {
 	if kind := kindOf(exe); kind != 0 && kind.IndexesGPU() {
-		rank := report.RankPart(exe)
+		rank := result.RankPart(exe)
 		return rank + string(transfer.Device) + exe[len(rank)+1:]
 	}
 	return exe
@@ -88,7 +88,7 @@ func executorHome(exe string) string {
 
 // kindOf returns 0 for what is no executor.
 func kindOf(exe string) transfer.ExeKind {
-	if _, rest := report.SplitRank(exe); rest != "" {
+	if _, rest := result.SplitRank(exe); rest != "" {
 		return transfer.ExeKind(rest[0])
 	}
 	return 0
@@ -101,7 +101,7 @@ func placeOfMemory(locations []string) place {
 	if len(locations) == 0 {
 		return place{area: hostMemory}
 	}
-	onHost, rank := false, report.RankPart(locations[0])
+	onHost, rank := false, result.RankPart(locations[0])
 	at := func(area health.Area, a, b int) place { return place{area: area, rank: rank, devices: pair{a, b}} }
 	for _, list := range locations {
 		for _, match := range location.FindAllStringSubmatch(list, -1) {

@@ -7,17 +7,17 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A rank is what comparing needs of one process's machine. Its name and host are empty in a run with one.
 type rank struct {
 	name, host string
 	hardware
-	nics []report.Adapter
+	nics []result.Adapter
 }
 
-func ranksOf(m *report.Machine) (ranks []rank) {
+func ranksOf(m *result.Machine) (ranks []rank) {
 	if m == nil {
 		return []rank{{hardware: hardware{platform: "an unknown machine"}}}
 	}
@@ -28,8 +28,8 @@ func ranksOf(m *report.Machine) (ranks []rank) {
 }
 
 // gpusOf returns the GPUs of a rank, by its name.
-func (r *result) gpusOf(name string) []report.Identity {
-	if number, _ := report.SplitRank(name); number < len(r.ranks) {
+func (r *savedRun) gpusOf(name string) []result.Identity {
+	if number, _ := result.SplitRank(name); number < len(r.ranks) {
 		return r.ranks[number].gpus
 	}
 	return nil
@@ -37,7 +37,7 @@ func (r *result) gpusOf(name string) []report.Identity {
 
 // lostParts returns a finding for each GPU that a rank of several has lost and, if the network
 // was measured, for each NIC that any has. The results have the same number of ranks.
-func lostParts(older, newer *result) (findings []report.Finding) {
+func lostParts(older, newer *savedRun) (findings []result.Finding) {
 	for i, was := range older.ranks {
 		is := newer.ranks[i]
 		if is.name != "" && is.partOf(was.hardware) {
@@ -47,11 +47,11 @@ func lostParts(older, newer *result) (findings []report.Finding) {
 			continue
 		}
 		for _, nic := range was.nics {
-			if !slices.ContainsFunc(is.nics, func(other report.Adapter) bool {
+			if !slices.ContainsFunc(is.nics, func(other result.Adapter) bool {
 				return other.PCI == nic.PCI && (nic.PCI != "" || other.Device == nic.Device)
 			}) {
-				findings = append(findings, report.Finding{
-					Part: nic.Name, Kind: string(health.Missing), Particulars: report.Particulars{Area: string(health.Adapter)},
+				findings = append(findings, result.Finding{
+					Part: nic.Name, Kind: string(health.Missing), Particulars: result.Particulars{Area: string(health.Adapter)},
 					Message: fmt.Sprintf("the machine shows %d of its %d NICs; %s is gone", len(is.nics), len(was.nics), nic.Device),
 				})
 			}
@@ -61,29 +61,29 @@ func lostParts(older, newer *result) (findings []report.Finding) {
 }
 
 // addLost adds findings of lost parts, in place of the result's own guesses for those ranks.
-func (r *result) addLost(lost []report.Finding) {
+func (r *savedRun) addLost(lost []result.Finding) {
 	// A guess is of the same rank and letter, such as R2G.
-	kind := func(f report.Finding) string { return strings.TrimRight(f.Part, "0123456789") }
+	kind := func(f result.Finding) string { return strings.TrimRight(f.Part, "0123456789") }
 	known := map[string]bool{}
 	for _, f := range lost {
 		known[kind(f)] = true
 	}
-	r.findings = slices.DeleteFunc(r.findings, func(own report.Finding) bool { return own.Kind == string(health.Missing) && known[kind(own)] })
+	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == string(health.Missing) && known[kind(own)] })
 	r.findings, r.degraded = append(lost, r.findings...), true
 }
 
 // addHosts gives each finding that lies on one rank of several that rank's host.
-func (r *result) addHosts() {
+func (r *savedRun) addHosts() {
 	for i, f := range r.findings {
-		if number, ok := report.SoleRank(f.Part); ok && f.Host == "" && number < len(r.ranks) {
+		if number, ok := result.SoleRank(f.Part); ok && f.Host == "" && number < len(r.ranks) {
 			r.findings[i].Host = r.ranks[number].host
 		}
 	}
 }
 
 // warnOfRanks says which ranks are not on the hosts, the hardware or the GPUs that they were.
-func (j *Judgement) warnOfRanks(older, newer *result) {
-	of := func(r rank, in *result) string {
+func (j *Judgement) warnOfRanks(older, newer *savedRun) {
+	of := func(r rank, in *savedRun) string {
 		if r.name == "" {
 			return in.path
 		}

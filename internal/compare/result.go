@@ -1,7 +1,7 @@
 // Package compare judges saved results by one another: a new one by an old one, or each
 // machine of a fleet by its like.
 //
-// A result is first reduced to its figures, each under a name that is the same from run to
+// A savedRun is first reduced to its figures, each under a name that is the same from run to
 // run. What differs is then traced to the fewest parts that explain it.
 package compare
 
@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -24,11 +24,11 @@ const grossLoss = 0.25
 
 // A Judgement is what a comparison found.
 type Judgement struct {
-	Verdict  report.Verdict
-	Findings []report.Finding
-	Changes  []report.Change
+	Verdict  result.Verdict
+	Findings []result.Finding
+	Changes  []result.Change
 	// Groups are those of a fleet.
-	Groups []report.Group
+	Groups []result.Group
 	// Errors say what could not be compared, or had failed already. With any, there is no pass.
 	Errors   []string
 	Warnings []string
@@ -36,7 +36,7 @@ type Judgement struct {
 	Simulated bool
 }
 
-func (j *Judgement) fail(verdict report.Verdict, format string, args ...any) {
+func (j *Judgement) fail(verdict result.Verdict, format string, args ...any) {
 	j.Verdict = max(j.Verdict, verdict)
 	j.Errors = append(j.Errors, fmt.Sprintf(format, args...))
 }
@@ -45,15 +45,15 @@ func (j *Judgement) warn(format string, args ...any) {
 	j.Warnings = append(j.Warnings, fmt.Sprintf(format, args...))
 }
 
-// A result is what comparing needs of a document, which is a small part of it.
-type result struct {
+// A savedRun is what comparing needs of a document, which is a small part of it.
+type savedRun struct {
 	path, host, command string
 	started             int64
 	simulated           bool
-	verdict             report.Verdict
+	verdict             result.Verdict
 	errors              []string
 	// findings begin as its own. Degraded reports that comparing found a fault too.
-	findings []report.Finding
+	findings []result.Finding
 	degraded bool
 	// expectedGPUs is the number that its health check was told to expect, as text.
 	expectedGPUs string
@@ -69,11 +69,11 @@ type result struct {
 
 var errComparison = errors.New("it is the output of a comparison")
 
-func isComparison(doc *report.Document) bool {
+func isComparison(doc *result.Document) bool {
 	return doc.Command == "compare" || doc.Command == "fleet"
 }
 
-func newResult(path string, doc *report.Document) (*result, error) {
+func newResult(path string, doc *result.Document) (*savedRun, error) {
 	switch {
 	case isComparison(doc):
 		return nil, fmt.Errorf("%s: %w", path, errComparison)
@@ -81,11 +81,11 @@ func newResult(path string, doc *report.Document) (*result, error) {
 		return nil, fmt.Errorf("%s: it is of a dry run, which measures nothing", path)
 	}
 	ranks := ranksOf(doc.Machine)
-	networked := slices.ContainsFunc(doc.Tests, func(test report.Test) bool {
-		return slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return kindOf(t.SrcAdapter) == transfer.NIC })
+	networked := slices.ContainsFunc(doc.Tests, func(test result.Test) bool {
+		return slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return kindOf(t.SrcAdapter) == transfer.NIC })
 	})
-	loaded := slices.ContainsFunc(doc.Tests, func(test report.Test) bool { return len(test.Loads) > 0 })
-	return &result{
+	loaded := slices.ContainsFunc(doc.Tests, func(test result.Test) bool { return len(test.Loads) > 0 })
+	return &savedRun{
 		path: path, host: doc.Host, command: doc.Command, started: doc.Started.Unix(), simulated: doc.Simulated,
 		verdict: doc.Verdict, errors: doc.Errors, findings: doc.Findings,
 		ranks: ranks, networked: networked, loaded: loaded, hardware: ranks[0].hardware,
@@ -93,10 +93,10 @@ func newResult(path string, doc *report.Document) (*result, error) {
 	}, nil
 }
 
-func (r *result) String() string { return fmt.Sprintf("%s (%s)", r.host, r.path) }
+func (r *savedRun) String() string { return fmt.Sprintf("%s (%s)", r.host, r.path) }
 
 // endless reports whether its preset runs until a limit stops it, so that no two runs need have the same tests.
-func (r *result) endless() bool { return r.command == "sweep" || r.command == "rsweep" }
+func (r *savedRun) endless() bool { return r.command == "sweep" || r.command == "rsweep" }
 
 // some names the first of a list, and counts the rest.
 func some(names []string, noun string) string { return plural.AndOthers(names[0], len(names), noun) }
@@ -108,6 +108,6 @@ func median(numbers []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-func byHostAndPath(a, b *result) int {
+func byHostAndPath(a, b *savedRun) int {
 	return cmp.Or(cmp.Compare(a.host, b.host), cmp.Compare(a.path, b.path))
 }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // Runs judges the result in one file by an older one. A figure has changed when it differs by
@@ -14,7 +14,7 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 	newer, newFigures, newErr := load(newPath)
 	for _, err := range []error{oldErr, newErr} {
 		if err != nil {
-			j.fail(report.Incomplete, "%v", err)
+			j.fail(result.Incomplete, "%v", err)
 		}
 	}
 	if errors.Join(oldErr, newErr) != nil {
@@ -26,24 +26,24 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 	}
 	if len(newer.ranks) == 1 && newer.hardware.partOf(older.hardware) {
 		newer.addMissing(older.hardware)
-		j.fail(report.Degraded, "no figure was compared: %s has fewer GPUs than %s, so their numbers may not mean the same", newPath, oldPath)
+		j.fail(result.Degraded, "no figure was compared: %s has fewer GPUs than %s, so their numbers may not mean the same", newPath, oldPath)
 	} else if lost := lostParts(older, newer); len(lost) > 0 {
 		newer.addLost(lost)
-		j.fail(report.Degraded, "no figure was compared: %s has fewer GPUs or NICs than %s, so their numbers may not mean the same", newPath, oldPath)
+		j.fail(result.Degraded, "no figure was compared: %s has fewer GPUs or NICs than %s, so their numbers may not mean the same", newPath, oldPath)
 	} else if before, after := j.match(older, newer, oldFigures, newFigures); len(before) > 0 {
 		newer.addSlow(blame(newer, j.test(before, after, threshold), "before"))
 	} else if newer.command == "rsweep" {
-		j.fail(report.Incomplete, "%s and %s have no measurement in common; the same SWEEP_SEED gives the same tests", oldPath, newPath)
+		j.fail(result.Incomplete, "%s and %s have no measurement in common; the same SWEEP_SEED gives the same tests", oldPath, newPath)
 	} else {
-		j.fail(report.Incomplete, "%s and %s have no measurement in common", oldPath, newPath)
+		j.fail(result.Incomplete, "%s and %s have no measurement in common", oldPath, newPath)
 	}
 	newer.addHosts()
 	j.conclude(newer)
 	return j
 }
 
-func load(path string) (*result, []figure, error) {
-	doc, err := report.ReadSamples(path)
+func load(path string) (*savedRun, []figure, error) {
+	doc, err := result.ReadSamples(path)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -55,9 +55,9 @@ func load(path string) (*result, []figure, error) {
 }
 
 // admit says what is to be said of two results as a whole, and reports whether they can be compared.
-func (j *Judgement) admit(older, newer *result) bool {
+func (j *Judgement) admit(older, newer *savedRun) bool {
 	refuse := func(what, was, is string) {
-		j.fail(report.Incomplete, "the results cannot be compared: %s is %s in %s, and %s in %s", what, was, older.path, is, newer.path)
+		j.fail(result.Incomplete, "the results cannot be compared: %s is %s in %s, and %s in %s", what, was, older.path, is, newer.path)
 	}
 	if kinds := map[bool]string{false: "real", true: "simulated"}; older.simulated != newer.simulated {
 		refuse("the machine", kinds[older.simulated], kinds[newer.simulated])
@@ -82,14 +82,14 @@ func (j *Judgement) admit(older, newer *result) bool {
 		return false
 	}
 	j.warnOfRanks(older, newer)
-	if older.verdict != report.Pass {
+	if older.verdict != result.Pass {
 		j.warn("%s has the verdict %s, and may be a poor standard", older.path, older.verdict)
 	}
 	return true
 }
 
 // match returns the figures that both results have, in the same order, and reports the rest.
-func (j *Judgement) match(older, newer *result, oldFigures, newFigures []figure) (before, after []figure) {
+func (j *Judgement) match(older, newer *savedRun, oldFigures, newFigures []figure) (before, after []figure) {
 	unmatched := map[slot]figure{}
 	for _, f := range newFigures {
 		unmatched[f.slot] = f
@@ -116,10 +116,10 @@ func (j *Judgement) match(older, newer *result, oldFigures, newFigures []figure)
 	}
 	const format = "%s was measured in %s, but not in %s"
 	if len(gone) > 0 {
-		j.fail(report.Incomplete, format, some(gone, "figure"), older.path, newer.path)
+		j.fail(result.Incomplete, format, some(gone, "figure"), older.path, newer.path)
 	}
 	if len(added) > 0 {
-		j.fail(report.Incomplete, format, some(added, "figure"), newer.path, older.path)
+		j.fail(result.Incomplete, format, some(added, "figure"), newer.path, older.path)
 	}
 	return before, after
 }
@@ -130,19 +130,19 @@ func (j *Judgement) test(before, after []figure, threshold float64) (rulings []r
 	var untested, doubtful []string
 	for i, old := range before {
 		now := after[i]
-		r := ruling{slot: old.slot, nvlink: old.nvlink, value: now.value(), reference: old.value(), margin: threshold, outcome: report.Untested}
-		var p report.Figure
+		r := ruling{slot: old.slot, nvlink: old.nvlink, value: now.value(), reference: old.value(), margin: threshold, outcome: result.Untested}
+		var p result.Figure
 		if test := tests.choose(old.samples, now.samples); test != nil {
 			r.outcome = outcomeOf(r.lost(), threshold, func() bool {
 				chance, significant := test(old.samples, now.samples)
-				p = report.Known(chance)
+				p = result.Known(chance)
 				return significant && !couldBeContention(old, now, threshold)
 			})
 			rulings = append(rulings, r)
 		} else {
 			untested = append(untested, old.name)
 		}
-		if r.outcome == report.Noisy && old.loss(now.best(now.samples), old.worst(old.samples)) > grossLoss {
+		if r.outcome == result.Noisy && old.loss(now.best(now.samples), old.worst(old.samples)) > grossLoss {
 			doubtful = append(doubtful, old.name)
 		}
 		change := r.change()
@@ -150,10 +150,10 @@ func (j *Judgement) test(before, after []figure, threshold float64) (rulings []r
 		j.Changes = append(j.Changes, change)
 	}
 	if len(untested) > 0 {
-		j.fail(report.Incomplete, "there are too few samples to tell a change from noise in %s; raise NUM_ITERATIONS", some(untested, "figure"))
+		j.fail(result.Incomplete, "there are too few samples to tell a change from noise in %s; raise NUM_ITERATIONS", some(untested, "figure"))
 	}
 	if len(doubtful) > 0 {
-		j.fail(report.Incomplete, "every sample is over %.0f%% worse in %s, but the samples are too noisy to judge it", 100*grossLoss, some(doubtful, "figure"))
+		j.fail(result.Incomplete, "every sample is over %.0f%% worse in %s, but the samples are too noisy to judge it", 100*grossLoss, some(doubtful, "figure"))
 	}
 	return rulings
 }

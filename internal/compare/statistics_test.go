@@ -10,7 +10,7 @@ import (
 	"unique"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 const threshold = 0.03
@@ -29,7 +29,7 @@ func noisyRun(dice *rand.Rand, samples int, noise, share float64) (figures []fig
 
 func changed(rulings []ruling) (names []string) {
 	for _, r := range rulings {
-		if r.outcome == report.Worse || r.outcome == report.Better {
+		if r.outcome == result.Worse || r.outcome == result.Better {
 			names = append(names, r.name+" "+string(r.outcome))
 		}
 	}
@@ -43,7 +43,7 @@ func TestHealthyRunsAreEqualAndATenthShows(t *testing.T) {
 	for range trials {
 		var j Judgement
 		before := noisyRun(dice, health.Prolog.Iterations, 0.03, 1)
-		if len(changed(j.test(before, noisyRun(dice, health.Prolog.Iterations, 0.03, 1), threshold))) > 0 || j.Verdict != report.Pass {
+		if len(changed(j.test(before, noisyRun(dice, health.Prolog.Iterations, 0.03, 1), threshold))) > 0 || j.Verdict != result.Pass {
 			alarms++
 		}
 		if !slices.Contains(changed(j.test(before, noisyRun(dice, health.Prolog.Iterations, 0.03, 0.9), threshold)), "figure 0 worse") {
@@ -59,15 +59,15 @@ func TestAChangeMustExceedBothTheNoiseAndTheThreshold(t *testing.T) {
 	for _, c := range []struct {
 		noise, share float64
 		unit         string
-		want         report.Outcome
+		want         result.Outcome
 	}{
-		{0, 1, rateUnit, report.Same},
-		{0, 0.975, rateUnit, report.Same},
-		{0, 0.965, rateUnit, report.Worse},
-		{0, 1.1, rateUnit, report.Better},
-		{0, 1.1, "us", report.Worse},
-		{0, 0.9, "us", report.Better},
-		{0.5, 0.8, rateUnit, report.Noisy},
+		{0, 1, rateUnit, result.Same},
+		{0, 0.975, rateUnit, result.Same},
+		{0, 0.965, rateUnit, result.Worse},
+		{0, 1.1, rateUnit, result.Better},
+		{0, 1.1, "us", result.Worse},
+		{0, 0.9, "us", result.Better},
+		{0.5, 0.8, rateUnit, result.Noisy},
 	} {
 		dice := rand.New(rand.NewPCG(3, 4))
 		before, after := noisyRun(dice, 20, c.noise, 1)[:1], noisyRun(dice, 20, c.noise, c.share)[:1]
@@ -115,16 +115,16 @@ func TestFewSamplesShowALossAndRaiseNoFalseAlarm(t *testing.T) {
 func TestWhatCannotBeJudgedIsNoPass(t *testing.T) {
 	for _, c := range []struct {
 		before, after []float64
-		outcome       report.Outcome
+		outcome       result.Outcome
 		says          string
 	}{
-		{[]float64{50}, []float64{5}, report.Untested, "too few samples"},
-		{[]float64{50, 30}, []float64{20, 10}, report.Noisy, "too noisy to judge"},
+		{[]float64{50}, []float64{5}, result.Untested, "too few samples"},
+		{[]float64{50, 30}, []float64{20, 10}, result.Noisy, "too noisy to judge"},
 	} {
 		var j Judgement
 		rate := slot{unit: rateUnit}
 		j.test([]figure{{slot: rate, samples: c.before}}, []figure{{slot: rate, samples: c.after}}, threshold)
-		if j.Verdict != report.Incomplete || j.Changes[0].Outcome != c.outcome || !strings.Contains(fmt.Sprint(j.Errors), c.says) {
+		if j.Verdict != result.Incomplete || j.Changes[0].Outcome != c.outcome || !strings.Contains(fmt.Sprint(j.Errors), c.says) {
 			t.Errorf("%+v: %s, %s, %q", c, j.Verdict, j.Changes[0].Outcome, j.Errors)
 		}
 	}
@@ -134,7 +134,7 @@ func TestWhatCannotBeJudgedIsNoPass(t *testing.T) {
 func judgeFleet(dice *rand.Rand, noise float64, shares ...float64) (j Judgement, named string) {
 	var nodes []*node
 	for i, share := range shares {
-		n := &node{result: &result{host: fmt.Sprint("n", i)}}
+		n := &node{savedRun: &savedRun{host: fmt.Sprint("n", i)}}
 		for _, f := range noisyRun(dice, 20, noise, share) {
 			n.readings = append(n.readings, reading{slot: unique.Make(f.slot), value: median(f.samples), noise: medianError(f.samples)})
 		}
@@ -153,7 +153,7 @@ func TestSmallHealthyFleetsPass(t *testing.T) {
 	for _, hosts := range []int{3, 4, 8} {
 		alarms := 0
 		for range trials {
-			if j, _ := judgeFleet(dice, 0.03, slices.Repeat([]float64{1}, hosts)...); j.Verdict != report.Pass {
+			if j, _ := judgeFleet(dice, 0.03, slices.Repeat([]float64{1}, hosts)...); j.Verdict != result.Pass {
 				alarms++
 			}
 		}
@@ -166,14 +166,14 @@ func TestSmallHealthyFleetsPass(t *testing.T) {
 func TestAFleetIsJudgedByItsBetterHalf(t *testing.T) {
 	for _, c := range []struct {
 		shares       []float64
-		verdict      report.Verdict
+		verdict      result.Verdict
 		named, other string
 	}{
-		{[]float64{1, 0.9, 1}, report.Degraded, "n1 G0;", ""},
-		{[]float64{0.5, 1, 0.5, 1}, report.Degraded, "n0 G0;n2 G0;", ""},
-		{[]float64{0.5, 1, 0.5}, report.Pass, "", "they may share a fault"},
-		{[]float64{0.5, 1, 1.4}, report.Incomplete, "", "differ too much among themselves"},
-		{[]float64{1, 1}, report.Incomplete, "", "it takes 3 hosts"},
+		{[]float64{1, 0.9, 1}, result.Degraded, "n1 G0;", ""},
+		{[]float64{0.5, 1, 0.5, 1}, result.Degraded, "n0 G0;n2 G0;", ""},
+		{[]float64{0.5, 1, 0.5}, result.Pass, "", "they may share a fault"},
+		{[]float64{0.5, 1, 1.4}, result.Incomplete, "", "differ too much among themselves"},
+		{[]float64{1, 1}, result.Incomplete, "", "it takes 3 hosts"},
 	} {
 		j, named := judgeFleet(rand.New(rand.NewPCG(9, 10)), 0.01, c.shares...)
 		if said := fmt.Sprint(j.Errors, j.Warnings); j.Verdict != c.verdict || named != c.named || !strings.Contains(said, c.other) {

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -162,9 +163,9 @@ func runAllToAll(r *runner.Runner) error {
 
 // overRanks returns the table of a2a, whose cells are means over the sheets of the ranks.
 // Above and below each are so many of the highest and the lowest, with their ranks.
-func (e *exchange) overRanks(sheets []sheet, extremes int, style report.Style) string {
-	table, gpus := report.Table{Borders: style.Borders}, len(sheets[0])-1
-	names := mapped(upTo(gpus), func(gpu int) string { return report.Device{GPU: true, Index: gpu}.Name() })
+func (e *exchange) overRanks(sheets []sheet, extremes int, style text.Style) string {
+	table, gpus := text.Table{Borders: style.Borders}, len(sheets[0])-1
+	names := mapped(upTo(gpus), func(gpu int) string { return result.Device{GPU: true, Index: gpu}.Name() })
 	headings := slices.Concat(names, e.sheetHeadings())
 	width := 1 + min(extremes, 1)
 	row := func(label string, cells ...[2]string) {

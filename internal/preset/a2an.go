@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -71,7 +71,7 @@ func runNearestAllToAll(r *runner.Runner) error {
 // plainSheet has fixed widths and no borders. Its last row ends with the lowest and the highest Actual.
 func plainSheet(s sheet) string {
 	gpus := len(s) - 1
-	names := mapped(upTo(gpus), func(gpu int) string { return report.Device{GPU: true, Index: gpu}.Name() })
+	names := mapped(upTo(gpus), func(gpu int) string { return result.Device{GPU: true, Index: gpu}.Name() })
 	var text strings.Builder
 	row := func(label string, entries []entry) {
 		line := label

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -41,7 +42,7 @@ func allToAllSweep() Preset {
 type pairSweep struct {
 	*runner.Runner
 	everyPair
-	notes report.Footnotes
+	notes text.Footnotes
 	// details is what VERBOSE adds after the tables.
 	details strings.Builder
 	best    sweptCase
@@ -106,25 +107,25 @@ func (s *pairSweep) cells() []string {
 	transfers, pairs := s.transfers()
 	test, records := runTogether(s.Runner, transfers,
 		labels([]string{settings.BlockSize.Name, blocksPerTransfer.Name, settings.Unroll.Name}, threads, s.subExecutors, unroll))
-	s.notes.Add(report.Test{Transfers: records})
-	var rates []report.Figure
+	s.notes.Add(result.Test{Transfers: records})
+	var rates []result.Figure
 	missed := false
 	for i, t := range records {
 		if missedLink(pairs[i], t) {
 			missed = true
 			s.notes.Note(noLinkCrossed+", so its cells are not all-to-all bandwidth, and none is the best", t)
 		}
-		if t.Status != report.Skipped {
+		if t.Status != result.Skipped {
 			targets := transfers[i].SubExecutors / s.subExecutors
 			rates = append(rates, t.ExecutorGBps.Times(float64(targets)))
 		}
 	}
 	stats := summariseAll(rates)
-	migrated := slices.ContainsFunc(records, func(t report.Transfer) bool { return t.Migrated })
+	migrated := slices.ContainsFunc(records, func(t result.Transfer) bool { return t.Migrated })
 	if stats.Min.Above(s.best.rate) && !migrated && !missed {
 		s.best = sweptCase{[]int{threads, unroll}, s.subExecutors, stats.Min}
 	}
-	remarks := report.Remarks(records...)
+	remarks := result.Remarks(records...)
 	if missed {
 		remarks = joinRemarks(noLinkCrossed, remarks)
 	}

@@ -4,7 +4,8 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -51,7 +52,7 @@ func runBroadcasts(r *runner.Runner) error {
 	for _, count := range subExecutorCounts.Get(r.Settings) {
 		columns = append(columns, broadcaster{fmt.Sprintf("BMA(%02d)", count), transfer.Batch, count})
 	}
-	table := report.Table{Borders: r.Style().Borders, Groups: []int{1, 2, 1 + len(columns)}}
+	table := text.Table{Borders: r.Style().Borders, Groups: []int{1, 2, 1 + len(columns)}}
 	for _, count := range kernelCounts.Get(r.Settings) {
 		columns = append(columns, broadcaster{fmt.Sprintf("GFX(%02d)", count), transfer.Kernel, count})
 	}
@@ -65,7 +66,7 @@ func runBroadcasts(r *runner.Runner) error {
 
 	r.Expect(r.Settings.Sizes().Count() * len(columns))
 	r.Printf("Copying from GPU %d to %s at once\n", t.Exe.Index, plural.Count(len(t.Dst), "GPU"))
-	var notes report.Footnotes
+	var notes text.Footnotes
 	for r.Options.Bytes = range r.Settings.Sizes().All() {
 		if r.Stopped() {
 			break
@@ -105,7 +106,7 @@ func broadcast(r *runner.Runner) (transfer.Transfer, error) {
 }
 
 // cell runs the column's test at the current size, and writes its CSV row.
-func (b broadcaster) cell(r *runner.Runner, t transfer.Transfer, notes *report.Footnotes) string {
+func (b broadcaster) cell(r *runner.Runner, t transfer.Transfer, notes *text.Footnotes) string {
 	t.Exe.Kind, t.SubExecutors = b.kind, b.subExecutors
 	test := r.Run(runner.Case{Test: transfer.Test{Transfers: []transfer.Transfer{t}}, Labels: map[string]string{"column": b.heading}})
 	notes.AddAs(fmt.Sprintf("%s at %d", b.heading, r.Options.Bytes), test)
@@ -113,6 +114,6 @@ func (b broadcaster) cell(r *runner.Runner, t transfer.Transfer, notes *report.F
 	if b.kind != transfer.Kernel {
 		rate = rate.Times(float64(len(t.Dst)))
 	}
-	r.Rows([]string{fmt.Sprint(r.Options.Bytes), t.Exe.String(), fmt.Sprint(b.subExecutors), fmt.Sprint(len(t.Dst)), rate.Cell("%.2f"), report.Remarks(test.Transfers...)})
+	r.Rows([]string{fmt.Sprint(r.Options.Bytes), t.Exe.String(), fmt.Sprint(b.subExecutors), fmt.Sprint(len(t.Dst)), rate.Cell("%.2f"), result.Remarks(test.Transfers...)})
 	return test.Cell("%.2f", rate)
 }

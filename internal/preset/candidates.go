@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -17,14 +18,14 @@ var sourceExecutes = settings.Setting[bool]{
 }
 
 // sweepCandidates returns the transfers that a sweep combines, and notes on those that this machine cannot run.
-func sweepCandidates(r *runner.Runner) ([]transfer.Transfer, *report.Footnotes, error) {
+func sweepCandidates(r *runner.Runner) ([]transfer.Transfer, *text.Footnotes, error) {
 	list, err := devices(r)
 	if err != nil {
 		return nil, nil, err
 	}
 	var (
 		pool    []transfer.Transfer
-		notes   report.Footnotes
+		notes   text.Footnotes
 		refused []string
 	)
 	for _, t := range spelledTransfers(r, list) {
@@ -34,7 +35,7 @@ func sweepCandidates(r *runner.Runner) ([]transfer.Transfer, *report.Footnotes, 
 			continue
 		}
 		refused = append(refused, fmt.Sprintf("%s: %s", t, refusal.Reason))
-		notes.Note("left out, because "+refusal.Reason, report.Transfer{Src: transfer.OneRank.End(t.Src), Exe: t.Exe.String(), Dst: transfer.OneRank.End(t.Dst)})
+		notes.Note("left out, because "+refusal.Reason, result.Transfer{Src: transfer.OneRank.End(t.Src), Exe: t.Exe.String(), Dst: transfer.OneRank.End(t.Dst)})
 	}
 	if len(refused) > 0 {
 		r.Warn(fmt.Sprintf("the sweep leaves out %s that this machine cannot run, such as %s", plural.Count(len(refused), "transfer"), refused[0]))
@@ -55,7 +56,7 @@ func whyNoGPU(r *runner.Runner) string {
 
 // spelledTransfers lists what the letters spell on the devices, less what no machine could run.
 // The executor changes slowest, then the source, then the destination.
-func spelledTransfers(r *runner.Runner, list []report.Device) []transfer.Transfer {
+func spelledTransfers(r *runner.Runner, list []result.Device) []transfer.Transfer {
 	sources, destinations := spelledEnds(sourceKinds.Get(r.Settings), list), spelledEnds(destinationKinds.Get(r.Settings), list)
 	var all []transfer.Transfer
 	for _, letter := range []byte(executorKinds.Get(r.Settings)) {
@@ -78,7 +79,7 @@ func spelledTransfers(r *runner.Runner, list []report.Device) []transfer.Transfe
 	return all
 }
 
-func spelledEnds(kinds string, list []report.Device) [][]transfer.Mem {
+func spelledEnds(kinds string, list []result.Device) [][]transfer.Mem {
 	var all [][]transfer.Mem
 	for _, letter := range []byte(kinds) {
 		indices := []int{0}
@@ -92,7 +93,7 @@ func spelledEnds(kinds string, list []report.Device) [][]transfer.Mem {
 	return all
 }
 
-func indicesOf(list []report.Device, gpus bool) []int {
+func indicesOf(list []result.Device, gpus bool) []int {
 	var indices []int
 	for _, d := range list {
 		if d.GPU == gpus {

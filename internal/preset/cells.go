@@ -5,13 +5,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A cellWriter formats a figure for text, as [report.Test.Cell] does, or for CSV.
-type cellWriter func(format string, figure report.Figure) string
+type cellWriter func(format string, figure result.Figure) string
 
-func csvCell(format string, figure report.Figure) string { return figure.Cell(format) }
+func csvCell(format string, figure result.Figure) string { return figure.Cell(format) }
 
 // joinRemarks makes one CSV cell of the remarks that are not empty.
 func joinRemarks(remarks ...string) string {

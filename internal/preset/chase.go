@@ -5,7 +5,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -38,27 +39,27 @@ func runChase(r *runner.Runner) error {
 		return err
 	}
 	r.Expect(len(gpus) * len(places))
-	matrix := report.Matrix(places)
+	matrix := text.Matrix(places)
 	r.Printf("Latency of one load in ns, along a chain of %d bytes with a link every %d\n%s", r.Options.Bytes, abi.LinkBytes, matrix.Header(`GPU\MEMORY`))
 	var (
-		notes report.Footnotes
-		means [3][]report.Figure
+		notes text.Footnotes
+		means [3][]result.Figure
 	)
 	for _, gpu := range gpus {
-		tests := make([]report.Test, len(places))
+		tests := make([]result.Test, len(places))
 		for i, place := range places {
 			tests[i] = chaseCell(r, gpu, place, &notes)
-			if reach := chaseReach(gpu, place); tests[i].Status != report.Skipped {
+			if reach := chaseReach(gpu, place); tests[i].Status != result.Skipped {
 				means[reach] = append(means[reach], chaseLatency(tests[i]).Mean)
 			}
 		}
-		row := func(label string, pick func(report.Series) report.Figure) {
+		row := func(label string, pick func(result.Series) result.Figure) {
 			r.Print(matrix.Row(label, func(i int) string { return tests[i].Cell("%.2f", pick(chaseLatency(tests[i]))) }))
 		}
-		row(gpu.Name(), func(s report.Series) report.Figure { return s.Mean })
+		row(gpu.Name(), func(s result.Series) result.Figure { return s.Mean })
 		if r.Style().Iterations {
-			row("min", func(s report.Series) report.Figure { return s.Min })
-			row("max", func(s report.Series) report.Figure { return s.Max })
+			row("min", func(s result.Series) result.Figure { return s.Min })
+			row("max", func(s result.Series) result.Figure { return s.Max })
 		}
 	}
 	mean := func(reach int) string { return summariseAll(means[reach]).Mean.Text("%.2f") }
@@ -73,7 +74,7 @@ const (
 	chasePeer
 )
 
-func chaseReach(gpu, place report.Device) int {
+func chaseReach(gpu, place result.Device) int {
 	switch {
 	case !place.GPU:
 		return chaseHost
@@ -83,21 +84,21 @@ func chaseReach(gpu, place report.Device) int {
 	return chasePeer
 }
 
-func chaseLatency(test report.Test) report.Series { return test.Probe.Series(probe.ChaseLatency) }
+func chaseLatency(test result.Test) result.Series { return test.Probe.Series(probe.ChaseLatency) }
 
 // chaseCell runs the probe of one cell, and writes its footnotes and its CSV row.
-func chaseCell(r *runner.Runner, gpu, place report.Device, notes *report.Footnotes) report.Test {
+func chaseCell(r *runner.Runner, gpu, place result.Device, notes *text.Footnotes) result.Test {
 	mem := transfer.Mem{Kind: transfer.Pinned, Index: place.Index}
 	if place.GPU {
 		mem.Kind = transfer.Device
 	}
 	test := r.Probe(probe.Chase{GPU: gpu.Index, Mem: mem, Bytes: r.Options.Bytes},
 		runner.Case{Labels: map[string]string{"row": gpu.String(), "column": place.String()}})
-	read := report.Transfer{Src: place.String(), Exe: gpu.String(), Dst: "N"}
+	read := result.Transfer{Src: place.String(), Exe: gpu.String(), Dst: "N"}
 	notes.AddAs(read.Route(), test)
 	cache, cacheBytes := chainCache(r.Machine, place)
 	fits := r.Options.Bytes <= cacheBytes
-	if fits && test.Status == report.OK {
+	if fits && test.Status == result.OK {
 		notes.Note(fmt.Sprintf("the chain fits in %s, so this may be that cache's latency", cache), read)
 	}
 	latency := chaseLatency(test)
@@ -109,7 +110,7 @@ func chaseCell(r *runner.Runner, gpu, place report.Device, notes *report.Footnot
 }
 
 // chainCache describes the cache that stands before a device's memory, whoever reads it.
-func chainCache(machine transfer.Topology, place report.Device) (name string, bytes int64) {
+func chainCache(machine transfer.Topology, place result.Device) (name string, bytes int64) {
 	if place.GPU {
 		return "the L2 cache of the GPU that holds it", machine.GPUs[place.Index].CacheBytes
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -86,7 +86,7 @@ func TestCollectiveLayouts(t *testing.T) {
 		"smoketest_rows.txt": "NUM_GPU_DEVICES=2 RUN_PARALLEL=0 TEST_LIST=fast GFX_SE_LIST=4 SIZE_LIST=512,1K,512M,1G smoketest",
 		"smoketest.csv":      three + "TEST_LIST=1,15 smoketest 1K",
 	} {
-		format, err := report.FormatOfFile(file)
+		format, err := render.FormatOfFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -121,7 +121,7 @@ func TestCollectiveTransfers(t *testing.T) {
 		two + "TEST_LIST=2-3,7 RUN_PARALLEL=0 USE_BDMA=1 CPU_MEM_TYPE=4 SIZE_LIST=1K,2K smoketest",
 	} {
 		engine := &meshed{}
-		playOn(t, engine, command, report.Text)
+		playOn(t, engine, command, render.Text)
 		fmt.Fprintf(&all, "# %s\n%s\n\n", command, strings.Join(engine.ran, "\n"))
 	}
 	golden(t, "testdata/collective_transfers.txt", all.String())
@@ -134,7 +134,7 @@ func TestQueuedRatesAreNotAdded(t *testing.T) {
 		"NUM_GPU_DEVICES=3 a2a": "Aggregate bandwidth (GPU Timed): 720.480 GB/s",
 		"rings":                 "│ SUM 480.32 │",
 	} {
-		output := playOn(t, &meshed{queued: true}, command, report.Text)
+		output := playOn(t, &meshed{queued: true}, command, render.Text)
 		if !strings.Contains(strings.Join(strings.Fields(output), " "), want) || !strings.Contains(output, "the slowest rate times their number") {
 			t.Errorf("%s lacks %q or its footnote:\n%s", command, want, output)
 		}

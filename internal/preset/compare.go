@@ -9,7 +9,9 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -29,11 +31,11 @@ func comparingPresets() []Preset {
 	return []Preset{
 		{
 			Name: "compare", Summary: "Say whether a saved result is slower than an older one", Example: "compare old.json new.json --threshold 5",
-			Operands: paths("OLD.json NEW.json"), Settings: own, OwnCSV: true, Columns: report.ChangeColumns(), Offline: compareRuns,
+			Operands: paths("OLD.json NEW.json"), Settings: own, OwnCSV: true, Columns: csv.ChangeColumns(), Offline: compareRuns,
 		},
 		{
 			Name: "fleet", Summary: "Name the parts that are slower than those of other machines, from saved results", Example: "fleet results/",
-			Operands: paths("FILE|DIR..."), Settings: own, OwnCSV: true, Columns: report.ChangeColumns(), Offline: compareFleet,
+			Operands: paths("FILE|DIR..."), Settings: own, OwnCSV: true, Columns: csv.ChangeColumns(), Offline: compareFleet,
 		},
 	}
 }
@@ -45,12 +47,12 @@ func compareRuns(s Saved) error {
 	return s.judge(func() compare.Judgement {
 		return compare.Runs(s.Paths[0], s.Paths[1], threshold.Get(s.Settings))
 	}, func(j compare.Judgement) (text, summary string) {
-		counts := map[report.Outcome]int{}
+		counts := map[result.Outcome]int{}
 		for _, c := range j.Changes {
 			counts[c.Outcome]++
 		}
-		summary = plural.Count(len(j.Changes)-counts[report.Untested], "figure") + " compared"
-		for _, outcome := range []report.Outcome{report.Worse, report.Better, report.Noisy} {
+		summary = plural.Count(len(j.Changes)-counts[result.Untested], "figure") + " compared"
+		for _, outcome := range []result.Outcome{result.Worse, result.Better, result.Noisy} {
 			if counts[outcome] > 0 {
 				summary += fmt.Sprintf(", %d %s", counts[outcome], outcome)
 			}
@@ -82,7 +84,7 @@ func compareFleet(s Saved) error {
 }
 
 // judge makes a comparison and reports it. View gives its text, and the end of the verdict's line.
-func (s Saved) judge(run func() compare.Judgement, view func(compare.Judgement) (text, summary string)) error {
+func (s Saved) judge(run func() compare.Judgement, view func(compare.Judgement) (out, summary string)) error {
 	// Reading a pipe blocks until somebody writes to it.
 	j, err := runner.Await(s.Context, 0, func() (compare.Judgement, error) { return run(), nil })
 	if err != nil {
@@ -93,34 +95,34 @@ func (s Saved) judge(run func() compare.Judgement, view func(compare.Judgement) 
 		w.Warn(message)
 	}
 	for _, message := range j.Errors {
-		w.Fail(report.Incomplete, message)
+		w.Fail(result.Incomplete, message)
 	}
-	text, summary := view(j)
+	out, summary := view(j)
 	if len(j.Findings) > 0 {
 		summary = namedParts(j.Findings) + "; " + summary
 	}
 	if j.Simulated {
-		text = report.SomeSimulated + text
+		out = text.SomeSimulated + out
 	}
 	doc := &w.Doc
 	doc.Verdict, doc.Summary, doc.Simulated = j.Verdict, summary, j.Simulated
 	doc.Findings, doc.Changes, doc.Groups = append(doc.Findings, j.Findings...), j.Changes, j.Groups
-	w.Print(text)
+	w.Print(out)
 	for _, c := range j.Changes {
-		w.Rows(c.Row())
+		w.Rows(csv.ChangeRow(c))
 	}
 	return nil
 }
 
 // changeTable shows the changes that are beyond the threshold, if there are any.
-func (s Saved) changeTable(changes []report.Change, reference, value string) string {
-	table := report.Table{Borders: s.Report.Style.Borders, Left: []int{0, 1, 5}}
+func (s Saved) changeTable(changes []result.Change, reference, value string) string {
+	table := text.Table{Borders: s.Report.Style.Borders, Left: []int{0, 1, 5}}
 	table.Rule()
 	table.Row("Figure", "Unit", reference, value, "Change", "Outcome")
 	table.Rule()
 	shown := 0
 	for _, c := range changes {
-		if c.Outcome != report.Same && c.Outcome != report.Untested {
+		if c.Outcome != result.Same && c.Outcome != result.Untested {
 			shown++
 			table.Row(strings.TrimSpace(c.Host+" "+c.Name), c.Unit, fmt.Sprintf("%.2f", c.Reference), fmt.Sprintf("%.2f", c.Value),
 				c.Change.Times(100).Text("%+.1f%%"), string(c.Outcome))

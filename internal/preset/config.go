@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/parser"
@@ -47,7 +47,7 @@ func Config(path string) Preset {
 			config, err := parser.Read(name, file, r.Machine)
 			return config, cmp.Or(err, file.Close())
 		})
-		if err != nil && filepath.Ext(path) == report.JSON.Extension {
+		if err != nil && filepath.Ext(path) == render.JSON.Extension {
 			r.Warn(fmt.Sprintf("%s is read as a config; report %[1]s shows a saved result", path))
 		}
 		return runConfig(r, name, config, err)

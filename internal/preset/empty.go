@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -71,7 +72,7 @@ func runEmpty(r *runner.Runner) error {
 		"Evt: by events, with the launches queued beforehand\nCpu: by the host, from its first call until the last kernel has ended\n\n")
 	r.Print(launchRow(launchColumns(shown)))
 
-	var notes report.Footnotes
+	var notes text.Footnotes
 	for _, shape := range shapes {
 		if r.Stopped() {
 			break
@@ -100,11 +101,11 @@ func launchColumns(shown int) []string {
 	return columns
 }
 
-func launchCells(test report.Test, shown int, cell cellWriter) []string {
+func launchCells(test result.Test, shown int, cell cellWriter) []string {
 	var cells []string
 	for _, clock := range launchClocks {
 		series := test.Probe.Series(clock.quantity)
-		figures := make([]report.Figure, shown)
+		figures := make([]result.Figure, shown)
 		copy(figures, series.Samples)
 		for _, figure := range append(figures, series.Min, series.Mean, series.Max) {
 			cells = append(cells, cell("%.3f", figure))

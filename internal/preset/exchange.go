@@ -1,7 +1,8 @@
 package preset
 
 import (
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -14,13 +15,13 @@ type lane struct {
 
 // An exchange is one test with a transfer for each of some pairs, as in a2a and rings.
 type exchange struct {
-	test report.Test
+	test result.Test
 	// cells has the records of the main lane, and beside those of the NICs' by their sender.
-	cells  map[pair]report.Transfer
-	beside map[int]report.Transfer
+	cells  map[pair]result.Transfer
+	beside map[int]result.Transfer
 	// all has the transfers that go into a grand total.
-	all   []report.Transfer
-	notes report.Footnotes
+	all   []result.Transfer
+	notes text.Footnotes
 	// missed reports that some transfer crossed no link.
 	missed bool
 }
@@ -28,7 +29,7 @@ type exchange struct {
 func runExchange(r *runner.Runner, main, beside lane) *exchange {
 	r.Expect(1)
 	test, records := runTogether(r, append(mapped(main.pairs, main.transferOf), mapped(beside.pairs, beside.transferOf)...), nil)
-	e := &exchange{test: test, cells: map[pair]report.Transfer{}, beside: map[int]report.Transfer{}}
+	e := &exchange{test: test, cells: map[pair]result.Transfer{}, beside: map[int]result.Transfer{}}
 	for i, p := range main.pairs {
 		t := records[i]
 		e.cells[p] = t
@@ -44,7 +45,7 @@ func runExchange(r *runner.Runner, main, beside lane) *exchange {
 		e.beside[p.from] = records[len(main.pairs)+i]
 	}
 	e.all = append(e.counted(main.pairs...), unskipped(records[len(main.pairs):]...)...)
-	e.notes.Add(report.Test{Transfers: records})
+	e.notes.Add(result.Test{Transfers: records})
 	if showDetails.Get(r.Settings) && test.Transfers != nil {
 		r.Show(test)
 		r.Print("\n")
@@ -55,14 +56,14 @@ func runExchange(r *runner.Runner, main, beside lane) *exchange {
 const noLinkCrossed = "crossed no link"
 
 // missedLink reports that a pair of different GPUs has a figure that says nothing of the link between them.
-func missedLink(p pair, t report.Transfer) bool {
-	return p.from != p.to && t.Status == report.OK && t.Local()
+func missedLink(p pair, t result.Transfer) bool {
+	return p.from != p.to && t.Status == result.OK && t.Local()
 }
 
 // counted returns the transfers that go into a total over some pairs. Failed ones are among
 // them, so that the total is not given.
-func (e *exchange) counted(pairs ...pair) []report.Transfer {
-	var list []report.Transfer
+func (e *exchange) counted(pairs ...pair) []result.Transfer {
+	var list []result.Transfer
 	for _, p := range pairs {
 		if t := e.cells[p]; !missedLink(p, t) {
 			list = append(list, unskipped(t)...)
@@ -72,9 +73,9 @@ func (e *exchange) counted(pairs ...pair) []report.Transfer {
 }
 
 // hostTimed returns the aggregate of the whole test, if that is one of links.
-func (e *exchange) hostTimed() report.Figure {
+func (e *exchange) hostTimed() result.Figure {
 	if e.missed {
-		return report.Figure{}
+		return result.Figure{}
 	}
 	return e.test.AggregateGBps
 }
@@ -89,14 +90,14 @@ func (s sheet) actual() entry { return s[len(s)-1][len(s[0])-1] }
 func (e *exchange) sheet(gpus []int) sheet {
 	var (
 		s       sheet
-		all     []report.Transfer
-		actuals []report.Figure
+		all     []result.Transfer
+		actuals []result.Figure
 	)
-	received := make([][]report.Transfer, len(gpus)+min(len(e.beside), 1))
+	received := make([][]result.Transfer, len(gpus)+min(len(e.beside), 1))
 	for _, from := range gpus {
 		var row []entry
-		var sent []report.Transfer
-		add := func(t report.Transfer, counted []report.Transfer) {
+		var sent []result.Transfer
+		add := func(t result.Transfer, counted []result.Transfer) {
 			received[len(row)] = append(received[len(row)], counted...)
 			row, sent = append(row, entryOf(t.GBps, t)), append(sent, counted...)
 		}
@@ -111,10 +112,10 @@ func (e *exchange) sheet(gpus []int) sheet {
 		}
 		s = append(s, append(row, totalEntry(sent), entryOf(sustained(sent), sent...)))
 	}
-	return append(s, append(mapped(received, totalEntry), totalEntry(all), entryOf(report.Sum(actuals...), all...)))
+	return append(s, append(mapped(received, totalEntry), totalEntry(all), entryOf(result.Sum(actuals...), all...)))
 }
 
-func totalEntry(transfers []report.Transfer) entry { return entryOf(total(transfers), transfers...) }
+func totalEntry(transfers []result.Transfer) entry { return entryOf(total(transfers), transfers...) }
 
 // sheetHeadings heads the columns of a sheet that follow the receivers.
 func (e *exchange) sheetHeadings() []string {
@@ -136,6 +137,6 @@ func (e *exchange) conclude(r *runner.Runner, clock string, sheets ...sheet) {
 }
 
 // printBandwidth prints one of the closing lines that scripts look for.
-func printBandwidth(r *runner.Runner, what, clock string, rate report.Figure) {
+func printBandwidth(r *runner.Runner, what, clock string, rate result.Figure) {
 	r.Printf("%-9s bandwidth (%s Timed): %8s GB/s\n", what, clock, rate.Text("%.3f"))
 }

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -56,7 +57,7 @@ func (f fanOut) table(name string, transferFor func(peer int) transfer.Transfer)
 		fmt.Fprintf(&heading, "   GPU %-6d", peer)
 	}
 	f.Printf("%s\n%s\n", strings.TrimRight(heading.String(), " "), strings.Repeat("-", heading.Len()))
-	var notes report.Footnotes
+	var notes text.Footnotes
 	for set := range subsets(len(f.peers), f.fewest, f.most, byBitMask) {
 		if f.Stopped() {
 			break
@@ -67,7 +68,7 @@ func (f fanOut) table(name string, transferFor func(peer int) transfer.Transfer)
 }
 
 // row runs one test. Set holds positions in peers.
-func (f fanOut) row(table string, set []int, transferFor func(peer int) transfer.Transfer, notes *report.Footnotes) {
+func (f fanOut) row(table string, set []int, transferFor func(peer int) transfer.Transfer, notes *text.Footnotes) {
 	var (
 		c      runner.Case
 		names  []string
@@ -77,13 +78,13 @@ func (f fanOut) row(table string, set []int, transferFor func(peer int) transfer
 		t := transferFor(f.peers[column])
 		t.SubExecutors = gpuSubExecutors.Get(f.Settings)
 		c.Test.Transfers = append(c.Test.Transfers, t)
-		names = append(names, report.Device{GPU: true, Index: f.peers[column]}.String())
+		names = append(names, result.Device{GPU: true, Index: f.peers[column]}.String())
 		routes += fmt.Sprintf(" (%s %s %s)", transfer.OneRank.End(t.Src), t.Exe, transfer.OneRank.End(t.Dst))
 	}
 	c.Skip = unreadLink(f.Runner, c.Test)
 	c.Labels = map[string]string{"table": table, "peers": strings.Join(names, " ")}
 	test := f.Run(c)
-	if test.Status == report.Skipped {
+	if test.Status == result.Skipped {
 		// The reason lies with one peer, and says nothing of the others' routes.
 		notes.AddAs(strings.Join(names, "+"), test)
 	} else {
@@ -91,7 +92,7 @@ func (f fanOut) row(table string, set []int, transferFor func(peer int) transfer
 	}
 	cells := make([]string, len(f.peers))
 	for i, column := range set {
-		cells[column] = report.Cell("%.3f", test.Transfers[i].GBps, test.Transfers[i])
+		cells[column] = result.Cell("%.3f", test.Transfers[i].GBps, test.Transfers[i])
 	}
 	var line strings.Builder
 	for _, cell := range cells {

@@ -7,7 +7,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -72,9 +73,9 @@ type reading struct {
 	gpu int
 	// shape has a value for each column from shapeColumn on.
 	shape []int
-	test  report.Test
+	test  result.Test
 	// rates are the highest, the mean and the lowest.
-	rates [3]report.Figure
+	rates [3]result.Figure
 }
 
 func runHBM(r *runner.Runner) error {
@@ -93,7 +94,7 @@ func runHBM(r *runner.Runner) error {
 		plural.Count(readBuffers.Get(r.Settings), "buffer"), r.Options.Bytes, plural.Count(len(readShapes(r, 0)), "way"), byTransfer.clock(r.Options, nil))
 
 	var all, best []reading
-	var notes report.Footnotes
+	var notes text.Footnotes
 	for _, gpu := range gpus {
 		var readings []reading
 		for _, shape := range readShapes(r, gpu) {
@@ -104,18 +105,18 @@ func runHBM(r *runner.Runner) error {
 			}
 		}
 		winner := bestReading(readings, criterion.Get(r.Settings))
-		r.Rows(append(winner.cells(csvCell), report.Remarks(winner.test.Transfers...)))
+		r.Rows(append(winner.cells(csvCell), result.Remarks(winner.test.Transfers...)))
 		all, best = append(all, readings...), append(best, winner)
 	}
 	if showDetails.Get(r.Settings) {
 		// Scripts take every row with box bars for a GPU's.
-		r.Print(readTable(report.Table{}, all, len(readColumns)) + "\n")
+		r.Print(readTable(text.Table{}, all, len(readColumns)) + "\n")
 	}
 	columns := shapeColumn
 	if showExtra.Get(r.Settings) {
 		columns = len(readColumns)
 	}
-	r.Printf("%s%s\n", readTable(report.Table{Borders: r.Style().Borders, Groups: []int{rateColumn, shapeColumn}}, best, columns), &notes)
+	r.Printf("%s%s\n", readTable(text.Table{Borders: r.Style().Borders, Groups: []int{rateColumn, shapeColumn}}, best, columns), &notes)
 	return nil
 }
 
@@ -155,8 +156,8 @@ func read(r *runner.Runner, gpu int, shape []int) reading {
 	})
 	// A transfer's rate counts the bytes of one source.
 	t, all := test.Transfers[0], float64(buffers)
-	stats := report.Summarise(t.Rates())
-	return reading{gpu, shape, test, [...]report.Figure{stats.Max.Times(all), t.GBps.Times(all), stats.Min.Times(all)}}
+	stats := result.Summarise(t.Rates())
+	return reading{gpu, shape, test, [...]result.Figure{stats.Max.Times(all), t.GBps.Times(all), stats.Min.Times(all)}}
 }
 
 // bestReading returns the one with the highest of one of the rates. A failure comes before
@@ -164,7 +165,7 @@ func read(r *runner.Runner, gpu int, shape []int) reading {
 func bestReading(readings []reading, rate int) reading {
 	best := readings[0]
 	for _, each := range readings {
-		if each.test.Status == report.Failed {
+		if each.test.Status == result.Failed {
 			return each
 		}
 		if each.rates[rate].Above(best.rates[rate]) {
@@ -183,7 +184,7 @@ func (r reading) cells(cell cellWriter) []string {
 }
 
 // readTable fills a table with the first columns of some readings.
-func readTable(table report.Table, readings []reading, columns int) string {
+func readTable(table text.Table, readings []reading, columns int) string {
 	table.Rule()
 	table.Row(readColumns[:columns]...)
 	table.Rule()

@@ -11,7 +11,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -75,7 +76,7 @@ func healthcheck() Preset {
 			limitMemory, limitHost, limitDuplex, limitPeer, limitLoaded, limitGemm, baselineFile,
 			settings.Transport, expectNICs, expectNICRate, limitNIC,
 		},
-		Standard: true, SpansRanks: true, OwnCSV: true, Columns: report.CheckColumns(),
+		Standard: true, SpansRanks: true, OwnCSV: true, Columns: csv.CheckColumns(),
 		Run: func(r *runner.Runner) error { return runHealthcheck(r, sleeper(r)) },
 	}
 }
@@ -154,7 +155,7 @@ func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, e
 		return sites, nil
 	}
 	path := baselineFile.Get(v)
-	doc, err := report.ReadFile(path)
+	doc, err := result.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -178,9 +179,9 @@ func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, e
 }
 
 // hardwareOf returns that of each rank.
-func hardwareOf(m *report.Machine) (ranks []report.Hardware) {
+func hardwareOf(m *result.Machine) (ranks []result.Hardware) {
 	if len(m.Ranks) == 0 {
-		return []report.Hardware{m.Hardware}
+		return []result.Hardware{m.Hardware}
 	}
 	for _, rank := range m.Ranks {
 		ranks = append(ranks, rank.Hardware)
@@ -188,13 +189,13 @@ func hardwareOf(m *report.Machine) (ranks []report.Hardware) {
 	return ranks
 }
 
-func unfitBaseline(r *runner.Runner, doc *report.Document) string {
+func unfitBaseline(r *runner.Runner, doc *result.Document) string {
 	kinds := map[bool]string{false: "real", true: "simulated"}
 	ranks, transport := r.Machine.NumRanks(), settings.Transport.Get(r.Settings)
 	switch simulated, level := r.Machine.Simulated != "", healthLevel.Get(r.Settings); {
 	case len(doc.Checks) == 0 || doc.Machine == nil || len(doc.Machine.GPUs) == 0 && len(doc.Machine.Ranks) == 0:
 		return "it holds no figures of a healthcheck"
-	case doc.Verdict != report.Pass:
+	case doc.Verdict != result.Pass:
 		return fmt.Sprintf("its verdict is %s", doc.Verdict)
 	case doc.Simulated != simulated:
 		return fmt.Sprintf("its machine is %s, and this one is %s", kinds[doc.Simulated], kinds[simulated])

@@ -5,14 +5,14 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // multiply runs a batch of products. The clocks of each rank are from when the timed part ended, and nil if it did not.
-func (x examiner) multiply(batch []health.Task, labels map[string]string) (record report.Test, clocks [][]telemetry.GPU) {
+func (x examiner) multiply(batch []health.Task, labels map[string]string) (record result.Test, clocks [][]telemetry.GPU) {
 	var tasks []workload.Task
 	for _, task := range batch {
 		tasks = append(tasks, task.(health.Product).Work())
@@ -32,7 +32,7 @@ func (x examiner) multiply(batch []health.Task, labels map[string]string) (recor
 	return record, clocks
 }
 
-func (x examiner) recordProducts(batch []health.Task, record report.Test, clocks [][]telemetry.GPU) {
+func (x examiner) recordProducts(batch []health.Task, record result.Test, clocks [][]telemetry.GPU) {
 	for i, task := range batch {
 		product, w := task.(health.Product), record.Workloads[i]
 		if exe := product.Work().Exe; clocks != nil && w.Method != "" {
@@ -42,7 +42,7 @@ func (x examiner) recordProducts(batch []health.Task, record report.Test, clocks
 		// What waited for a lost rank is no fault of its own.
 		case w.Mismatch != nil || w.Stuck && len(x.Lost()) == 0:
 			product.Wrong(w.Stuck, w.String()+": "+w.Reason)
-		case w.Status != report.OK:
+		case w.Status != result.OK:
 			product.Unmade(w.Reason)
 		default:
 			product.Measured(w.Amount / middle(w.Seconds))

@@ -8,18 +8,20 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // verdicts gives what each kind of trouble makes of a machine.
-var verdicts = map[health.Trouble]report.Verdict{
-	health.Stuck: report.Stuck, health.Corrupt: report.Corrupt,
-	health.Slow: report.Degraded, health.LinkDown: report.Degraded, health.NoPeer: report.Degraded, health.Missing: report.Degraded,
-	health.Faulted: report.Degraded,
-	health.Busy:    report.Incomplete, health.NoMemory: report.Incomplete, health.NoAccess: report.Incomplete,
+var verdicts = map[health.Trouble]result.Verdict{
+	health.Stuck: result.Stuck, health.Corrupt: result.Corrupt,
+	health.Slow: result.Degraded, health.LinkDown: result.Degraded, health.NoPeer: result.Degraded, health.Missing: result.Degraded,
+	health.Faulted: result.Degraded,
+	health.Busy:    result.Incomplete, health.NoMemory: result.Incomplete, health.NoAccess: result.Incomplete,
 }
 
 // conclude shows the checks, and hands the diagnosis to the report.
@@ -43,7 +45,7 @@ func (x examiner) conclude() {
 		c := checkRecord(task)
 		c.Host = x.hosts(task.Rank())
 		d.Checks = append(d.Checks, c)
-		x.Rows(c.Row())
+		x.Rows(csv.CheckRow(c))
 	}
 	if len(d.Checks) > 0 {
 		x.Print(x.overview(tasks, d.Checks))
@@ -54,9 +56,9 @@ func (x examiner) conclude() {
 	x.Conclude(d)
 }
 
-func checkRecord(task health.Task) report.Check {
+func checkRecord(task health.Task) result.Check {
 	j := task.Judge()
-	c := report.Check{Name: task.String(), Status: "skipped", Reason: j.Reason, Attempts: []float64{}}
+	c := result.Check{Name: task.String(), Status: "skipped", Reason: j.Reason, Attempts: []float64{}}
 	if rates := ratesOf(j); task.Like().Kind == health.Gemm {
 		c.TFLOPS = &rates
 	} else {
@@ -71,13 +73,13 @@ func checkRecord(task health.Task) report.Check {
 	return c
 }
 
-func ratesOf(j health.Judgement) report.CheckRates {
-	rates := report.CheckRates{Attempts: append([]float64{}, j.Attempts...)}
+func ratesOf(j health.Judgement) result.CheckRates {
+	rates := result.CheckRates{Attempts: append([]float64{}, j.Attempts...)}
 	if j.Rate > 0 {
-		rates.Measured = report.Known(j.Rate)
+		rates.Measured = result.Known(j.Rate)
 	}
 	if j.Floor > 0 {
-		rates.Expected, rates.Floor = report.Known(j.Expected), report.Known(j.Floor)
+		rates.Expected, rates.Floor = result.Known(j.Expected), result.Known(j.Floor)
 	}
 	return rates
 }
@@ -95,10 +97,10 @@ func (x examiner) hosts(ranks ...int) string {
 }
 
 // lostRanks completes the runner's findings of them.
-func (x examiner) lostRanks() (findings []report.Finding) {
+func (x examiner) lostRanks() (findings []result.Finding) {
 	for _, f := range x.Lost() {
 		rank, _ := strconv.Atoi(strings.TrimPrefix(f.Part, "R"))
-		if slices.ContainsFunc(findings, func(known report.Finding) bool { return known.Part == f.Part }) {
+		if slices.ContainsFunc(findings, func(known result.Finding) bool { return known.Part == f.Part }) {
 			continue
 		}
 		f.Host, f.Area, f.Reproduce = x.hosts(rank), string(health.WholeRank), x.command([]int{rank}, x.ownArguments()...)
@@ -108,13 +110,13 @@ func (x examiner) lostRanks() (findings []report.Finding) {
 	return findings
 }
 
-func (x examiner) finding(f health.Finding) report.Finding {
-	record := report.Finding{Part: f.Part, Kind: string(f.Trouble), Message: f.Message}
+func (x examiner) finding(f health.Finding) result.Finding {
+	record := result.Finding{Part: f.Part, Kind: string(f.Trouble), Message: f.Message}
 	record.Host, record.Area, record.Evidence, record.Advice = x.hosts(f.Ranks...), string(f.Area), f.Evidence, f.Advice()
 	n := x.Machine.Notation()
 	for _, gpu := range f.Devices {
 		info := x.Machine.Rank(gpu.Rank).GPUs[gpu.Index]
-		record.GPUs = append(record.GPUs, report.Identity{Name: n.Mem(gpu), UUID: info.UUID, PCI: info.PCI})
+		record.GPUs = append(record.GPUs, result.Identity{Name: n.Mem(gpu), UUID: info.UUID, PCI: info.PCI})
 	}
 	if f.Worst == nil {
 		record.Reproduce = x.command(f.Ranks, x.ownArguments()...)
@@ -179,7 +181,7 @@ func (x examiner) gemmArguments() []string {
 }
 
 // namedParts names the first few findings in a line short enough for a scheduler to keep.
-func namedParts(findings []report.Finding) string {
+func namedParts(findings []result.Finding) string {
 	const most = 3
 	// These areas say no more than the part does.
 	plain := map[health.Area]bool{health.PairLink: true, health.Adapter: true, health.Route: true}
@@ -199,10 +201,10 @@ func namedParts(findings []report.Finding) string {
 
 // overview returns a table with a row for each kind of check and executor, and then
 // every attempt at the checks that were measured again.
-func (x examiner) overview(tasks []health.Task, checks []report.Check) string {
+func (x examiner) overview(tasks []health.Task, checks []result.Check) string {
 	var (
 		likes    []health.Check
-		byLike   = map[health.Check][]report.Check{}
+		byLike   = map[health.Check][]result.Check{}
 		repeated strings.Builder
 	)
 	for i, task := range tasks {
@@ -212,7 +214,7 @@ func (x examiner) overview(tasks []health.Task, checks []report.Check) string {
 		}
 		byLike[like] = append(byLike[like], checks[i])
 	}
-	table := report.Table{Borders: x.Style().Borders}
+	table := text.Table{Borders: x.Style().Borders}
 	// Each unit has a head of its own.
 	slices.SortStableFunc(likes, func(a, b health.Check) int { return cmp.Compare(a.Unit(), b.Unit()) })
 	for i, like := range likes {
@@ -221,17 +223,17 @@ func (x examiner) overview(tasks []health.Task, checks []report.Check) string {
 			table.Row("Check", "By", "Count", "Lowest "+unit, "Highest "+unit, "Result")
 			table.Rule()
 		}
-		var rates []report.Figure
+		var rates []result.Figure
 		counts := map[string]int{}
 		for _, c := range byLike[like] {
 			counts[c.Status]++
 			own := c.Rates()
 			rates = append(rates, own.Measured)
 			if len(own.Attempts) > 1 {
-				fmt.Fprintf(&repeated, "Measured again: %s: %s %s, against a floor of %s: %s\n", c.Name, report.Rates(own.Attempts), like.Unit(), own.Floor.Text("%.1f"), c.Status)
+				fmt.Fprintf(&repeated, "Measured again: %s: %s %s, against a floor of %s: %s\n", c.Name, result.Rates(own.Attempts), like.Unit(), own.Floor.Text("%.1f"), c.Status)
 			}
 		}
-		stats := report.Summarise(rates)
+		stats := result.Summarise(rates)
 		table.Row(string(like.Kind), like.Mover(), fmt.Sprint(len(rates)), stats.Min.Text("%.1f"), stats.Max.Text("%.1f"), outcomeOf(counts))
 	}
 	table.Rule()

@@ -16,7 +16,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/compare"
 	"github.com/go-transferbench/transferbench/internal/engine"
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -64,7 +65,7 @@ func slowTo(share float64, result *transfer.Result) {
 }
 
 // check runs the health check, and returns its result and the file that it is saved in. The baseline may be "".
-func (h *sharedHost) check(t *testing.T, baseline string, faults ...string) (*report.Document, string) {
+func (h *sharedHost) check(t *testing.T, baseline string, faults ...string) (*result.Document, string) {
 	t.Helper()
 	opened, err := engine.Open(engine.Config{Simulate: "h100-pair", Faults: append(faults, "missing:G1", "noise=0.003")})
 	if err != nil {
@@ -81,9 +82,9 @@ func (h *sharedHost) check(t *testing.T, baseline string, faults ...string) (*re
 	if err := errors.Join(err, fileErr); err != nil {
 		t.Fatal(err)
 	}
-	doc := report.Document{Schema: report.Schema, Command: "healthcheck", Simulated: true, Machine: report.NewMachine(opened.Topology())}
-	output := &report.Output{Format: report.JSON, To: file}
-	w := report.NewWriter(doc, report.Layout{}, values, report.NewConsole(io.Discard, 0), []*report.Output{output})
+	doc := result.Document{Schema: result.Schema, Command: "healthcheck", Simulated: true, Machine: result.NewMachine(opened.Topology())}
+	output := &render.Output{Format: render.JSON, To: file}
+	w := render.NewWriter(doc, render.Layout{}, values, render.NewConsole(io.Discard, 0), []*render.Output{output})
 	r := runner.New(t.Context(), runner.Config{Engine: h, Machine: opened.Topology(), Settings: values, Report: w})
 	err = runHealthcheck(r, func(d time.Duration) { h.slept += max(d, 0) })
 	w.Close(output)
@@ -118,7 +119,7 @@ func recordedHosts(t *testing.T) (hosts []func() *sharedHost) {
 	return hosts
 }
 
-func findingsOf(findings []report.Finding) (text string) {
+func findingsOf(findings []result.Finding) (text string) {
 	for _, f := range findings {
 		text += fmt.Sprintf("%s %s %s;", f.Part, f.Kind, f.Area)
 	}
@@ -133,10 +134,10 @@ func TestHealthChecksOfASharedHostAreEqualAndATenthShows(t *testing.T) {
 		_, file := host().check(t, "", fmt.Sprint("seed=", i))
 		files = append(files, file)
 	}
-	changed := func(c report.Change) bool { return c.Outcome == report.Better || c.Outcome == report.Worse }
+	changed := func(c result.Change) bool { return c.Outcome == result.Better || c.Outcome == result.Worse }
 	for i, older := range files {
 		for k, newer := range files[:i] {
-			if j := compare.Runs(older, newer, 0.03); j.Verdict != report.Pass || slices.ContainsFunc(j.Changes, changed) {
+			if j := compare.Runs(older, newer, 0.03); j.Verdict != result.Pass || slices.ContainsFunc(j.Changes, changed) {
 				t.Errorf("run %d against run %d is %s: %q %+v", k, i, j.Verdict, j.Errors, j.Changes)
 			}
 		}
@@ -146,7 +147,7 @@ func TestHealthChecksOfASharedHostAreEqualAndATenthShows(t *testing.T) {
 		other := files[(i+9)%len(files)]
 		// The quiet host is the hardest baseline to meet.
 		for _, baseline := range []string{other, files[len(files)-1]} {
-			if doc, _ := host().check(t, baseline); doc.Verdict != report.Pass {
+			if doc, _ := host().check(t, baseline); doc.Verdict != result.Pass {
 				t.Errorf("run %d is %s against a baseline: %+v %q", i, doc.Verdict, doc.Findings, doc.Errors)
 			}
 		}
@@ -178,7 +179,7 @@ func TestASuspectIsMeasuredAgainAfterAPause(t *testing.T) {
 func TestGoodRoundsDoNotClearWrongData(t *testing.T) {
 	for bad := range health.Prolog.Rounds {
 		tests := 0
-		h := &sharedHost{disturb: func(traffic int, result *transfer.Result) error {
+		h := &sharedHost{disturb: func(traffic int, measured *transfer.Result) error {
 			if traffic != toGPU {
 				return nil
 			}
@@ -186,13 +187,13 @@ func TestGoodRoundsDoNotClearWrongData(t *testing.T) {
 			if tests != bad+1 {
 				return nil
 			}
-			wrong := &result.Transfers[0]
+			wrong := &measured.Transfers[0]
 			wrong.Mismatch, wrong.Validated = &transfer.Mismatch{Mem: wrong.Transfer.Dst[0]}, false
 			return transfer.ErrMismatch
 		}}
 		doc, _ := h.check(t, "")
-		rated := slices.ContainsFunc(doc.Checks, func(c report.Check) bool { return c.Name == "G0 host to GPU by copy engine" && len(c.Attempts) > 0 })
-		if doc.Verdict != report.Corrupt || findingsOf(doc.Findings) != "C0-G0 corrupt host link;" || rated {
+		rated := slices.ContainsFunc(doc.Checks, func(c result.Check) bool { return c.Name == "G0 host to GPU by copy engine" && len(c.Attempts) > 0 })
+		if doc.Verdict != result.Corrupt || findingsOf(doc.Findings) != "C0-G0 corrupt host link;" || rated {
 			t.Errorf("wrong data in round %d gives %s, %q, and a rate: %t", bad+1, doc.Verdict, findingsOf(doc.Findings), rated)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -127,7 +127,7 @@ func (x examiner) run(batch []health.Task) {
 		x.Options.Iterations, x.Options.Warmups = x.level.RoundIterations, health.RoundWarmups
 	}
 	var (
-		record report.Test
+		record result.Test
 		clocks [][]telemetry.GPU
 	)
 	if kind == health.Gemm {
@@ -149,7 +149,7 @@ func (x examiner) run(batch []health.Task) {
 		}
 	}
 	// One GPU or rank that cannot be used must not keep the others from being checked.
-	refused := record.Status == report.Skipped && !x.Stopped()
+	refused := record.Status == result.Skipped && !x.Stopped()
 	if halves := halveRanks(batch); len(halves) > 1 && (record.Cause != nil || refused) {
 		x.runMore(halves...)
 		return
@@ -165,7 +165,7 @@ func (x examiner) run(batch []health.Task) {
 	}
 
 	// A transfer that fails in the network takes the timings of the others with it.
-	broken := !x.Stopped() && slices.ContainsFunc(record.Transfers, func(t report.Transfer) bool { return t.Stuck })
+	broken := !x.Stopped() && slices.ContainsFunc(record.Transfers, func(t result.Transfer) bool { return t.Stuck })
 	var innocent []health.Task
 	start := 0
 	for i, task := range batch {
@@ -200,9 +200,9 @@ func halveRanks(batch []health.Task) (halves [][]health.Task) {
 	return halves
 }
 
-func failed(t report.Transfer) bool { return t.Mismatch != nil || t.Stuck }
+func failed(t result.Transfer) bool { return t.Mismatch != nil || t.Stuck }
 
-func (x examiner) record(task health.Task, planned []transfer.Transfer, results []report.Transfer) {
+func (x examiner) record(task health.Task, planned []transfer.Transfer, results []result.Transfer) {
 	var (
 		bytes int64
 		// longest is the time of each iteration until the last transfer ended.

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/engine"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -34,12 +35,12 @@ func (e unregistered) Run(ctx context.Context, test transfer.Test, options trans
 func TestHealthcheckWithoutGPUDirect(t *testing.T) {
 	for _, c := range []struct {
 		without  []int
-		verdict  report.Verdict
+		verdict  result.Verdict
 		findings []string
 		skipped  int
 	}{
-		{[]int{2}, report.Incomplete, []string{"R2I0 no-access"}, 2},
-		{[]int{0, 1, 2, 3}, report.Pass, nil, 8},
+		{[]int{2}, result.Incomplete, []string{"R2I0 no-access"}, 2},
+		{[]int{0, 1, 2, 3}, result.Pass, nil, 8},
 	} {
 		opened, err := engine.Open(engine.Config{Simulate: "gh200", Ranks: 4})
 		if err != nil {
@@ -50,7 +51,7 @@ func TestHealthcheckWithoutGPUDirect(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := report.NewWriter(report.Document{}, report.Layout{}, values, report.NewConsole(io.Discard, 0), []*report.Output{{Format: report.JSON, To: io.Discard}})
+		w := render.NewWriter(result.Document{}, render.Layout{}, values, render.NewConsole(io.Discard, 0), []*render.Output{{Format: render.JSON, To: io.Discard}})
 		err = p.Run(runner.New(t.Context(), runner.Config{Engine: unregistered{opened, c.without}, Machine: opened.Topology(), Settings: values, Report: w}))
 		if err := errors.Join(err, opened.Close()); err != nil {
 			t.Fatal(err)
@@ -59,7 +60,7 @@ func TestHealthcheckWithoutGPUDirect(t *testing.T) {
 		for _, f := range w.Doc.Findings {
 			findings = append(findings, f.Part+" "+f.Kind)
 		}
-		skipped := slices.DeleteFunc(w.Doc.Checks, func(c report.Check) bool { return c.Status == "ok" })
+		skipped := slices.DeleteFunc(w.Doc.Checks, func(c result.Check) bool { return c.Status == "ok" })
 		if w.Doc.Verdict != c.verdict || !slices.Equal(findings, c.findings) || len(skipped) != c.skipped || len(findings)+len(w.Doc.Warnings) != 1 {
 			t.Errorf("without it on %v: %s, %q, skipped %+v, warnings %q, errors %q", c.without, w.Doc.Verdict, findings, skipped, w.Doc.Warnings, w.Doc.Errors)
 		}

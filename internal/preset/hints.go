@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/spelling"
 )
@@ -87,7 +87,7 @@ func (p Preset) argumentHint(arg string) string {
 			return fmt.Sprintf("did you mean --%s %s?", d.Flag(), arg)
 		}
 	}
-	if _, err := report.FormatOfFile(arg); err == nil && filepath.Ext(arg) != report.Text.Extension {
+	if _, err := render.FormatOfFile(arg); err == nil && filepath.Ext(arg) != render.Text.Extension {
 		return fmt.Sprintf("did you mean --output %s?", arg)
 	}
 	return "the usage is " + p.Usage()

@@ -3,7 +3,8 @@ package preset
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -28,7 +29,7 @@ type ladder struct {
 	gpu         int
 	first, last int
 	columns     []ladderColumn
-	notes       report.Footnotes
+	notes       text.Footnotes
 }
 
 type ladderColumn struct {
@@ -62,9 +63,9 @@ func (l *ladder) memory(gpu int) []transfer.Mem {
 func (l *ladder) tests() int { return (l.last - l.first + 1) * len(l.columns) }
 
 // climb runs every row until the run stops, and hands over each as it finishes.
-func (l *ladder) climb(show func(blocks int, row []report.Transfer)) {
+func (l *ladder) climb(show func(blocks int, row []result.Transfer)) {
 	for blocks := l.first; blocks <= l.last && !l.Stopped(); blocks++ {
-		row := make([]report.Transfer, len(l.columns))
+		row := make([]result.Transfer, len(l.columns))
 		for i, column := range l.columns {
 			test := l.Run(runner.Case{
 				Test: transfer.Test{Transfers: []transfer.Transfer{{
@@ -74,7 +75,7 @@ func (l *ladder) climb(show func(blocks int, row []report.Transfer)) {
 			})
 			l.notes.Add(test)
 			t := test.Transfers[0]
-			l.Rows([]string{column.heading, t.Src, t.Exe, t.Dst, fmt.Sprint(blocks), t.GBps.Cell("%.3f"), fmt.Sprint(t.Bytes), report.Remarks(t)})
+			l.Rows([]string{column.heading, t.Src, t.Exe, t.Dst, fmt.Sprint(blocks), t.GBps.Cell("%.3f"), fmt.Sprint(t.Bytes), result.Remarks(t)})
 			row[i] = t
 		}
 		show(blocks, row)

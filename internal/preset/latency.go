@@ -4,7 +4,8 @@ import (
 	"strconv"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -39,7 +40,7 @@ func latencyPreset(name, summary string, schedule func(*pingPongs) error, more .
 			if err != nil {
 				return err
 			}
-			p := &pingPongs{Runner: r, name: name, matrix: gpus, remote: remoteRead.Get(r.Settings), cells: map[pair]report.Transfer{}}
+			p := &pingPongs{Runner: r, name: name, matrix: gpus, remote: remoteRead.Get(r.Settings), cells: map[pair]result.Transfer{}}
 			if err := schedule(p); err != nil {
 				return err
 			}
@@ -53,13 +54,13 @@ func latencyPreset(name, summary string, schedule func(*pingPongs) error, more .
 type pingPongs struct {
 	*runner.Runner
 	name   string
-	matrix report.Matrix
+	matrix text.Matrix
 	remote bool
 
-	cells map[pair]report.Transfer
-	notes report.Footnotes
+	cells map[pair]result.Transfer
+	notes text.Footnotes
 	// between has the round trips of different GPUs that were not skipped.
-	between []report.Figure
+	between []result.Figure
 }
 
 func (p *pingPongs) pairByPair() error {
@@ -145,11 +146,11 @@ func (p *pingPongs) run(pairs []pair, labels map[string]string) {
 	for i, t := range records {
 		from, to := p.matrix[pairs[i].from], p.matrix[pairs[i].to]
 		mean, _ := t.RoundTrips()
-		if p.cells[pairs[i]] = t; from != to && t.Status != report.Skipped {
+		if p.cells[pairs[i]] = t; from != to && t.Status != result.Skipped {
 			p.between = append(p.between, mean)
 		}
-		p.notes.AddAs(from.String()+"-"+to.String(), report.Test{Status: t.Status, Reason: t.Reason, Transfers: records[i : i+1]})
-		p.Rows([]string{from.Name(), to.Name(), mode, strconv.Itoa(t.Pong.Laps), mean.Cell(roundTripFormat), report.Remarks(t)})
+		p.notes.AddAs(from.String()+"-"+to.String(), result.Test{Status: t.Status, Reason: t.Reason, Transfers: records[i : i+1]})
+		p.Rows([]string{from.Name(), to.Name(), mode, strconv.Itoa(t.Pong.Laps), mean.Cell(roundTripFormat), result.Remarks(t)})
 	}
 }
 
@@ -167,18 +168,18 @@ func (p *pingPongs) begin(how string, tests int) {
 }
 
 func (p *pingPongs) printRow(from int) {
-	row := func(mark string, figure func(mean report.Figure, iterations report.Stats) report.Figure) {
+	row := func(mark string, figure func(mean result.Figure, iterations result.Stats) result.Figure) {
 		p.Print(p.matrix.Row(p.matrix[from].Name()+" "+mark, func(to int) string {
 			t := p.cells[pair{from, to}]
 			mean, each := t.RoundTrips()
-			return report.Cell(roundTripFormat, figure(mean, report.Summarise(each)), t)
+			return result.Cell(roundTripFormat, figure(mean, result.Summarise(each)), t)
 		}))
 	}
-	row("<->", func(mean report.Figure, _ report.Stats) report.Figure { return mean })
+	row("<->", func(mean result.Figure, _ result.Stats) result.Figure { return mean })
 	if p.Style().Iterations {
-		row("min", func(_ report.Figure, s report.Stats) report.Figure { return s.Min })
-		row("max", func(_ report.Figure, s report.Stats) report.Figure { return s.Max })
-		row(" sd", func(_ report.Figure, s report.Stats) report.Figure { return s.Deviation })
+		row("min", func(_ result.Figure, s result.Stats) result.Figure { return s.Min })
+		row("max", func(_ result.Figure, s result.Stats) result.Figure { return s.Max })
+		row(" sd", func(_ result.Figure, s result.Stats) result.Figure { return s.Deviation })
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -33,7 +33,7 @@ func TestLatencyPresets(t *testing.T) {
 		"a2a_latency.txt":            "a2a_latency",
 		"a2a_latency_iterations.txt": "A2A_LOCAL=1 SHOW_ITERATIONS=1 a2a_latency",
 	} {
-		format, err := report.FormatOfFile(file)
+		format, err := render.FormatOfFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}

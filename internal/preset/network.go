@@ -10,7 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -126,7 +126,7 @@ func (n network) findDown(uses coverage) {
 			if n.kind != transfer.TCP {
 				message += ". " + settings.NICFilter.Name + " can leave out a NIC that is not in use"
 			}
-			n.Degrade(report.Finding{Part: n.Machine.Notation().Exe(exe), Kind: string(health.LinkDown), Message: message})
+			n.Degrade(result.Finding{Part: n.Machine.Notation().Exe(exe), Kind: string(health.LinkDown), Message: message})
 		}
 	}
 }
@@ -221,7 +221,7 @@ func (n network) copy(from, to site) transfer.Transfer {
 }
 
 // link names the adapters of two sites.
-func (n network) link(from, to site) (l report.Link) {
+func (n network) link(from, to site) (l result.Link) {
 	for i, s := range []site{from, to} {
 		l[i] = n.Machine.Notation().Exe(transfer.Exe{Rank: s.mem.Rank, Kind: n.kind, Index: s.adapter})
 	}
@@ -249,7 +249,7 @@ func (n network) exchange(sites []site, pairs []pair) *exchange {
 		}
 	}
 	e := runExchange(n.Runner, lane{able, transferOf}, lane{})
-	n.FoldLinks(func(yield func(report.Link) bool) {
+	n.FoldLinks(func(yield func(result.Link) bool) {
 		for _, p := range able {
 			if !refuses(n.Runner, transferOf(p)) && !yield(n.link(sites[p.from], sites[p.to])) {
 				return

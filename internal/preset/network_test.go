@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -107,7 +107,7 @@ func TestLayoutsAcrossRanks(t *testing.T) {
 	} {
 		t.Run(file, func(t *testing.T) {
 			withRanks(t, c.ranks, nil)
-			format, err := report.FormatOfFile(file)
+			format, err := render.FormatOfFile(file)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -148,7 +148,7 @@ func TestTransfersAcrossRanks(t *testing.T) {
 		t.Run(c.command, func(t *testing.T) {
 			withRanks(t, c.ranks, nil)
 			engine := &spanning{}
-			playOn(t, engine, c.command, report.Text)
+			playOn(t, engine, c.command, render.Text)
 			fmt.Fprintf(&all, "# %d ranks: %s\n%s\n\n", c.ranks, c.command, strings.Join(engine.ran, "\n"))
 		})
 	}
@@ -168,7 +168,7 @@ func wantAll(t *testing.T, output string, pieces ...string) {
 func TestInnocentPairsRunAgain(t *testing.T) {
 	withRanks(t, 2, nil)
 	engine := &spanning{cut: "R0G1->R0I0.0->R1G1"}
-	output := playOn(t, engine, "nicp2p", report.Text)
+	output := playOn(t, engine, "nicp2p", render.Text)
 	if want := []string{"2 1 (R0G1->R0I0.0->R1G1) (R0G0->R0I1.1->R1G0)", "1 1 (R0G0->R0I1.1->R1G0)"}; len(engine.ran) != 7 || !slices.Equal(engine.ran[:2], want) {
 		t.Errorf("the tests are %q, want 7 that begin with %q", engine.ran, want)
 	}
@@ -182,13 +182,13 @@ func TestInnocentPairsRunAgain(t *testing.T) {
 func TestPairsBesideOneThatCannotBeSetUp(t *testing.T) {
 	withRanks(t, 4, nil)
 	engine := &spanning{full: func(m transfer.Mem) bool { return m.Rank == 1 }}
-	output := playOn(t, engine, "NUM_GPU_DEVICES=1 P2P_MODE=1 podp2p", report.Text)
+	output := playOn(t, engine, "NUM_GPU_DEVICES=1 P2P_MODE=1 podp2p", render.Text)
 	wantAll(t, output, "│ 1111.00 │ N/A │ 1131.00 │ 1141.00 │", "│ 2111.00 │ N/A │ 2131.00 │ 2141.00 │",
 		"│ 3111.00 │ N/A │ 3131.00 │ 3141.00 │", "│ 4111.00 │ N/A │ 4131.00 │ 4141.00 │", "Verdict: incomplete")
 
 	// One direction alone would pass for a rate both ways.
 	engine.ran = nil
-	wantAll(t, playOn(t, engine, "NUM_GPU_DEVICES=1 P2P_MODE=2 podp2p", report.Text), "<-> │ N/A │ N/A │ 4242.00 │ 5252.00 │")
+	wantAll(t, playOn(t, engine, "NUM_GPU_DEVICES=1 P2P_MODE=2 podp2p", render.Text), "<-> │ N/A │ N/A │ 4242.00 │ 5252.00 │")
 	if i := slices.IndexFunc(engine.ran, func(test string) bool { return strings.HasPrefix(test, "1 ") }); i >= 0 {
 		t.Errorf("one direction ran alone: %s", engine.ran[i])
 	}
@@ -198,7 +198,7 @@ func TestHalvingEndsWhenNothingCanBeSetUp(t *testing.T) {
 	const ranks, rounds = 16, 2 * (2*15 + 1)
 	withRanks(t, ranks, nil)
 	engine := &spanning{full: func(transfer.Mem) bool { return true }}
-	if playOn(t, engine, "nicp2p", report.Text); len(engine.ran) <= rounds || len(engine.ran) > rounds+2*mostNotSetUp {
+	if playOn(t, engine, "nicp2p", render.Text); len(engine.ran) <= rounds || len(engine.ran) > rounds+2*mostNotSetUp {
 		t.Errorf("%d tests ran for %d rounds", len(engine.ran), rounds)
 	}
 }
@@ -211,7 +211,7 @@ func TestPodPairsRunTogetherOnSeparateMachines(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			withRanks(t, 4, func(rank int, m *transfer.Topology) { m.Boot = fmt.Sprint(rank / c.perMachine) })
 			engine := &spanning{}
-			if playOn(t, engine, c.variable+" NUM_GPU_DEVICES=1 P2P_MODE=1 podp2p", report.Text); len(engine.ran) != c.tests {
+			if playOn(t, engine, c.variable+" NUM_GPU_DEVICES=1 P2P_MODE=1 podp2p", render.Text); len(engine.ran) != c.tests {
 				t.Errorf("%d tests ran, want %d", len(engine.ran), c.tests)
 			}
 		})
@@ -224,7 +224,7 @@ func TestRefusedPathBetweenRanksIsNoPass(t *testing.T) {
 		"nicp2p": "R0G1->R0I0.0->R1G1", "nicrings": "R0G1->R0I0.0->R1G1", "nica2a": "R0G1->R0I0.0->R1G1", "a2a_n": "R0G1->R0N1.1->R1G1",
 		"podp2p": "R0G1->R0G1->R1G0", "poda2a": "R0G1->R0G1->R1G0", "smoketest": "R0G1->R0G1->R1G0", "NUM_QUEUE_PAIRS=1 a2a": "R1G0->R1N0.1->R1G1",
 	} {
-		output := playOn(t, &spanning{unreachable: route}, command, report.Text)
+		output := playOn(t, &spanning{unreachable: route}, command, render.Text)
 		wantAll(t, output, route+" cannot be tested: there is no way there", "Verdict: incomplete")
 		if strings.Contains(output, "All tests passed") {
 			t.Errorf("%s says that all passed", command)
@@ -236,8 +236,8 @@ func TestNICWithoutCable(t *testing.T) {
 	withRanks(t, 2, func(_ int, m *transfer.Topology) {
 		m.NICs = append(m.NICs, transfer.Adapter{Name: "ib2", Down: "port 1 is DOWN"})
 	})
-	wantAll(t, playOn(t, &spanning{}, "nicrings", report.Text), "ib2 is not tested, being down on every rank", "Verdict: pass")
-	wantAll(t, playOn(t, &spanning{}, "nicp2p", report.Text), "Finding: R0I2 link-down", "Finding: R1I2 link-down", "Verdict: degraded")
+	wantAll(t, playOn(t, &spanning{}, "nicrings", render.Text), "ib2 is not tested, being down on every rank", "Verdict: pass")
+	wantAll(t, playOn(t, &spanning{}, "nicp2p", render.Text), "Finding: R0I2 link-down", "Finding: R1I2 link-down", "Verdict: degraded")
 }
 
 func TestPodsStayApart(t *testing.T) {
@@ -248,7 +248,7 @@ func TestPodsStayApart(t *testing.T) {
 		"TEST_LIST=5 smoketest 1M": "3 1 (R0G0->R0D0->R0G0) (R0G0->R0D0->R2G0) (R1G0->R1D0->R1G0); 2 1 (R2G0->R2D0->R0G0) (R2G0->R2D0->R2G0)",
 	} {
 		engine := &spanning{}
-		wantAll(t, playOn(t, engine, "NUM_GPU_DEVICES=1 "+command, report.Text), "2 pods, and nothing is copied between those: R0 R2; R1")
+		wantAll(t, playOn(t, engine, "NUM_GPU_DEVICES=1 "+command, render.Text), "2 pods, and nothing is copied between those: R0 R2; R1")
 		if got := strings.Join(engine.ran, "; "); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, got, want)
 		}
@@ -262,7 +262,7 @@ func TestRankOutsideThePodIsNamed(t *testing.T) {
 		}
 	})
 	for _, command := range []string{"podp2p", "poda2a", "smoketest"} {
-		if _, err := tryOn(t, &spanning{}, command, report.Text); err == nil || !strings.Contains(err.Error(), "R1 (node1) is in none: the fabric is not up") {
+		if _, err := tryOn(t, &spanning{}, command, render.Text); err == nil || !strings.Contains(err.Error(), "R1 (node1) is in none: the fabric is not up") {
 			t.Errorf("%s gives %v", command, err)
 		}
 	}
@@ -272,7 +272,7 @@ func TestRingThatLeavesItsPodGetsASizeThatFits(t *testing.T) {
 	for pods, want := range map[string]string{"aaabbb": "RING_SIZE=6 ", "aaaabb": "RING_SIZE=4 ", "aaaaab": "RING_SIZE=2 "} {
 		t.Run(pods, func(t *testing.T) {
 			withRanks(t, len(pods), func(rank int, m *transfer.Topology) { m.Pod = pods[rank : rank+1] })
-			_, err := tryOn(t, &spanning{unreachable: "R5G1->R5G1->R0G0"}, "rings", report.Text)
+			_, err := tryOn(t, &spanning{unreachable: "R5G1->R5G1->R0G0"}, "rings", render.Text)
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("the error is %v, want one with %s", err, want)
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -127,7 +127,7 @@ func runNICAllToAll(r *runner.Runner) error {
 	r.Printf("Total transfers: %d\n\n", len(pairs))
 
 	e := n.exchange(sites, pairs)
-	executed := make([][]report.Transfer, len(sites))
+	executed := make([][]result.Transfer, len(sites))
 	for _, p := range pairs {
 		by := p.from
 		if n.reads(sites[p.from], sites[p.to]) {
@@ -136,7 +136,7 @@ func runNICAllToAll(r *runner.Runner) error {
 		executed[by] = append(executed[by], e.counted(p)...)
 	}
 	r.Printf("%s%s", rankTable(r, withTotal(siteColumns(r, sites, func(i int) entry { return totalEntry(executed[i]) }))), &e.notes)
-	if slices.ContainsFunc(executed, func(list []report.Transfer) bool { return total(list).Above(sustained(list).Times(unevenShare)) }) {
+	if slices.ContainsFunc(executed, func(list []result.Transfer) bool { return total(list).Above(sustained(list).Times(unevenShare)) }) {
 		r.Print("* A NIC's transfers ended at different times, so the sum of their rates is more than it sustained\n")
 	}
 	r.Print("\n")

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -87,7 +88,7 @@ func runNICPeers(r *runner.Runner) error {
 			w.run(round)
 		}
 	}
-	r.FoldLinks(func(yield func(report.Link) bool) {
+	r.FoldLinks(func(yield func(result.Link) bool) {
 		for i, cell := range w.cells {
 			if cell != (entry{}) && !yield(n.link(sources[i/len(destinations)], destinations[i%len(destinations)])) {
 				return
@@ -109,7 +110,7 @@ func runNICPeers(r *runner.Runner) error {
 // meanAbroad returns the mean rate between a site and those of other ranks. It has failed only if
 // nothing was measured, since one bad adapter takes a cell from every other.
 func (w *pairwise) meanAbroad(i int) entry {
-	var rates []report.Figure
+	var rates []result.Figure
 	failed := false
 	for j, other := range w.sources {
 		if other.mem.Rank != w.sources[i].mem.Rank {
@@ -117,14 +118,14 @@ func (w *pairwise) meanAbroad(i int) entry {
 			rates, failed = append(rates, sent.rate, received.rate), failed || sent.failed || received.failed
 		}
 	}
-	mean := report.Summarise(rates).Mean
-	return entry{mean, failed && mean == (report.Figure{})}
+	mean := result.Summarise(rates).Mean
+	return entry{mean, failed && mean == (result.Figure{})}
 }
 
 const extremeCount = 10
 
 // extremes lists the fastest pairs beside the slowest, of which those that failed come first.
-func (w *pairwise) extremes() *report.Table {
+func (w *pairwise) extremes() *text.Table {
 	var fastest, slowest []int
 	admit := func(list []int, cell int, sign float64) []int {
 		at := len(list)
@@ -145,7 +146,7 @@ func (w *pairwise) extremes() *report.Table {
 		}
 		return row
 	}
-	table := &report.Table{Borders: w.Style().Borders, Groups: upTo(6)}
+	table := &text.Table{Borders: w.Style().Borders, Groups: upTo(6)}
 	table.Rule()
 	table.Row("Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst")
 	table.Rule()

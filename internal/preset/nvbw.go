@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -52,9 +53,9 @@ type nvbwEntry struct {
 	nvbwCell
 	name        string
 	row, column int
-	test        *report.Test
+	test        *result.Test
 	// leftOut has the records of its unreachable transfers.
-	leftOut []report.Transfer
+	leftOut []result.Transfer
 }
 
 func runNVBW(r *runner.Runner) error {
@@ -86,7 +87,7 @@ func runNVBW(r *runner.Runner) error {
 		n.runCase(c, entries[i], len(gpus))
 	}
 	// These come last, to keep the cases in nvbandwidth's layout.
-	var all report.Footnotes
+	var all text.Footnotes
 	for _, e := range slices.Concat(entries...) {
 		if e.test != nil {
 			all.Add(*e.test)
@@ -201,7 +202,7 @@ func (n nvbwRun) loops(measured transfer.Transfer) int {
 
 // showNotes says what a case's bare figures leave out.
 func (n nvbwRun) showNotes(entries []*nvbwEntry) {
-	var notes report.Footnotes
+	var notes text.Footnotes
 	for _, e := range entries {
 		// The empty diagonal of a square matrix needs no word.
 		if diagonal := e.absent != "" && e.row == e.column && entries[len(entries)-1].row > 0; !diagonal {
@@ -220,9 +221,9 @@ func (n nvbwRun) showNotes(entries []*nvbwEntry) {
 }
 
 // of returns a cell's figure, which is unknown unless its whole test passed.
-func (t nvbwTable) of(e *nvbwEntry) report.Figure {
-	if e.test.Status != report.OK {
-		return report.Figure{}
+func (t nvbwTable) of(e *nvbwEntry) result.Figure {
+	if e.test.Status != result.OK {
+		return result.Figure{}
 	}
 	return t.figure(*e.test)
 }
@@ -231,7 +232,7 @@ func (t nvbwTable) of(e *nvbwEntry) report.Figure {
 func (t nvbwTable) text(entries []*nvbwEntry, columns int) string {
 	var (
 		text    strings.Builder
-		figures []report.Figure
+		figures []result.Figure
 	)
 	text.WriteString(t.title + "\n  ")
 	for column := range columns {
@@ -246,15 +247,15 @@ func (t nvbwTable) text(entries []*nvbwEntry, columns int) string {
 			figures = append(figures, t.of(e))
 		}
 	}
-	fmt.Fprintf(&text, "\n\nSUM %s%s %s\n\n", entries[0].name, t.suffix, report.Sum(figures...).Text("%.2f"))
+	fmt.Fprintf(&text, "\n\nSUM %s%s %s\n\n", entries[0].name, t.suffix, result.Sum(figures...).Text("%.2f"))
 	return text.String()
 }
 
 func (t nvbwTable) rows(entries []*nvbwEntry) (rows [][]string) {
 	for _, e := range entries {
 		remarks := e.test.Reason
-		if e.test.Status == report.OK {
-			remarks = report.Remarks(e.test.Transfers...)
+		if e.test.Status == result.OK {
+			remarks = result.Remarks(e.test.Transfers...)
 		}
 		for _, left := range e.leftOut {
 			remarks = joinRemarks(remarks, fmt.Sprintf("without %s: %s", left.Route(), left.Reason))

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -23,7 +23,7 @@ type nvbwCase struct {
 // its suffix, are nvbandwidth's, because scripts look for them.
 type nvbwTable struct {
 	suffix, title, unit string
-	figure              func(report.Test) report.Figure
+	figure              func(result.Test) result.Figure
 }
 
 // An nvbwCell has transfers, or else the memory in which the GPU chaser follows a chain.
@@ -91,7 +91,7 @@ func (by nvbwMover) cases() []nvbwCase {
 	}
 }
 
-func (by nvbwMover) table(rows, arrow, part string, figure func(report.Test) report.Figure) nvbwTable {
+func (by nvbwMover) table(rows, arrow, part string, figure func(result.Test) result.Figure) nvbwTable {
 	return nvbwTable{
 		title: fmt.Sprintf("memcpy %s %s(row) %s GPU(column) %sbandwidth (GB/s)", by.title, rows, arrow, part),
 		unit:  "GB/s", figure: figure,
@@ -161,7 +161,7 @@ func (by nvbwMover) pairCase(access peerAccess) nvbwCase {
 
 // exchangeCase copies both ways between two GPUs.
 func (by nvbwMover) exchangeCase(access peerAccess) nvbwCase {
-	part := func(suffix, title string, figure func(report.Test) report.Figure) nvbwTable {
+	part := func(suffix, title string, figure func(result.Test) result.Figure) nvbwTable {
 		table := by.table("GPU", "<->", title+" ", figure)
 		table.suffix = "_" + suffix
 		return table
@@ -173,7 +173,7 @@ func (by nvbwMover) exchangeCase(access peerAccess) nvbwCase {
 		tables: []nvbwTable{
 			part(access.name+"1", access.title+"1", nvbwRate(0)),
 			part(access.name+"2", access.title+"2", nvbwRate(1)),
-			part("total", "Total", func(t report.Test) report.Figure { return report.Sum(nvbwRate(0)(t), nvbwRate(1)(t)) }),
+			part("total", "Total", func(t result.Test) result.Figure { return result.Sum(nvbwRate(0)(t), nvbwRate(1)(t)) }),
 		},
 		cell: func(m nvbwMachine, row, column int) nvbwCell {
 			return nvbwCell{
@@ -219,7 +219,7 @@ func (by nvbwMover) fanCase(family, arrow string, access peerAccess, inward bool
 }
 
 func latencyTables(title string) []nvbwTable {
-	return []nvbwTable{{title: title, unit: "ns", figure: func(t report.Test) report.Figure { return chaseLatency(t).Mean }}}
+	return []nvbwTable{{title: title, unit: "ns", figure: func(t result.Test) result.Figure { return chaseLatency(t).Mean }}}
 }
 
 func hostLatencyCase() nvbwCase {
@@ -254,8 +254,8 @@ func localCopyCase() nvbwCase {
 }
 
 // nvbwRate returns the way to read one transfer's rate by events, as nvbandwidth times it.
-func nvbwRate(position int) func(report.Test) report.Figure {
-	return func(test report.Test) report.Figure {
+func nvbwRate(position int) func(result.Test) result.Figure {
+	return func(test result.Test) result.Figure {
 		t := test.Transfers[position]
 		for _, e := range test.Executors {
 			if slices.Equal(e.Transfers, []int{position}) {
@@ -267,7 +267,7 @@ func nvbwRate(position int) func(report.Test) report.Figure {
 }
 
 // nvbwWholeRate is all bytes over the time until the last arrived. The GPUs share no clock, so for several it is the host's.
-func nvbwWholeRate(test report.Test) report.Figure {
+func nvbwWholeRate(test result.Test) result.Figure {
 	if len(test.Executors) == 1 {
 		return test.Executors[0].GBps
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -37,19 +37,19 @@ func TestNVBWTransfers(t *testing.T) {
 }
 
 func TestNVBWFigures(t *testing.T) {
-	k := report.Known
-	shared := report.Test{
-		AggregateGBps: k(1), Executors: []report.Executor{{Transfers: []int{0, 1}, GBps: k(2)}},
-		Transfers: []report.Transfer{{GBps: k(30), ExecutorGBps: k(2)}, {GBps: k(400), ExecutorGBps: k(2)}},
+	k := result.Known
+	shared := result.Test{
+		AggregateGBps: k(1), Executors: []result.Executor{{Transfers: []int{0, 1}, GBps: k(2)}},
+		Transfers: []result.Transfer{{GBps: k(30), ExecutorGBps: k(2)}, {GBps: k(400), ExecutorGBps: k(2)}},
 	}
-	apart := report.Test{
-		AggregateGBps: k(1), Executors: []report.Executor{{Transfers: []int{1}}, {Transfers: []int{0}}},
-		Transfers: []report.Transfer{{GBps: k(31), ExecutorGBps: k(3)}, {GBps: k(401), ExecutorGBps: k(40)}},
+	apart := result.Test{
+		AggregateGBps: k(1), Executors: []result.Executor{{Transfers: []int{1}}, {Transfers: []int{0}}},
+		Transfers: []result.Transfer{{GBps: k(31), ExecutorGBps: k(3)}, {GBps: k(401), ExecutorGBps: k(40)}},
 	}
 	cases := nvbwCases()
 	for _, c := range []struct {
 		index int
-		test  report.Test
+		test  result.Test
 		want  string
 	}{{2, shared, "30"}, {6, apart, "3 40 43"}, {12, apart, "1"}, {14, shared, "2"}, {24, apart, "3"}} {
 		var got []string

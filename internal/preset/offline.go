@@ -3,7 +3,7 @@ package preset
 import (
 	"context"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -13,7 +13,7 @@ type Saved struct {
 	Settings *settings.Values
 	// Paths are the arguments after the preset's name.
 	Paths  []string
-	Report *report.Writer
+	Report *render.Writer
 }
 
 // paths returns the operands of a preset all of whose arguments name files.

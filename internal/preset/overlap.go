@@ -5,7 +5,9 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/workload"
@@ -47,7 +49,7 @@ func overlap() Preset {
 		Settings: slices.Concat(
 			[]settings.Any{executingGPU, overlapSource, overlapDestination, overlapBlocks}, byTime("30", "100"),
 			[]settings.Any{settings.Warmups.WithDefault("1"), only, settings.Size.WithDefault("1G"), kernelsOnly, settings.Memset.Fixed("0")}),
-		OwnCSV: true, Columns: report.OverlapColumns(),
+		OwnCSV: true, Columns: csv.OverlapColumns(),
 		Run: runOverlap,
 	}
 }
@@ -67,8 +69,8 @@ func runOverlap(r *runner.Runner) error {
 		r.Options.Bytes, route.Src[0], route.Dst[0])
 
 	var (
-		notes report.Footnotes
-		alone []report.Test
+		notes text.Footnotes
+		alone []result.Test
 		rows  [][]string
 		found bool
 		most  float64
@@ -79,10 +81,10 @@ func runOverlap(r *runner.Runner) error {
 	for _, name := range names {
 		solo := computeAlone(r, route, name)
 		for i, kind := range kinds {
-			o := report.NewOverlap(alone[i], solo, runBeside(r, route, kind, name))
+			o := result.NewOverlap(alone[i], solo, runBeside(r, route, kind, name))
 			r.AddOverlap(o)
 			notes.AddOverlap(o)
-			found = found || o.Status == report.OK
+			found = found || o.Status == result.OK
 			if keeps, known := o.TransferKeeps.Value(); known {
 				most = max(most, keeps)
 			}
@@ -93,7 +95,7 @@ func runOverlap(r *runner.Runner) error {
 		}
 	}
 	for _, test := range alone {
-		if test.Status == report.OK {
+		if test.Status == result.OK {
 			notes.Add(test)
 		}
 	}
@@ -130,7 +132,7 @@ func overlapRoute(r *runner.Runner) (transfer.Transfer, error) {
 }
 
 // runBeside runs the transfer by a kind of executor, under a load or alone.
-func runBeside(r *runner.Runner, t transfer.Transfer, kind transfer.ExeKind, load string) report.Test {
+func runBeside(r *runner.Runner, t transfer.Transfer, kind transfer.ExeKind, load string) result.Test {
 	if t.Exe.Kind, r.Options.Load = kind, load; kind == transfer.CopyEngine {
 		t.SubExecutors = 1
 	}
@@ -142,7 +144,7 @@ func runBeside(r *runner.Runner, t transfer.Transfer, kind transfer.ExeKind, loa
 }
 
 // computeAlone runs a load by itself, on each GPU that the transfer would give it.
-func computeAlone(r *runner.Runner, t transfer.Transfer, name string) report.Test {
+func computeAlone(r *runner.Runner, t transfer.Transfer, name string) result.Test {
 	gpus := []int{t.Exe.Index}
 	for _, m := range slices.Concat(t.Src, t.Dst) {
 		if !m.Kind.OnHost() {

@@ -3,7 +3,8 @@ package preset
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -42,7 +43,7 @@ func peerPreset(name, summary string, fixed ...settings.Any) Preset {
 // peers is one run of a p2p preset.
 type peers struct {
 	*runner.Runner
-	matrix report.Matrix
+	matrix text.Matrix
 	remote bool
 	// host and gpu are what a transfer uses on each kind of device.
 	host, gpu side
@@ -94,7 +95,7 @@ func directions(r *runner.Runner) []direction {
 	return [][]direction{{oneWay, bothWays}, {oneWay}, {bothWays}}[p2pMode.Get(r.Settings)]
 }
 
-func (p peers) side(d report.Device) side {
+func (p peers) side(d result.Device) side {
 	if d.GPU {
 		return p.gpu
 	}
@@ -103,14 +104,14 @@ func (p peers) side(d report.Device) side {
 
 // readsRemotely reports whether the destination executes a copy. A CPU cannot
 // reach device memory, so between a node and a GPU it is always the GPU that does.
-func (p peers) readsRemotely(from, to report.Device) bool {
+func (p peers) readsRemotely(from, to result.Device) bool {
 	if from.GPU != to.GPU {
 		return to.GPU
 	}
 	return p.remote
 }
 
-func (p peers) copy(from, to report.Device) transfer.Transfer {
+func (p peers) copy(from, to result.Device) transfer.Transfer {
 	by := from
 	if p.readsRemotely(from, to) {
 		by = to
@@ -138,7 +139,7 @@ var (
 const oneDirectionOnly = "a device has only one direction to itself"
 
 // cell runs the test of one cell and writes its CSV row.
-func (p peers) cell(d direction, from, to report.Device, notes *report.Footnotes) []report.Transfer {
+func (p peers) cell(d direction, from, to result.Device, notes *text.Footnotes) []result.Transfer {
 	c := runner.Case{Labels: map[string]string{"table": d.name, "row": from.String(), "column": to.String()}}
 	c.Test.Transfers = []transfer.Transfer{p.copy(from, to), p.copy(to, from)}[:len(d.arrows)]
 	c.Skip = unreadLink(p.Runner, c.Test)
@@ -150,9 +151,9 @@ func (p peers) cell(d direction, from, to report.Device, notes *report.Footnotes
 	if !expected {
 		notes.Add(test)
 	}
-	ends := []report.Device{from, to}
+	ends := []result.Device{from, to}
 	for i, t := range test.Transfers {
-		if t.Status == report.OK && p.readsRemotely(ends[i], ends[1-i]) != p.remote {
+		if t.Status == result.OK && p.readsRemotely(ends[i], ends[1-i]) != p.remote {
 			notes.Note("executed by the GPU end, because a CPU cannot reach GPU memory", t)
 		}
 		if t.Staged {
@@ -163,22 +164,22 @@ func (p peers) cell(d direction, from, to report.Device, notes *report.Footnotes
 	if p.readsRemotely(from, to) {
 		mode = "Remote"
 	}
-	p.Rows([]string{from.Name(), to.Name(), d.name, mode, total(test.Transfers).Cell("%.2f"), fmt.Sprint(p.Options.Bytes), report.Remarks(test.Transfers...)})
+	p.Rows([]string{from.Name(), to.Name(), d.name, mode, total(test.Transfers).Cell("%.2f"), fmt.Sprint(p.Options.Bytes), result.Remarks(test.Transfers...)})
 	return test.Transfers
 }
 
 // table runs one table, and prints each row as it finishes.
 func (p peers) table(d direction) {
 	p.heading(d)
-	var notes report.Footnotes
-	counted := map[[2]bool][]report.Transfer{}
+	var notes text.Footnotes
+	counted := map[[2]bool][]result.Transfer{}
 	for i, from := range p.matrix {
-		cells := make([][]report.Transfer, len(p.matrix))
+		cells := make([][]result.Transfer, len(p.matrix))
 		for j, to := range p.matrix {
 			cells[j] = p.cell(d, from, to, &notes)
 			for _, t := range cells[j] {
 				// A failed transfer counts, so that the average is not given.
-				if kinds := [2]bool{from.GPU, to.GPU}; from != to && (t.Status == report.Failed || t.Status == report.OK && !t.Migrated) {
+				if kinds := [2]bool{from.GPU, to.GPU}; from != to && (t.Status == result.Failed || t.Status == result.OK && !t.Migrated) {
 					counted[kinds] = append(counted[kinds], t)
 				}
 			}
@@ -215,13 +216,13 @@ func (p peers) heading(d direction) {
 	p.Print(d.heading(p.gpu, p.remote) + p.matrix.Header(corner))
 }
 
-func (p peers) rows(d direction, from report.Device, cells [][]report.Transfer) {
+func (p peers) rows(d direction, from result.Device, cells [][]result.Transfer) {
 	for i, arrow := range d.arrows {
-		p.Print(p.matrix.Rates(from.Name(), arrow, p.Style(), func(column int) report.Transfer { return cells[column][i] }))
+		p.Print(p.matrix.Rates(from.Name(), arrow, p.Style(), func(column int) result.Transfer { return cells[column][i] }))
 	}
 	if len(d.arrows) > 1 {
 		p.Print(p.matrix.Row(from.Name()+" <->", func(column int) string {
-			return report.Cell("%.2f", total(cells[column]), cells[column]...)
+			return result.Cell("%.2f", total(cells[column]), cells[column]...)
 		}))
 	}
 }

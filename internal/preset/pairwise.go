@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/partition"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -66,7 +67,7 @@ type pairwise struct {
 	cells                 []entry
 	// queued has the pairs that had to take turns.
 	queued map[pair]bool
-	notes  report.Footnotes
+	notes  text.Footnotes
 	// notSetUp counts the tests in a row that could not be set up.
 	notSetUp int
 }
@@ -99,10 +100,10 @@ func (w *pairwise) try(pairs []pair, attempt int) {
 		w.notSetUp = 0
 	}
 	halving := test.Cause != nil && w.notSetUp < mostNotSetUp && len(halves(pairs)) > 1
-	broken := slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return t.Stuck })
+	broken := slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return t.Stuck })
 	var again []pair
 	for i, t := range records {
-		if !w.Stopped() && (halving || broken && t.Status == report.Skipped) && !refuses(w.Runner, w.transferOf(pairs[i])) {
+		if !w.Stopped() && (halving || broken && t.Status == result.Skipped) && !refuses(w.Runner, w.transferOf(pairs[i])) {
 			again = append(again, pairs[i])
 		} else {
 			w.keep(pairs[i], t)
@@ -159,17 +160,17 @@ func pairwiseColumns(labels ...string) []string {
 var pairwiseFigures = []string{"Direction", "BW(GB/s)", "Bytes", "Remarks"}
 
 // keep fills a cell, and writes its CSV row.
-func (w *pairwise) keep(p pair, t report.Transfer) {
+func (w *pairwise) keep(p pair, t result.Transfer) {
 	*w.cell(p.from, p.to) = entryOf(t.GBps, t)
 	if t.Queued {
 		w.queued[p] = true
 	}
-	w.notes.Add(report.Test{Transfers: []report.Transfer{t}})
+	w.notes.Add(result.Test{Transfers: []result.Transfer{t}})
 	var row []string
 	for _, s := range []site{w.sources[p.from], w.destinations[p.to]} {
 		row = append(append(row, fmt.Sprint(s.mem.Rank)), s.labels()[1:]...)
 	}
-	w.Rows(append(row, w.direction.name, t.GBps.Cell("%.2f"), fmt.Sprint(w.Options.Bytes), report.Remarks(t)))
+	w.Rows(append(row, w.direction.name, t.GBps.Cell("%.2f"), fmt.Sprint(w.Options.Bytes), result.Remarks(t)))
 }
 
 // arrows label the entries of a pair. One way there is a single entry, with no label.
@@ -183,12 +184,12 @@ func (w *pairwise) arrows() []string {
 // at returns the entry that goes with an arrow.
 func (w *pairwise) at(from, to, arrow int) entry {
 	there, back := *w.cell(from, to), *w.cell(to, from)
-	both := total([]report.Transfer{{GBps: there.rate, Queued: w.queued[pair{from, to}]}, {GBps: back.rate, Queued: w.queued[pair{to, from}]}})
+	both := total([]result.Transfer{{GBps: there.rate, Queued: w.queued[pair{from, to}]}, {GBps: back.rate, Queued: w.queued[pair{to, from}]}})
 	return [...]entry{there, back, {both, there.failed || back.failed}}[arrow]
 }
 
 // table returns the matrix or the list, as outputFormat says.
-func (w *pairwise) table(remote bool) *report.Table {
+func (w *pairwise) table(remote bool) *text.Table {
 	if !outputFormat.Get(w.Settings) {
 		return w.list()
 	}
@@ -215,7 +216,7 @@ func (w *pairwise) table(remote bool) *report.Table {
 	return &m.Table
 }
 
-func (w *pairwise) list() *report.Table {
+func (w *pairwise) list() *text.Table {
 	headings, arrows := pairwiseColumns("MEM"), w.arrows()
 	if w.sources[0].name != "" {
 		headings = pairwiseColumns("NIC", "MEM")
@@ -224,7 +225,7 @@ func (w *pairwise) list() *report.Table {
 	if len(arrows) > 1 {
 		headings, middle = slices.Insert(headings, middle, "Dir"), middle+1
 	}
-	table := &report.Table{Borders: w.Style().Borders, Groups: []int{middle, len(headings)}}
+	table := &text.Table{Borders: w.Style().Borders, Groups: []int{middle, len(headings)}}
 	table.Rule()
 	table.Row(append(headings, "bw (GB/s)")...)
 	for from, source := range w.sources {

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -75,13 +76,13 @@ func (e *labelling) Run(_ context.Context, test transfer.Test, options transfer.
 }
 
 // play runs a command line such as "NAME=1 p2p 4M", and returns its output and its tests.
-func play(t *testing.T, command string, format *report.Format) (output string, tests []string) {
+func play(t *testing.T, command string, format *render.Format) (output string, tests []string) {
 	t.Helper()
 	engine := &labelling{}
 	return playOn(t, engine, command, format), engine.ran
 }
 
-func playOn(t *testing.T, engine runner.Engine, command string, format *report.Format) string {
+func playOn(t *testing.T, engine runner.Engine, command string, format *render.Format) string {
 	t.Helper()
 	output, err := tryOn(t, engine, command, format)
 	if err != nil {
@@ -91,7 +92,7 @@ func playOn(t *testing.T, engine runner.Engine, command string, format *report.F
 }
 
 // tryOn returns the error of a preset that cannot run. Flags may be among the variables, as in "--transport=tcp".
-func tryOn(t *testing.T, engine runner.Engine, command string, format *report.Format) (string, error) {
+func tryOn(t *testing.T, engine runner.Engine, command string, format *render.Format) (string, error) {
 	t.Helper()
 	env, flags := map[string]string{"HIDE_ENV": "1"}, map[string]string{}
 	words := strings.Fields(command)
@@ -112,9 +113,9 @@ func tryOn(t *testing.T, engine runner.Engine, command string, format *report.Fo
 		t.Fatal(err)
 	}
 	var text bytes.Buffer
-	out := &report.Output{Format: format, To: &text}
-	w := report.NewWriter(report.Document{Host: testMachine.Host, Version: "v0", Machine: report.NewMachine(testMachine)},
-		report.Layout{Title: p.Title, Bare: p.Listing, Columns: p.Columns}, values, report.NewConsole(&text, 0), []*report.Output{out})
+	out := &render.Output{Format: format, To: &text}
+	w := render.NewWriter(result.Document{Host: testMachine.Host, Version: "v0", Machine: result.NewMachine(testMachine)},
+		render.Layout{Title: p.Title, Bare: p.Listing, Columns: p.Columns}, values, render.NewConsole(&text, 0), []*render.Output{out})
 	err = p.Run(runner.New(t.Context(), runner.Config{
 		Engine: engine, Machine: testMachine, Settings: values, Operands: operands, Program: []string{"transferbench"}, Report: w, OwnCSV: p.OwnCSV,
 	}))
@@ -131,7 +132,7 @@ func TestLayouts(t *testing.T) {
 		"topology.txt":       "topology",
 		"topology.csv":       "topology",
 	} {
-		format, err := report.FormatOfFile(file)
+		format, err := render.FormatOfFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -150,7 +151,7 @@ func TestPeerTransfers(t *testing.T) {
 		"P2P_MODE=2 GPU_MEM_TYPE=3 USE_HIP_CALL=1 g2g":    "2 1 (M0->D0->M1) (M1->D1->M0); 2 1 (M1->D1->M0) (M0->D0->M1)",
 		"P2P_MODE=1 USE_REMOTE_READ=0 g2g_rr 1M 2":        "1 2 (G0->G0->G0); 1 2 (G0->G1->G1); 1 2 (G1->G0->G0); 1 2 (G1->G1->G1)",
 	} {
-		if _, tests := play(t, command, report.Text); strings.Join(tests, "; ") != want {
+		if _, tests := play(t, command, render.Text); strings.Join(tests, "; ") != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, strings.Join(tests, "; "), want)
 		}
 	}

@@ -3,7 +3,7 @@ package preset
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
@@ -47,8 +47,8 @@ func withTotal(columns []rankColumn) []rankColumn {
 }
 
 // rankTable has a row for each rank, and then the highest, mean and lowest of each column.
-func rankTable(r *runner.Runner, columns []rankColumn) *report.Table {
-	table := &report.Table{Borders: r.Style().Borders, Left: []int{1}, Groups: []int{}}
+func rankTable(r *runner.Runner, columns []rankColumn) *text.Table {
+	table := &text.Table{Borders: r.Style().Borders, Left: []int{1}, Groups: []int{}}
 	summaries := make([]summary, len(columns))
 	for i, column := range columns {
 		summaries[i] = summaryOf(column.entries)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/parser"
@@ -77,7 +77,7 @@ func runRelu(w *workloadRun) error {
 			if elements := shapes[sweep[0]][0]; !settings.SubIterations.Given(w.Settings) {
 				w.Options.SubIterations = min(passes, max(reluBatchElements/elements, 1))
 			}
-			var records []report.Workload
+			var records []result.Workload
 			for _, i := range sweep {
 				records = append(records, w.measure(exe, works[i], fmt.Sprint("at ", shapes[i][0])))
 			}
@@ -96,7 +96,7 @@ func runRelu(w *workloadRun) error {
 	return nil
 }
 
-func reluGrid(w *workloadRun, widths, blocks []int, records []report.Workload) string {
+func reluGrid(w *workloadRun, widths, blocks []int, records []result.Workload) string {
 	var rows [][]string
 	for i, width := range widths {
 		row := texts(width)
@@ -110,9 +110,9 @@ func reluGrid(w *workloadRun, widths, blocks []int, records []report.Workload) s
 
 // bestWorkload returns the position of the highest rate. A failure comes before all of them,
 // since a GPU that computes wrongly has no best case.
-func bestWorkload(records []report.Workload) (best int) {
+func bestWorkload(records []result.Workload) (best int) {
 	for i, each := range records {
-		if each.Status == report.Failed {
+		if each.Status == result.Failed {
 			return i
 		}
 		if each.Rate.Above(records[best].Rate) {
@@ -122,9 +122,9 @@ func bestWorkload(records []report.Workload) (best int) {
 	return best
 }
 
-func residence(w report.Workload) string {
+func residence(w result.Workload) string {
 	switch {
-	case w.Status != report.OK:
+	case w.Status != result.OK:
 		return "N/A"
 	case w.Cached:
 		return "yes"

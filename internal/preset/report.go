@@ -3,7 +3,7 @@ package preset
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
@@ -19,7 +19,7 @@ func replay(s Saved) error {
 		return fmt.Errorf("report takes one saved result, and was given %d; --output names a file to write", len(s.Paths))
 	}
 	// Opening or reading a pipe blocks until somebody writes to it.
-	doc, err := runner.Await(s.Context, 0, func() (*report.Document, error) { return report.ReadFile(s.Paths[0]) })
+	doc, err := runner.Await(s.Context, 0, func() (*result.Document, error) { return result.ReadFile(s.Paths[0]) })
 	if err == nil {
 		s.Report.Replay(doc)
 	}

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -138,29 +139,29 @@ func (c gpuCopier) ringColumns(e *exchange, number int, ring []pair, notation tr
 		rows = append(rows, []string{sender})
 	}
 	rows = append(rows, []string{"MIN"}, []string{"AVG"}, []string{"MAX"}, []string{"SUM"})
-	add := func(executor string, records, counted []report.Transfer) {
+	add := func(executor string, records, counted []result.Transfer) {
 		cells, stats := []string{rows[0][0], executor + " BW"}, rateStats(counted)
 		for _, t := range records {
-			cells = append(cells, report.Cell("%.2f", t.GBps, t))
+			cells = append(cells, result.Cell("%.2f", t.GBps, t))
 		}
-		for _, rate := range []report.Figure{stats.Min, stats.Mean, stats.Max, total(counted)} {
-			cells = append(cells, report.Cell("%.2f", rate, counted...))
+		for _, rate := range []result.Figure{stats.Min, stats.Mean, stats.Max, total(counted)} {
+			cells = append(cells, result.Cell("%.2f", rate, counted...))
 		}
 		for i, cell := range cells {
 			rows[i] = append(rows[i], cell)
 		}
 	}
-	add(c.executorName(), mapped(ring, func(p pair) report.Transfer { return e.cells[p] }), e.counted(ring...))
+	add(c.executorName(), mapped(ring, func(p pair) result.Transfer { return e.cells[p] }), e.counted(ring...))
 	if len(e.beside) > 0 {
-		records := mapped(ring, func(p pair) report.Transfer { return e.beside[p.from] })
+		records := mapped(ring, func(p pair) result.Transfer { return e.beside[p.from] })
 		add("NIC", records, unskipped(records...))
 	}
 	return rows
 }
 
 // ringTable puts the columns of some rings side by side.
-func ringTable(columns [][][]string, size int, style report.Style) *report.Table {
-	table := &report.Table{Borders: style.Borders}
+func ringTable(columns [][][]string, size int, style text.Style) *text.Table {
+	table := &text.Table{Borders: style.Borders}
 	for i, column := range columns {
 		table.Groups = append(table.Groups, i*len(column[0]))
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -52,24 +52,24 @@ func runScaling(r *runner.Runner) error {
 	r.Printf("GPU-GFX Scaling benchmark:\n==========================\n"+
 		"- Copying %d bytes from GPU %d to other devices\n- All numbers reported as GB/sec\n\n", r.Options.Bytes, l.gpu)
 	row("NumCUs", func(column int) (string, string) { return l.columns[column].heading, "" })
-	best := make([]report.Transfer, len(l.columns))
-	l.climb(func(blocks int, results []report.Transfer) {
+	best := make([]result.Transfer, len(l.columns))
+	l.climb(func(blocks int, results []result.Transfer) {
 		for i, t := range results {
 			// A column in which data went wrong has no best.
-			if t.Status == report.Failed || best[i].Status != report.Failed && !t.Migrated && t.GBps.Above(best[i].GBps) {
+			if t.Status == result.Failed || best[i].Status != result.Failed && !t.Migrated && t.GBps.Above(best[i].GBps) {
 				best[i] = t
 			}
 		}
 		row(fmt.Sprintf("%4d", blocks), func(column int) (string, string) {
-			return report.Cell("%.2f", results[column].GBps, results[column]), ""
+			return result.Cell("%.2f", results[column].GBps, results[column]), ""
 		})
 	})
 	row(" Best", func(column int) (figure, suffix string) {
 		t := best[column]
-		if t.Status == report.OK {
+		if t.Status == result.OK {
 			suffix = fmt.Sprintf("(%3d)", t.SubExecutors)
 		}
-		return report.Cell("%.2f", t.GBps, t), suffix
+		return result.Cell("%.2f", t.GBps, t), suffix
 	})
 	r.Printf("%s\n", &l.notes)
 	return nil

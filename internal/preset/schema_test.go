@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 type schema = map[string]any
@@ -17,16 +17,16 @@ func oneOf[T ~string](values ...T) schema { return schema{"enum": values} }
 
 // ownEncodings has the types whose JSON does not follow from their kind.
 var ownEncodings = map[reflect.Type]schema{
-	reflect.TypeFor[report.Figure]():  {"type": []string{"number", "null"}},
+	reflect.TypeFor[result.Figure]():  {"type": []string{"number", "null"}},
 	reflect.TypeFor[time.Time]():      {"type": "string", "format": "date-time"},
-	reflect.TypeFor[report.Verdict](): oneOf("pass", "incomplete", "degraded", "corrupt", "stuck"),
-	reflect.TypeFor[report.Status]():  oneOf(report.OK, report.Skipped, report.Failed),
-	reflect.TypeFor[report.Outcome](): oneOf(report.Same, report.Noisy, report.Better, report.Worse, report.Untested),
+	reflect.TypeFor[result.Verdict](): oneOf("pass", "incomplete", "degraded", "corrupt", "stuck"),
+	reflect.TypeFor[result.Status]():  oneOf(result.OK, result.Skipped, result.Failed),
+	reflect.TypeFor[result.Outcome](): oneOf(result.Same, result.Noisy, result.Better, result.Worse, result.Untested),
 }
 
 // fieldRules says more of some fields than their types do.
 var fieldRules = map[string]schema{
-	"Document.schema":        {"const": report.Schema},
+	"Document.schema":        {"const": result.Schema},
 	"Finding.part":           {"pattern": `^(R\*([A-Z]\d+)?|(R\d+)?G\*|(R\d+|(R\d+)?[A-Z]\d+)(-(R\d+|(R\d+)?[A-Z]\d+))?)$`},
 	"Test.aggregate_gbps":    {"exclusiveMinimum": 0},
 	"Transfer.gbps":          {"exclusiveMinimum": 0},
@@ -49,7 +49,7 @@ var recordRules = map[string]schema{
 	"Test":    {"required": []string{"line", "status", "aggregate_gbps", "transfers"}},
 	"Workload": {
 		"required": []string{"name", "exe", "status", "unit", "rate", "validated"},
-		"if":       schema{"properties": schema{"status": schema{"const": report.OK}}},
+		"if":       schema{"properties": schema{"status": schema{"const": result.OK}}},
 		"else":     schema{"properties": schema{"rate": schema{"type": "null"}, "validated": schema{"const": false}}},
 	},
 	"Load": {
@@ -58,7 +58,7 @@ var recordRules = map[string]schema{
 	},
 	"Transfer": {
 		"required": []string{"src", "exe", "dst", "sub_executors", "bytes", "gbps", "executor_gbps", "peak_gbps", "seconds", "validated"},
-		"if":       schema{"properties": schema{"status": schema{"const": report.OK}}},
+		"if":       schema{"properties": schema{"status": schema{"const": result.OK}}},
 		"else":     schema{"properties": schema{"gbps": schema{"type": "null"}, "validated": schema{"const": false}}},
 	},
 }
@@ -119,10 +119,10 @@ func (d definitions) record(t reflect.Type) schema {
 
 func TestResultSchemaIsCurrent(t *testing.T) {
 	records := definitions{}
-	root := records.record(reflect.TypeFor[report.Document]())
+	root := records.record(reflect.TypeFor[result.Document]())
 	maps.Copy(root, schema{
 		"$schema":     "https://json-schema.org/draft/2020-12/schema",
-		"$comment":    "Generated from the structs of internal/report by: go test ./internal/preset -update",
+		"$comment":    "Generated from the structs of internal/result by: go test ./internal/preset -update",
 		"$defs":       records,
 		"title":       "A result of transferbench",
 		"description": "output.md says what the fields mean. A later version may add fields.",

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -59,11 +60,11 @@ func runSchmoo(r *runner.Runner) error {
 		}
 		r.Printf("Bytes to transfer: %d Local GPU: %d Remote GPU: %d\n%s\n%s\n|------|%s\n",
 			r.Options.Bytes, l.gpu, peer, headings, routes, strings.Repeat("-------------|", len(l.columns)))
-		l.notes = report.Footnotes{}
-		l.climb(func(blocks int, results []report.Transfer) {
+		l.notes = text.Footnotes{}
+		l.climb(func(blocks int, results []result.Transfer) {
 			row := fmt.Sprintf("%6d", blocks)
 			for _, t := range results {
-				row += fmt.Sprintf("   %11s", report.Cell("%.3f", t.GBps, t))
+				row += fmt.Sprintf("   %11s", result.Cell("%.3f", t.GBps, t))
 			}
 			r.Print(row + "\n")
 		})

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/parser"
@@ -117,7 +118,7 @@ func (s shapeSweep) apply(values *settings.Values, shape []int) *settings.Values
 type sweptCase struct {
 	shape        []int
 	subExecutors int
-	rate         report.Figure
+	rate         result.Figure
 }
 
 var sweepRule = strings.Repeat("=", 87) + "\n"
@@ -131,9 +132,9 @@ func (s shapeSweep) run(r *runner.Runner) error {
 	r.Expect(len(shapes) * len(counts))
 	s.introduce(r, transfers, timing)
 
-	var notes report.Footnotes
+	var notes text.Footnotes
 	var best sweptCase
-	highest := make([]report.Figure, len(counts))
+	highest := make([]result.Figure, len(counts))
 	for _, shape := range shapes {
 		if r.Stopped() {
 			break
@@ -144,7 +145,7 @@ func (s shapeSweep) run(r *runner.Runner) error {
 			test := r.Run(s.testCase(transfers, shape, counts[column]))
 			notes.Add(test)
 			rate := timing.rate(test)
-			r.Rows(slices.Concat(texts(shape...), texts(counts[column]), []string{rate.Cell("%.2f"), fmt.Sprint(r.Options.Bytes), report.Remarks(test.Transfers...)}))
+			r.Rows(slices.Concat(texts(shape...), texts(counts[column]), []string{rate.Cell("%.2f"), fmt.Sprint(r.Options.Bytes), result.Remarks(test.Transfers...)}))
 			if rate.Above(highest[column]) {
 				highest[column] = rate
 			}

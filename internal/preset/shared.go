@@ -9,7 +9,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -107,7 +107,7 @@ func memKind(r *runner.Runner, choice settings.Setting[int], kinds []transfer.Me
 }
 
 // devices returns the NUMA nodes that numNodes asks for, and then the GPUs that numGPUs does.
-func devices(r *runner.Runner) ([]report.Device, error) {
+func devices(r *runner.Runner) ([]result.Device, error) {
 	shown, withoutCPUs := 0, 0
 	for _, node := range r.Machine.Nodes {
 		if !node.Hidden {
@@ -142,7 +142,7 @@ func wantGPUs(r *runner.Runner) {
 }
 
 // someGPUs returns the GPUs that numGPUs asks for, or an error if there are none.
-func someGPUs(r *runner.Runner) ([]report.Device, error) {
+func someGPUs(r *runner.Runner) ([]result.Device, error) {
 	gpus, err := firstDevices(r, numGPUs, len(r.Machine.GPUs), true)
 	if err == nil && len(gpus) == 0 {
 		err = noneToTest(r, "GPU")
@@ -187,14 +187,14 @@ func noneToTest(r *runner.Runner, noun string) error {
 	return fmt.Errorf("there is no %s to test: %s", noun, cmp.Or(r.Machine.NoGPU, numGPUs.Name+" is 0"))
 }
 
-func firstDevices(r *runner.Runner, count settings.Setting[int], present int, gpu bool) ([]report.Device, error) {
+func firstDevices(r *runner.Runner, count settings.Setting[int], present int, gpu bool) ([]result.Device, error) {
 	wanted := count.Or(r.Settings, present)
 	if wanted > present {
 		return nil, count.Reject(r.Settings, fmt.Sprintf("from 0 to %d on this machine", present))
 	}
-	list := make([]report.Device, wanted)
+	list := make([]result.Device, wanted)
 	for i := range list {
-		list[i] = report.Device{GPU: gpu, Index: i}
+		list[i] = result.Device{GPU: gpu, Index: i}
 	}
 	return list, nil
 }

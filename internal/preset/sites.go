@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -19,7 +20,7 @@ type site struct {
 func (s site) rank() string { return fmt.Sprintf("Rank %02d", s.mem.Rank) }
 
 func (s site) memory() string {
-	return report.Device{GPU: !s.mem.Kind.OnHost(), Index: s.mem.Index}.Name()
+	return result.Device{GPU: !s.mem.Kind.OnHost(), Index: s.mem.Index}.Name()
 }
 
 // labels returns its rank, its adapter if it has one, and its memory.
@@ -48,11 +49,11 @@ func executorCorner(remote bool) string {
 }
 
 // A siteMatrix is a table with bars and rules between its ranks.
-type siteMatrix struct{ report.Table }
+type siteMatrix struct{ text.Table }
 
 // newSiteMatrix returns one with its headings. More heads any columns that follow those of the sites.
 func newSiteMatrix(r *runner.Runner, corner string, columns []site, more ...string) *siteMatrix {
-	m := &siteMatrix{report.Table{Borders: r.Style().Borders, Groups: []int{1}}}
+	m := &siteMatrix{text.Table{Borders: r.Style().Borders, Groups: []int{1}}}
 	diagonal := []string{corner, "Mem Device"}
 	if columns[0].name != "" {
 		diagonal = slices.Insert(diagonal, 1, "NIC Device")
@@ -93,23 +94,23 @@ func (m *siteMatrix) row(labels []string, first bool, cells []string) {
 
 // An entry is what a table keeps of some transfers. Their records would take too much room.
 type entry struct {
-	rate   report.Figure
+	rate   result.Figure
 	failed bool
 }
 
 // entryOf returns a figure that comes from some transfers.
-func entryOf(rate report.Figure, from ...report.Transfer) entry {
+func entryOf(rate result.Figure, from ...result.Transfer) entry {
 	if _, known := rate.Value(); !known {
-		rate = report.Figure{}
+		rate = result.Figure{}
 	}
-	return entry{rate, slices.ContainsFunc(from, func(t report.Transfer) bool { return t.Status == report.Failed })}
+	return entry{rate, slices.ContainsFunc(from, func(t result.Transfer) bool { return t.Status == result.Failed })}
 }
 
 func (c entry) String() string { return c.text("%.2f") }
 
 func (c entry) text(format string) string {
 	if c.failed {
-		return report.Cell(format, c.rate, report.Transfer{Status: report.Failed})
+		return result.Cell(format, c.rate, result.Transfer{Status: result.Failed})
 	}
 	return c.rate.Text(format)
 }
@@ -126,7 +127,7 @@ func (c entry) order() float64 {
 type summary struct{ least, mean, most, sum entry }
 
 func summaryOf(entries []entry) summary {
-	var rates []report.Figure
+	var rates []result.Figure
 	for _, c := range entries {
 		if c.failed {
 			return summary{c, c, c, c}
@@ -135,8 +136,8 @@ func summaryOf(entries []entry) summary {
 			rates = append(rates, c.rate)
 		}
 	}
-	stats := report.Summarise(rates)
-	return summary{entry{rate: stats.Min}, entry{rate: stats.Mean}, entry{rate: stats.Max}, entry{rate: report.Sum(rates...)}}
+	stats := result.Summarise(rates)
+	return summary{entry{rate: stats.Min}, entry{rate: stats.Mean}, entry{rate: stats.Max}, entry{rate: result.Sum(rates...)}}
 }
 
 // sheetMatrix lays out the sheet of an all-to-all among GPUs of several ranks.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/health"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -18,7 +18,7 @@ func (s *smoke) findLostPeers(transfers []transfer.Transfer) {
 		for _, m := range slices.Concat(t.Src, t.Dst) {
 			linked := m.Rank == rank && !m.Kind.OnHost() && m.Index < len(gpu.Links) && gpu.Links[m.Index].NVLinks > 0
 			if linked && !gpu.Peers[m.Index] && !s.isolated(rank, own) && !s.isolated(rank, m.Index) {
-				s.Degrade(report.Finding{
+				s.Degrade(result.Finding{
 					Part: fmt.Sprintf("%sG%d-%sG%d", prefix, min(own, m.Index), prefix, max(own, m.Index)),
 					Kind: string(health.NoPeer), Message: "an NVLink joins the two, but they have no peer access",
 				})

@@ -8,7 +8,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -69,7 +70,7 @@ type smoke struct {
 	// columns are the copy engine, and then a kernel for each count of blocks.
 	columns []side
 	tally   map[mark]int
-	notes   report.Footnotes
+	notes   text.Footnotes
 	// gap reports that a transfer between ranks did not run, though it should have.
 	gap bool
 	// vitals has those of the ranks for which they were needed.
@@ -136,7 +137,7 @@ func runSmokeTest(r *runner.Runner) error {
 	r.Printf("%s%s", &s.notes, s.conclusion())
 	if s.tally[markFail] > 0 {
 		// Its callers know only the codes 0 and 2.
-		r.ExitWith(int(report.Degraded))
+		r.ExitWith(int(result.Degraded))
 	}
 	return nil
 }
@@ -220,21 +221,21 @@ func (s *smoke) cell(row smokeRow, column side) string {
 		outcome := markPass
 		if s.Failures() > failures {
 			outcome = markFail
-		} else if slices.ContainsFunc(records, func(t report.Transfer) bool { return t.Status != report.OK }) {
+		} else if slices.ContainsFunc(records, func(t result.Transfer) bool { return t.Status != result.OK }) {
 			outcome = markSkip
 		}
 		s.tally[outcome]++
 		symbols.WriteString(outcome.symbol)
 		s.Rows([]string{
 			fmt.Sprint(row.test(column)), row.name, row.label, column.executorName(), fmt.Sprint(column.subExecutors),
-			fmt.Sprint(s.Options.Bytes), outcome.word, report.Remarks(records...),
+			fmt.Sprint(s.Options.Bytes), outcome.word, result.Remarks(records...),
 		})
 	}
 	return symbols.String()
 }
 
 // runTurns runs the tests behind one symbol, and returns the records of their transfers.
-func (s *smoke) runTurns(row smokeRow, column side) (records []report.Transfer) {
+func (s *smoke) runTurns(row smokeRow, column side) (records []result.Transfer) {
 	place := labels([]string{"test", "column"}, row.test(column), column.subExecutors)
 	place["row"] = row.label
 	if row.reach == everyGPU {
@@ -256,7 +257,7 @@ func (s *smoke) runTurns(row smokeRow, column side) (records []report.Transfer) 
 			s.findLostPeers(transfers)
 		}
 		for i, t := range ran {
-			s.gap = s.gap || t.Status == report.Skipped && leavesNode(transfers[i])
+			s.gap = s.gap || t.Status == result.Skipped && leavesNode(transfers[i])
 		}
 		s.note(ran)
 		records = append(records, ran...)
@@ -291,10 +292,10 @@ func (s *smoke) hostMemory(gpu transfer.Mem) transfer.Mem {
 }
 
 // note keeps the footnotes that bear on which path was checked, and leaves out those on speed.
-func (s *smoke) note(records []report.Transfer) {
+func (s *smoke) note(records []result.Transfer) {
 	for _, t := range records {
 		t.Cached, t.Queued = false, false
-		s.notes.Add(report.Test{Transfers: []report.Transfer{t}})
+		s.notes.Add(result.Test{Transfers: []result.Transfer{t}})
 	}
 }
 

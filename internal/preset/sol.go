@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/sol"
@@ -37,7 +39,7 @@ func speedOfLight() Preset {
 		Settings: slices.Concat([]settings.Any{listPeaks, estimateTime}, estimateSettings,
 			[]settings.Any{gpuIndices, settings.Size.WithDefault("1G"), kernelsOnly, settings.Memset.Fixed("0"), settings.NoLoad}),
 		Operands: &Operands{Usage: "[NAME] [TYPE=COUNT...]", Split: splitSize},
-		OwnCSV:   true, Columns: report.RooflineColumns(),
+		OwnCSV:   true, Columns: csv.RooflineColumns(),
 		Alone: func(v *settings.Values) bool { return listPeaks.Get(v) || estimateTime.Get(v) },
 		Run:   runSpeedOfLight,
 	}
@@ -86,25 +88,25 @@ func runPeaks(r *runner.Runner) (err error) {
 		}
 	}
 	var (
-		answer report.SpeedOfLight
+		answer result.SpeedOfLight
 		notes  numberedNotes
 	)
 	head := []string{"GPU", "Part", "SMs", "MHz"}
 	for _, t := range sol.Types() {
 		head = append(head, string(t))
 	}
-	table := report.Table{Borders: r.Style().Borders, Left: []int{0, 1}, Groups: []int{2, 4}}
+	table := text.Table{Borders: r.Style().Borders, Left: []int{0, 1}, Groups: []int{2, 4}}
 	table.Rule()
 	table.Row(head...)
 	table.Rule()
 	for _, rating := range ratings {
-		record := report.Rating{
-			Name: rating.Name, Part: rating.Part, SMs: rating.SMs, BoostMHz: rating.BoostMHz, TFLOPS: map[string]report.Figure{}, Notes: rating.Notes,
+		record := result.Rating{
+			Name: rating.Name, Part: rating.Part, SMs: rating.SMs, BoostMHz: rating.BoostMHz, TFLOPS: map[string]result.Figure{}, Notes: rating.Notes,
 		}
 		if rating.SMsDoubtful {
 			record.Doubtful = []string{"sms"}
 		}
-		row := []string{rating.Name + notes.mark(rating.Notes), rating.Part, ratedText("%.0f", report.Known(float64(rating.SMs)), rating.SMsDoubtful), fmt.Sprint(rating.BoostMHz)}
+		row := []string{rating.Name + notes.mark(rating.Notes), rating.Part, ratedText("%.0f", result.Known(float64(rating.SMs)), rating.SMsDoubtful), fmt.Sprint(rating.BoostMHz)}
 		for _, t := range sol.Types() {
 			tflops, doubtful := ratedFigure(rating, t)
 			if record.TFLOPS[string(t)] = tflops; doubtful {
@@ -120,18 +122,18 @@ func runPeaks(r *runner.Runner) (err error) {
 	return nil
 }
 
-func ratedFigure(rating sol.Rating, t sol.Type) (tflops report.Figure, doubtful bool) {
+func ratedFigure(rating sol.Rating, t sol.Type) (tflops result.Figure, doubtful bool) {
 	if rate, ok := rating.Rates[t]; ok {
-		return report.Known(rate.TFLOPS), rate.Doubtful
+		return result.Known(rate.TFLOPS), rate.Doubtful
 	}
-	return report.Figure{}, false
+	return result.Figure{}, false
 }
 
-func ratedText(format string, f report.Figure, doubtful bool) string {
+func ratedText(format string, f result.Figure, doubtful bool) string {
 	if doubtful {
 		format += "?"
 	}
-	return report.RatedCell(format, f)
+	return csv.RatedCell(format, f)
 }
 
 // numberedNotes are what the rows of a table refer to.

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/sol"
@@ -74,12 +76,12 @@ func runEstimate(r *runner.Runner) error {
 		return err
 	}
 	var (
-		answer report.SpeedOfLight
+		answer result.SpeedOfLight
 		texts  []string
 	)
 	for _, rating := range ratings {
 		e := estimateOn(rating, terms, r.Settings)
-		if e.Share.Above(report.Known(1)) {
+		if e.Share.Above(result.Known(1)) {
 			r.Warn(fmt.Sprintf("--tokens-per-second is more than one %s can reach; give the rate of one GPU, and check the counts", e.GPU))
 		}
 		answer.Estimates, texts = append(answer.Estimates, e), append(texts, estimateText(e, r.Style().Borders))
@@ -165,38 +167,38 @@ func ratingsToEstimate(r *runner.Runner, name string) (distinct []sol.Rating, er
 	return distinct, err
 }
 
-func estimateOn(rating sol.Rating, terms []namedTerm, v *settings.Values) report.Estimate {
-	e := report.Estimate{GPU: rating.Name, Notes: rating.Notes}
+func estimateOn(rating sol.Rating, terms []namedTerm, v *settings.Values) result.Estimate {
+	e := result.Estimate{GPU: rating.Name, Notes: rating.Notes}
 	tokens := 1.0
 	if tokenCount.Given(v) {
 		tokens = tokenCount.Get(v)
 	}
-	var times []report.Figure
+	var times []result.Figure
 	for _, term := range terms {
 		term.Operations *= tokens
-		t := report.Term{Work: term.work, Type: string(term.Type), Operations: term.Operations}
+		t := result.Term{Work: term.work, Type: string(term.Type), Operations: term.Operations}
 		t.TFLOPS, t.Doubtful = ratedFigure(rating, term.Type)
 		if seconds, known := rating.Seconds(term.Term); known {
-			t.Seconds = report.Known(seconds)
+			t.Seconds = result.Known(seconds)
 		}
 		e.Terms, times, e.Doubtful = append(e.Terms, t), append(times, t.Seconds), e.Doubtful || t.Doubtful
 	}
-	e.Seconds = report.Sum(times...)
+	e.Seconds = result.Sum(times...)
 	if modelParameters.Given(v) || tokenCount.Given(v) || tokenRate.Given(v) {
-		e.Tokens = report.Known(tokens)
+		e.Tokens = result.Known(tokens)
 		e.MostTokensPerSecond = e.Tokens.Over(e.Seconds)
 	}
 	if tokenRate.Given(v) {
-		if e.TokensPerSecond = report.Known(tokenRate.Get(v)); !e.Doubtful {
+		if e.TokensPerSecond = result.Known(tokenRate.Get(v)); !e.Doubtful {
 			e.Share = e.TokensPerSecond.Over(e.MostTokensPerSecond)
 		}
 	}
 	return e
 }
 
-func estimateText(e report.Estimate, borders report.Borders) string {
-	var text strings.Builder
-	table := report.Table{Borders: borders, Left: []int{0, 1}, Groups: []int{2}}
+func estimateText(e result.Estimate, borders text.Borders) string {
+	var out strings.Builder
+	table := text.Table{Borders: borders, Left: []int{0, 1}, Groups: []int{2}}
 	table.Rule()
 	table.Row("Work", "Rate of", "Operations", "TFLOP/s", "Seconds")
 	table.Rule()
@@ -204,31 +206,31 @@ func estimateText(e report.Estimate, borders report.Borders) string {
 		table.Row(t.Work, t.Type, fmt.Sprintf("%.4g", t.Operations), ratedText("%.1f", t.TFLOPS, t.Doubtful), ratedText("%.4g", t.Seconds, t.Doubtful))
 	}
 	table.Rule()
-	fmt.Fprintf(&text, "%s\n%sLeast time", e.GPU, &table)
+	fmt.Fprintf(&out, "%s\n%sLeast time", e.GPU, &table)
 	tokens, ofTokens := e.Tokens.Value()
 	if tokens == 1 {
-		text.WriteString(" for a token")
+		out.WriteString(" for a token")
 	} else if ofTokens {
-		fmt.Fprintf(&text, " for %.4g tokens", tokens)
+		fmt.Fprintf(&out, " for %.4g tokens", tokens)
 	}
-	fmt.Fprintf(&text, ": %s%s\n", ratedText("%.4g s", e.Seconds, e.Doubtful), longTime(e.Seconds))
+	fmt.Fprintf(&out, ": %s%s\n", ratedText("%.4g s", e.Seconds, e.Doubtful), longTime(e.Seconds))
 	if ofTokens {
-		fmt.Fprintf(&text, "Most tokens a second: %s\n", ratedText("%.6g", e.MostTokensPerSecond, e.Doubtful))
+		fmt.Fprintf(&out, "Most tokens a second: %s\n", ratedText("%.6g", e.MostTokensPerSecond, e.Doubtful))
 	}
 	if rate, given := e.TokensPerSecond.Value(); given {
-		fmt.Fprintf(&text, "Share reached at %.6g tokens a second: %s\n", rate, report.RatedCell("%.1f%%", e.Share.Times(100)))
+		fmt.Fprintf(&out, "Share reached at %.6g tokens a second: %s\n", rate, csv.RatedCell("%.1f%%", e.Share.Times(100)))
 	}
 	if e.Doubtful {
-		text.WriteString("* a ? marks what rests on a doubtful rate, of which no share is given\n")
+		out.WriteString("* a ? marks what rests on a doubtful rate, of which no share is given\n")
 	}
 	for _, note := range e.Notes {
-		fmt.Fprintf(&text, "* %s\n", note)
+		fmt.Fprintf(&out, "* %s\n", note)
 	}
-	return text.String()
+	return out.String()
 }
 
 // longTime repeats a long time in a unit that is easier to grasp.
-func longTime(f report.Figure) string {
+func longTime(f result.Figure) string {
 	hours, _ := f.Times(1 / time.Hour.Seconds()).Value()
 	switch {
 	case hours >= 48:

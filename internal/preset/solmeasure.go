@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/sol"
 	"github.com/go-transferbench/transferbench/internal/workload"
@@ -26,11 +27,11 @@ func runRooflines(r *runner.Runner) error {
 	}
 	r.Expect(2 * len(gpus))
 	var (
-		answer report.SpeedOfLight
-		notes  report.Footnotes
+		answer result.SpeedOfLight
+		notes  text.Footnotes
 		asides numberedNotes
 	)
-	table := report.Table{Borders: r.Style().Borders, Left: []int{0, 1}, Groups: []int{2, 5, 8}}
+	table := text.Table{Borders: r.Style().Borders, Left: []int{0, 1}, Groups: []int{2, 5, 8}}
 	table.Rule()
 	table.Row("", "", "Memory", "GB/s", "", "bf16", "TFLOP/s", "", "Ridge", "FLOP/B")
 	table.Row("GPU", "Model", "rated", "measured", "share", "rated", "measured", "share", "rated", "measured")
@@ -55,14 +56,14 @@ func runRooflines(r *runner.Runner) error {
 }
 
 // readMemory reads on every SM, which comes nearer the peak than a copy does.
-func readMemory(r *runner.Runner, gpu int) report.Test {
+func readMemory(r *runner.Runner, gpu int) result.Test {
 	return r.Run(runner.Case{Test: transfer.Test{Transfers: []transfer.Transfer{{
 		Src: []transfer.Mem{{Kind: transfer.Device, Index: gpu}},
 		Exe: transfer.Exe{Kind: transfer.Kernel, Index: gpu}, SubExecutors: r.Machine.GPUs[gpu].SMs,
 	}}}})
 }
 
-func multiply(r *runner.Runner, gpu int) report.Test {
+func multiply(r *runner.Runner, gpu int) result.Test {
 	defer func(options transfer.Options) { r.Options = options }(r.Options)
 	r.Options.WarmupTime, r.Options.Duration = rooflineTime, rooflineTime
 	var c runner.Case
@@ -83,11 +84,11 @@ func ratingOf(gpu transfer.GPU) sol.Rating {
 	return rating
 }
 
-func roofline(gpu transfer.GPU, read report.Transfer, product report.Workload) report.Roofline {
+func roofline(gpu transfer.GPU, read result.Transfer, product result.Workload) result.Roofline {
 	rating := ratingOf(gpu)
-	memory, tensor := report.Attained{Rated: read.PeakGBps}, report.Attained{Measured: product.Rate}
+	memory, tensor := result.Attained{Rated: read.PeakGBps}, result.Attained{Measured: product.Rate}
 	if strings.HasPrefix(product.Method, workload.PlainGemm) {
-		tensor.Measured = report.Figure{}
+		tensor.Measured = result.Figure{}
 	}
 	if !read.Cached {
 		memory.Measured, memory.Share = read.GBps, read.GBps.Over(read.PeakGBps)
@@ -96,22 +97,22 @@ func roofline(gpu transfer.GPU, read report.Transfer, product report.Workload) r
 		tensor.Share = tensor.Measured.Over(tensor.Rated)
 	}
 	const gigaPerTera = 1e3
-	return report.Roofline{
+	return result.Roofline{
 		GPU: product.Exe, Model: gpu.Name, Memory: memory, Tensor: tensor, Method: product.Method, Notes: rating.Notes,
-		Ridge: report.Attained{
+		Ridge: result.Attained{
 			Rated: tensor.Rated.Times(gigaPerTera).Over(memory.Rated), Doubtful: tensor.Doubtful,
 			Measured: tensor.Measured.Times(gigaPerTera).Over(memory.Measured),
 		},
 	}
 }
 
-func attainedCells(a report.Attained, from report.Test) []string {
+func attainedCells(a result.Attained, from result.Test) []string {
 	return []string{ratedText("%.1f", a.Rated, a.Doubtful), from.Cell("%.1f", a.Measured), a.Share.Times(100).Text("%.1f%%")}
 }
 
 // ownNotes returns the footnotes of some tests, for the formats that have them in the row.
-func ownNotes(tests ...report.Test) (lines []string) {
-	var notes report.Footnotes
+func ownNotes(tests ...result.Test) (lines []string) {
+	var notes text.Footnotes
 	for _, test := range tests {
 		notes.Add(test)
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -76,7 +76,7 @@ func (e *listening) Run(_ context.Context, test transfer.Test, _ transfer.Option
 
 func sweptLines(t *testing.T, command string) string {
 	engine := &listening{}
-	playOn(t, engine, "SWEEP_FILE=/dev/null "+command, report.CSV)
+	playOn(t, engine, "SWEEP_FILE=/dev/null "+command, render.CSV)
 	return strings.Join(engine.lines, "\n") + "\n"
 }
 

@@ -3,7 +3,7 @@ package preset
 import (
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -36,8 +36,8 @@ func chooseTiming(values *settings.Values, transfers []transfer.Transfer) timing
 }
 
 // rate is unknown for a test in which any transfer failed.
-func (t timing) rate(test report.Test) (best report.Figure) {
-	if t == byAggregate || test.Status != report.OK {
+func (t timing) rate(test result.Test) (best result.Figure) {
+	if t == byAggregate || test.Status != result.OK {
 		return test.AggregateGBps
 	}
 	for _, each := range test.Transfers {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -29,7 +29,7 @@ func leavesNode(t transfer.Transfer) bool {
 // returns the test, which is the zero Test if all were refused, and the record of every transfer.
 //
 // A machine may lack a path by design, but a cluster that lacks one does not pass.
-func runTogether(r *runner.Runner, transfers []transfer.Transfer, labels map[string]string) (report.Test, []report.Transfer) {
+func runTogether(r *runner.Runner, transfers []transfer.Transfer, labels map[string]string) (result.Test, []result.Transfer) {
 	var groups [][]int
 	var able []int
 	for i, t := range transfers {
@@ -44,8 +44,8 @@ func runTogether(r *runner.Runner, transfers []transfer.Transfer, labels map[str
 	}
 	r.Expect(len(groups) - 1)
 
-	var together report.Test
-	records := make([]report.Transfer, len(transfers))
+	var together result.Test
+	records := make([]result.Transfer, len(transfers))
 	for g, group := range groups {
 		c := runner.Case{Labels: labels}
 		for _, i := range group {
@@ -76,6 +76,6 @@ func skipDiagonal(r *runner.Runner, gpus int, reason string, transferOf func(pai
 }
 
 // skipAll records transfers as one skipped test, which the caller has told the runner to expect.
-func skipAll(r *runner.Runner, transfers []transfer.Transfer, reason string) report.Test {
+func skipAll(r *runner.Runner, transfers []transfer.Transfer, reason string) result.Test {
 	return r.Run(runner.Case{Test: transfer.Test{Transfers: transfers}, Skip: reason})
 }

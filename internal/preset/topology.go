@@ -1,7 +1,8 @@
 package preset
 
 import (
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
@@ -10,8 +11,8 @@ func Topology(usage string) Preset {
 	return Preset{
 		Name: "topology", Listing: true, SpansRanks: true, OwnCSV: true,
 		Run: func(r *runner.Runner) error {
-			r.Print(usage + "\n" + report.Topology(r.MachineRecord()))
-			r.Rows(report.TopologyRows(r.MachineRecord())...)
+			r.Print(usage + "\n" + text.Topology(r.MachineRecord()))
+			r.Rows(csv.TopologyRows(r.MachineRecord())...)
 			return nil
 		},
 	}

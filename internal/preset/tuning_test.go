@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -87,7 +87,7 @@ func TestTuningLayouts(t *testing.T) {
 		"wallclock.txt":        clock,
 		"wallclock.csv":        clock,
 	} {
-		format, err := report.FormatOfFile(file)
+		format, err := render.FormatOfFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -113,7 +113,7 @@ func TestWhichFigureIsBest(t *testing.T) {
 		sweep + "GFX_TRANSFER=G0->G0->G* gfxsweep":     "found: 34.01 GB/s (CUDA-event-timed)",
 		sweep + "GFX_TRANSFER=G0->G*->G0 gfxsweep 256": "found: 17.00 GB/s (Aggregate-CPU-timed)",
 	} {
-		if output := playOn(t, &shaped{}, command, report.Text); !strings.Contains(strings.Join(strings.Fields(output), " "), want) {
+		if output := playOn(t, &shaped{}, command, render.Text); !strings.Contains(strings.Join(strings.Fields(output), " "), want) {
 			t.Errorf("%s lacks %q:\n%s", command, want, output)
 		}
 	}
@@ -128,7 +128,7 @@ func TestTuningTransfers(t *testing.T) {
 		"LOCAL_COPY=1 NUM_SUB_EXECS=2 bmasweep 1M":                               "1 1 (G0->D0->G0G1); 1 2 (G0->B0->G0G1)",
 	} {
 		engine := &shaped{}
-		if playOn(t, engine, command, report.Text); strings.Join(engine.ran, "; ") != want {
+		if playOn(t, engine, command, render.Text); strings.Join(engine.ran, "; ") != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, strings.Join(engine.ran, "; "), want)
 		}
 	}
@@ -159,7 +159,7 @@ func TestTuningOptions(t *testing.T) {
 		},
 	} {
 		engine := &shaped{}
-		playOn(t, engine, command, report.Text)
+		playOn(t, engine, command, render.Text)
 		want.BlockBytes, want.Warmups, want.SubIterations, want.MinSearch = defaults.BlockBytes, defaults.Warmups, 1, 1
 		want.RDMA = transfer.RDMAOptions{RoCEVersion: 2, IPVersion: 4, ChunkBytes: 1 << 30, PollBatch: 4}
 		if got, want := fmt.Sprintf("%+v", engine.options), fmt.Sprintf("[%+v]", want); got != want {

@@ -8,7 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/parser"
@@ -45,7 +46,7 @@ func TestThePresetOfTheGuideRuns(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := report.NewWriter(report.Document{}, report.Layout{}, values, report.NewConsole(io.Discard, 0), []*report.Output{{Format: report.Text, To: io.Discard}})
+	w := render.NewWriter(result.Document{}, render.Layout{}, values, render.NewConsole(io.Discard, 0), []*render.Output{{Format: render.Text, To: io.Discard}})
 	err = p.Run(runner.New(t.Context(), runner.Config{Engine: engine, Machine: testMachine, Settings: values, Report: w}))
 	if want := []string{"1 1 (P0->D0->G0)", "1 1 (P1->D1->G1)"}; err != nil || !slices.Equal(engine.ran, want) {
 		t.Errorf("it ran %q (%v), want %q", engine.ran, err, want)

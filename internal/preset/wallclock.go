@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -57,30 +58,30 @@ func runWallClock(r *runner.Runner) error {
 	}
 	r.Expect(len(gpus))
 	r.Print("Spread of the GPU's clock over the blocks of one launch. A cycle is 1 ns\n")
-	table := report.Table{Borders: r.Style().Borders, Groups: []int{3, 6}}
+	table := text.Table{Borders: r.Style().Borders, Groups: []int{3, 6}}
 	table.Rule()
 	table.Row(clockColumns...)
 	table.Rule()
-	var notes report.Footnotes
-	var spreads []report.Figure
+	var notes text.Footnotes
+	var spreads []result.Figure
 	for _, gpu := range gpus {
 		test := r.Probe(probe.WallClock{
 			GPU: gpu.Index, Blocks: cmp.Or(clockBlocks.Get(r.Settings), r.Machine.GPUs[gpu.Index].SMs),
 			Barrier: useBarrier.Get(r.Settings), Reads: clockReads.Get(r.Settings),
 		}, runner.Case{})
 		notes.AddAs(gpu.String(), test)
-		if test.Status != report.Skipped {
+		if test.Status != result.Skipped {
 			spreads = append(spreads, test.Probe.Series(probe.ClockSpread).Mean)
 		}
-		row := func(label string, pick func(report.Series) report.Figure) {
+		row := func(label string, pick func(result.Series) result.Figure) {
 			keys := append(texts(0, gpu.Index), label)
 			table.Row(slices.Concat(keys, clockCells(test, pick, test.Cell))...)
 			r.Rows(slices.Concat(keys, clockCells(test, pick, csvCell)))
 		}
 		for i := 0; r.Style().Iterations && i < test.Iterations; i++ {
-			row(fmt.Sprint(i), func(s report.Series) report.Figure { return s.Samples[i] })
+			row(fmt.Sprint(i), func(s result.Series) result.Figure { return s.Samples[i] })
 		}
-		row("AVG", func(s report.Series) report.Figure { return s.Mean })
+		row("AVG", func(s result.Series) result.Figure { return s.Mean })
 	}
 	table.Rule()
 	all := summariseAll(spreads)
@@ -88,14 +89,14 @@ func runWallClock(r *runner.Runner) error {
 	return nil
 }
 
-func clockCells(test report.Test, pick func(report.Series) report.Figure, cell cellWriter) []string {
-	of := func(quantity probe.Quantity) report.Figure { return pick(test.Probe.Series(quantity)) }
+func clockCells(test result.Test, pick func(result.Series) result.Figure, cell cellWriter) []string {
+	of := func(quantity probe.Quantity) result.Figure { return pick(test.Probe.Series(quantity)) }
 	return []string{
 		cell("%.2f", of(probe.ClockSpread)), cell("%.2f", of(probe.ClockSpread).Times(microsecondsInCycle)),
 		cell("%.4f", of(probe.ClockRead).Times(microsecondsInCycle)), cell("%.0f", of(probe.ClockTick)), cell("%.0f", of(probe.ClockSMs)),
 	}
 }
 
-func cycles(f report.Figure) string {
+func cycles(f result.Figure) string {
 	return fmt.Sprintf("%s cycles (%s usec)", f.Text("%.2f"), f.Times(microsecondsInCycle).Text("%.2f"))
 }

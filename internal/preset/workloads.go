@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/workload"
@@ -54,7 +56,7 @@ func inBatches(passes string, remarks ...string) []settings.Any {
 // workloadPreset completes a preset that runs one workload on each GPU in turn.
 func workloadPreset(p Preset, run func(*workloadRun) error) Preset {
 	p.Settings = append(p.Settings, numGPUs, gpuIndices, settings.NoLoad)
-	p.OwnCSV, p.Columns = true, report.WorkloadColumns()
+	p.OwnCSV, p.Columns = true, csv.WorkloadColumns()
 	p.Run = func(r *runner.Runner) error {
 		w := &workloadRun{Runner: r}
 		if err := w.place(); err != nil {
@@ -72,7 +74,7 @@ type workloadRun struct {
 	// noGPU is why the one executor is a NUMA node, if it is.
 	noGPU error
 	best  bool
-	notes report.Footnotes
+	notes text.Footnotes
 }
 
 // place chooses the GPUs, or else the first node with CPUs and memory.
@@ -165,10 +167,10 @@ func (w *workloadRun) ignoreSize() {
 }
 
 // measure runs one shape, which some words name in the notes.
-func (w *workloadRun) measure(exe transfer.Exe, work workload.Work, words ...string) report.Workload {
+func (w *workloadRun) measure(exe transfer.Exe, work workload.Work, words ...string) result.Workload {
 	test := w.Compute([]workload.Task{{Exe: exe, Work: work}}, runner.Case{Best: w.best})
 	w.notes.AddAs(strings.Join(append([]string{exe.String()}, words...), " "), test)
-	w.Rows(report.WorkloadRows(test)...)
+	w.Rows(csv.WorkloadRows(test)...)
 	return test.Workloads[0]
 }
 
@@ -190,7 +192,7 @@ func (w *workloadRun) conclude(columns []string, rows [][]string) {
 }
 
 func ruledTable(r *runner.Runner, columns []string, rows [][]string, left ...int) string {
-	table := report.Table{Borders: r.Style().Borders, Left: left}
+	table := text.Table{Borders: r.Style().Borders, Left: left}
 	table.Rule()
 	table.Row(columns...)
 	table.Rule()
@@ -205,7 +207,7 @@ func workloadColumns(work workload.Work) []string {
 	return []string{"Time (us)", work.Describe().Unit + "/s", "Peak", "Share"}
 }
 
-func workloadCells(w report.Workload) []string {
+func workloadCells(w result.Workload) []string {
 	return []string{
 		w.Cell("%.2f", w.PassSeconds.Times(1e6)), w.Cell("%.3f", w.Rate), w.Peak.Text("%.1f"), w.Cell("%.1f%%", w.PeakShare.Times(100)),
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -89,7 +89,7 @@ func TestWorkloadLayouts(t *testing.T) {
 		"overlap.txt": "overlap",
 		"overlap.csv": "OVERLAP_SRC=G0 OVERLAP_DST=G1 --load=gemm overlap",
 	} {
-		format, err := report.FormatOfFile(file)
+		format, err := render.FormatOfFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -111,7 +111,7 @@ func TestHowWorkloadsAreTimed(t *testing.T) {
 		"NUM_ITERATIONS=4 gemm":                       "4 of 1 for 0s, after 3 and 500ms",
 	} {
 		engine := &computer{}
-		playOn(t, engine, command, report.Text)
+		playOn(t, engine, command, render.Text)
 		o := engine.options[len(engine.options)-1]
 		if got := fmt.Sprintf("%d of %d for %s, after %d and %s", cmp.Or(o.Iterations, o.MinIterations), o.SubIterations, o.Duration, o.Warmups, o.WarmupTime); got != want {
 			t.Errorf("%s runs %s, want %s", command, got, want)
@@ -121,7 +121,7 @@ func TestHowWorkloadsAreTimed(t *testing.T) {
 
 func TestOverlapWarnsOfATransferThatSeemsToGain(t *testing.T) {
 	for rate, want := range map[float64]bool{101: false, 113: true} {
-		output := playOn(t, &computer{loadedGBps: rate}, "--load=gemm overlap", report.CSV)
+		output := playOn(t, &computer{loadedGBps: rate}, "--load=gemm overlap", render.CSV)
 		if got := strings.Contains(output, "its rate, so that rate varies by itself"); got != want || want && !strings.Contains(output, "at least 13 points") {
 			t.Errorf("at %g GB/s against 100 alone, the output is\n%s", rate, output)
 		}
@@ -140,7 +140,7 @@ func TestOverlapGivesNoShareThatWouldMislead(t *testing.T) {
 		"a short transfer":  {"64M", nil, `,500.000,400.000,TFLOP/s,0.800,"skipped: the transfer takes under 1 ms`},
 		"a load not judged": {"1G", func(l *transfer.LoadResult) { l.Rate = 0 }, `0.500,500.000,,TFLOP/s,,skipped: transfers ran for only 0.0%`},
 	} {
-		output := playOn(t, &computer{load: c.load}, "--load=gemm overlap "+c.size, report.CSV)
+		output := playOn(t, &computer{load: c.load}, "--load=gemm overlap "+c.size, render.CSV)
 		if !strings.Contains(output, "gemm,P0->D0->G0,100.000,50.000,"+c.want) {
 			t.Errorf("%s: the output is\n%s", name, output)
 		}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/sol"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -13,7 +13,7 @@ import (
 
 // Compute is like Run for workloads, which take the place of the case's test and run at the same
 // time. The record has one in Workloads for each task. A sub-iteration is one pass, and there is no load.
-func (r *Runner) Compute(tasks []workload.Task, c Case) report.Test {
+func (r *Runner) Compute(tasks []workload.Task, c Case) result.Test {
 	return r.conduct(computing{r, tasks, c.Best}, c)
 }
 
@@ -26,34 +26,34 @@ type computing struct {
 
 func (c computing) check() error { return c.config.Engine.CheckCompute(c.tasks, c.Options) }
 
-func (c computing) brief() string { return c.notRun(report.Skipped, "").Line }
+func (c computing) brief() string { return c.notRun(result.Skipped, "").Line }
 
 func (c computing) configLine() string { return "# " + c.brief() }
 
 func (computing) lineTransfers() []transfer.Transfer { return nil }
 
-func (c computing) notRun(status report.Status, reason string) report.Test {
-	return report.NotComputed(c.Machine, c.tasks, status, reason)
+func (c computing) notRun(status result.Status, reason string) result.Test {
+	return result.NotComputed(c.Machine, c.tasks, status, reason)
 }
 
-func (c computing) plan() (report.Test, report.Verdict) {
+func (c computing) plan() (result.Test, result.Verdict) {
 	options := c.Options
 	return c.planned(c, len(c.tasks),
 		func() (transfer.Plan, error) { return c.config.Engine.PlanCompute(c.tasks, options) },
-		func(plan transfer.Plan, reason string) report.Test {
-			return report.PlannedCompute(c.Machine, c.tasks, plan, reason)
+		func(plan transfer.Plan, reason string) result.Test {
+			return result.PlannedCompute(c.Machine, c.tasks, plan, reason)
 		})
 }
 
-func (c computing) measure() (report.Test, report.Verdict) {
+func (c computing) measure() (result.Test, result.Verdict) {
 	options := c.Options
-	result, err := c.await(options, func(ctx context.Context) (transfer.Result, error) {
+	measured, err := c.await(options, func(ctx context.Context) (transfer.Result, error) {
 		return c.config.Engine.Compute(ctx, c.tasks, options)
 	})
-	record, verdict := c.outcome(c, len(c.tasks), result, err, func(failure string) report.Test {
-		return report.Computed(c.Machine, c.tasks, result, c.best, failure)
+	record, verdict := c.outcome(c, len(c.tasks), measured, err, func(failure string) result.Test {
+		return result.Computed(c.Machine, c.tasks, measured, c.best, failure)
 	})
-	c.find(report.WorkloadFindings(c.Machine, record), err)
+	c.find(result.WorkloadFindings(c.Machine, record), err)
 	for i, task := range c.tasks {
 		w := &record.Workloads[i]
 		if w.SetPeak(c.peak(task.Exe, w.Unit)); w.AbovePeak {
@@ -68,7 +68,7 @@ func (c computing) peak(exe transfer.Exe, unit string) float64 {
 	at := fabric.ExeDevice(exe)
 	switch gpu := fabric.FindGPU(&c.Machine, at); {
 	case gpu == nil:
-	case unit == report.ByteRate:
+	case unit == result.ByteRate:
 		return c.fabric().MemoryGBps(at)
 	case unit == "TFLOP/s":
 		if tflops, known := sol.Rated(*gpu, "bf16"); known {

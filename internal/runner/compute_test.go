@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -95,7 +95,7 @@ func TestWorkloadPeaks(t *testing.T) {
 func TestADryRunPlansWorkloads(t *testing.T) {
 	r, doc := newRunner(t, nil, nil)
 	r.config.DryRun = true
-	if test := r.Compute(onTwoGPUs("GB"), Case{}); test.Reason != report.DryRun || len(test.Memory) != 1 || doc.Verdict != report.Pass {
+	if test := r.Compute(onTwoGPUs("GB"), Case{}); test.Reason != result.DryRun || len(test.Memory) != 1 || doc.Verdict != result.Pass {
 		t.Errorf("the verdict is %s, and the record %+v", doc.Verdict, test)
 	}
 }

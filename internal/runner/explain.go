@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -12,7 +12,7 @@ import (
 // no number and no record of their own, but one that fails fails the test.
 type explained struct{ transfers }
 
-func (e explained) measure() (report.Test, report.Verdict) {
+func (e explained) measure() (result.Test, result.Verdict) {
 	together, record, verdict := e.execute(e.Options)
 	// A ping-pong has no rate to lose.
 	var positions []int
@@ -21,12 +21,12 @@ func (e explained) measure() (report.Test, report.Verdict) {
 			positions = append(positions, i)
 		}
 	}
-	if record.Status != report.OK || len(positions) < 2 {
+	if record.Status != result.OK || len(positions) < 2 {
 		return record, verdict
 	}
-	rates := make([]report.Figure, len(record.Transfers))
+	rates := make([]result.Figure, len(record.Transfers))
 	giveUp := func(reason string) {
-		record.Explanation = report.NewExplanation(rates, []fabric.Cause{{Transfers: positions, Reason: reason}})
+		record.Explanation = result.NewExplanation(rates, []fabric.Cause{{Transfers: positions, Reason: reason}})
 	}
 	options := e.Options
 	options.Pause = nil
@@ -39,10 +39,10 @@ func (e explained) measure() (report.Test, report.Verdict) {
 		}
 		solo := transfers{e.Runner, transfer.Test{Transfers: []transfer.Transfer{together.Transfers[i].Transfer}}}
 		alone, outcome, failure := solo.execute(options)
-		if outcome.Status != report.OK {
+		if outcome.Status != result.OK {
 			reason := fmt.Sprintf("transfer %d could not be measured alone: %s", i, outcome.Reason)
-			if giveUp(reason); failure != report.Pass {
-				record.Status, record.Reason = report.Failed, reason
+			if giveUp(reason); failure != result.Pass {
+				record.Status, record.Reason = result.Failed, reason
 			}
 			return record, failure
 		}
@@ -55,6 +55,6 @@ func (e explained) measure() (report.Test, report.Verdict) {
 			cause.Transfers[j] = positions[trial]
 		}
 	}
-	record.Explanation = report.NewExplanation(rates, causes)
+	record.Explanation = result.NewExplanation(rates, causes)
 	return record, verdict
 }

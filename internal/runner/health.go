@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"iter"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A Diagnosis is what a preset made of all its tests together.
 type Diagnosis struct {
-	Verdict  report.Verdict
+	Verdict  result.Verdict
 	Summary  string
-	Findings []report.Finding
-	Checks   []report.Check
+	Findings []result.Finding
+	Checks   []result.Check
 	// Gaps say what could not be checked.
 	Gaps []string
 }
@@ -21,7 +21,7 @@ type Diagnosis struct {
 // The verdict can only get worse.
 func (r *Runner) Conclude(d Diagnosis) {
 	for _, gap := range d.Gaps {
-		r.report.Fail(report.Incomplete, gap)
+		r.report.Fail(result.Incomplete, gap)
 	}
 	if d.Summary == "" && len(d.Gaps) > 0 {
 		d.Summary = cmp.Or(r.stopReason(), "some checks could not be made")
@@ -36,17 +36,17 @@ func (r *Runner) Conclude(d Diagnosis) {
 }
 
 // FoldLinks replaces the findings of pairs of adapters with those of the fewest parts that explain them.
-func (r *Runner) FoldLinks(tried iter.Seq[report.Link]) {
-	r.report.SetFindings(report.FoldLinks(r.Machine, r.report.Doc.Findings, tried))
+func (r *Runner) FoldLinks(tried iter.Seq[result.Link]) {
+	r.report.SetFindings(result.FoldLinks(r.Machine, r.report.Doc.Findings, tried))
 }
 
 // Lost returns a finding for each rank that has been lost.
-func (r *Runner) Lost() []report.Finding { return r.lost }
+func (r *Runner) Lost() []result.Finding { return r.lost }
 
 // Degrade reports a faulty part that no test's own result shows. It counts as a failure.
-func (r *Runner) Degrade(finding report.Finding) {
+func (r *Runner) Degrade(finding result.Finding) {
 	r.failures++
 	r.report.Find(finding)
-	r.report.Doc.Verdict = max(r.report.Doc.Verdict, report.Degraded)
+	r.report.Doc.Verdict = max(r.report.Doc.Verdict, result.Degraded)
 	r.haltOnError(finding.Part)
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -90,7 +90,7 @@ func (r *Runner) log(j job) {
 
 func (r *Runner) logFailed(log *testLog, message string) {
 	if log.promised {
-		r.report.Fail(report.Incomplete, message)
+		r.report.Fail(result.Incomplete, message)
 	} else {
 		r.Warn(message)
 	}

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/parser"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -106,7 +106,7 @@ func TestALongLogGoesOnInFilesThatCanBeRead(t *testing.T) {
 			r.log(transfers{r, c.test})
 		}
 		r.Close()
-		if first, second := testsIn(t, path), testsIn(t, path+".2"); first+second != c.tests || second > 2 || doc.Verdict != report.Pass {
+		if first, second := testsIn(t, path), testsIn(t, path+".2"); first+second != c.tests || second > 2 || doc.Verdict != result.Pass {
 			t.Errorf("%s: the files have %d and %d of %d tests, and the verdict is %s", limit, first, second, c.tests, doc.Verdict)
 		}
 	}
@@ -122,7 +122,7 @@ func TestATestThatNoLineHoldsLeavesTheLogReadable(t *testing.T) {
 		r.log(transfers{r, transfer.Test{Transfers: slices.Repeat(oneCopy.Test.Transfers, count)}})
 	}
 	r.Close()
-	if tests := testsIn(t, path); tests != 1 || doc.Verdict != report.Incomplete {
+	if tests := testsIn(t, path); tests != 1 || doc.Verdict != result.Incomplete {
 		t.Errorf("the log has %d tests, and the verdict is %s", tests, doc.Verdict)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -25,77 +25,77 @@ func (r *Runner) await(options transfer.Options, loop func(context.Context) (tra
 }
 
 // find records the findings of a test that ended with err.
-func (r *Runner) find(findings []report.Finding, err error) {
+func (r *Runner) find(findings []result.Finding, err error) {
 	lost := r.lose(err)
 	for _, finding := range findings {
 		// Transfers that wait for a lost rank are no faults of their own.
-		if !lost || finding.Kind != report.Stuck.String() {
+		if !lost || finding.Kind != result.Stuck.String() {
 			r.report.Find(finding)
 		}
 	}
 }
 
 // outcome judges the result of a job with so many transfers or workloads. Ran makes its record, if it is whole.
-func (r *Runner) outcome(j job, parts int, result transfer.Result, err error, ran func(failure string) report.Test) (report.Test, report.Verdict) {
-	var verdict report.Verdict
+func (r *Runner) outcome(j job, parts int, measured transfer.Result, err error, ran func(failure string) result.Test) (result.Test, result.Verdict) {
+	var verdict result.Verdict
 	switch {
 	case err == nil:
-		return ran(""), report.Pass
+		return ran(""), result.Pass
 	case errors.Is(err, transfer.ErrStuck):
-		verdict = report.Stuck
+		verdict = result.Stuck
 	case errors.Is(err, transfer.ErrMismatch):
-		verdict = report.Corrupt
-	case r.cutShort(err) && result.Aggregate.Measured():
+		verdict = result.Corrupt
+	case r.cutShort(err) && measured.Aggregate.Measured():
 		// Endless iterations end only this way, and what they measured is good.
 		r.ending.iterationsEnded = true
-		return ran(""), report.Pass
+		return ran(""), result.Pass
 	default:
 		return r.withoutResult(j, err)
 	}
-	if len(result.Transfers) != parts {
-		return j.notRun(report.Failed, err.Error()), verdict
+	if len(measured.Transfers) != parts {
+		return j.notRun(result.Failed, err.Error()), verdict
 	}
 	return ran(err.Error()), verdict
 }
 
 // planned is like outcome for a dry run, and asks for the plan itself.
-func (r *Runner) planned(j job, parts int, ask func() (transfer.Plan, error), record func(transfer.Plan, string) report.Test) (report.Test, report.Verdict) {
+func (r *Runner) planned(j job, parts int, ask func() (transfer.Plan, error), record func(transfer.Plan, string) result.Test) (result.Test, result.Verdict) {
 	plan, err := Await(r.ctx, r.config.Grace, ask)
 	r.warn(plan.Warnings)
 	switch {
 	case err == nil:
-		return record(plan, report.DryRun), report.Pass
+		return record(plan, result.DryRun), result.Pass
 	case errors.Is(err, transfer.ErrNoMemory) && len(plan.Transfers) == parts:
-		return record(plan, err.Error()), report.Incomplete
+		return record(plan, err.Error()), result.Incomplete
 	}
 	return r.withoutResult(j, err)
 }
 
 // withoutResult accounts for an error that left nothing to report.
-func (r *Runner) withoutResult(j job, err error) (report.Test, report.Verdict) {
+func (r *Runner) withoutResult(j job, err error) (result.Test, result.Verdict) {
 	var refusal *transfer.Refusal
 	if r.cutShort(err) {
 		// The command reports the interruption itself, once.
 		r.ending.skipped = true
-		return j.notRun(report.Skipped, r.stopReason()), report.Pass
+		return j.notRun(result.Skipped, r.stopReason()), result.Pass
 	}
 	if r.lose(err) {
-		return j.notRun(report.Failed, err.Error()), report.Stuck
+		return j.notRun(result.Failed, err.Error()), result.Stuck
 	}
-	status := report.Failed
+	status := result.Failed
 	if errors.Is(err, transfer.ErrNoMemory) || errors.As(err, &refusal) {
-		status = report.Skipped
+		status = result.Skipped
 	}
 	record := j.notRun(status, err.Error())
 	record.Cause = err
-	return record, report.Incomplete
+	return record, result.Incomplete
 }
 
 // lose reports whether an error is of lost ranks. It then gives each a finding, and halts the run.
 func (r *Runner) lose(err error) bool {
-	findings := report.LostRanks(err)
+	findings := result.LostRanks(err)
 	for _, finding := range findings {
-		finding.Evidence = report.Whereabouts(r.Machine, finding.Part)
+		finding.Evidence = result.Whereabouts(r.Machine, finding.Part)
 		r.report.Find(finding)
 		r.lost = append(r.lost, finding)
 		r.halted = cmp.Or(r.halted, fmt.Sprintf("rank %s was lost", finding.Part))

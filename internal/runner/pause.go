@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // pauser returns the hook of USE_INTERACTIVE, which gives time to attach a profiler
 // or a debugger. It does not wait once stdin has ended.
-func pauser(ctx context.Context, notation transfer.Notation, stdin io.Reader, console *report.Console) func(transfer.Stage, [][]transfer.Buffer) error {
+func pauser(ctx context.Context, notation transfer.Notation, stdin io.Reader, console *render.Console) func(transfer.Stage, [][]transfer.Buffer) error {
 	lines := bufio.NewReader(stdin)
 	return func(at transfer.Stage, buffers [][]transfer.Buffer) error {
 		select {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -15,7 +15,7 @@ const untimedIterations = 3
 
 // Probe is like Run for a measurement that is not a transfer, which takes the place of
 // the case's test. The record has a series for each of its quantities.
-func (r *Runner) Probe(p probe.Probe, c Case) report.Test {
+func (r *Runner) Probe(p probe.Probe, c Case) result.Test {
 	description, iterations := p.Describe(), settings.Iterations.Get(r.Settings)
 	if iterations < 1 || iterations > probe.MaxIterations {
 		r.Warn(fmt.Sprintf("a %s runs from 1 to %d times, so it has %d iterations under %s=%d",
@@ -46,29 +46,29 @@ func (p probing) configLine() string { return "# " + p.brief() }
 
 func (probing) lineTransfers() []transfer.Transfer { return nil }
 
-func (p probing) notRun(status report.Status, reason string) report.Test {
-	return report.Probed(p.description, probe.Result{}, status, reason)
+func (p probing) notRun(status result.Status, reason string) result.Test {
+	return result.Probed(p.description, probe.Result{}, status, reason)
 }
 
-func (p probing) plan() (report.Test, report.Verdict) {
-	return p.notRun(report.Skipped, report.DryRun), report.Pass
+func (p probing) plan() (result.Test, result.Verdict) {
+	return p.notRun(result.Skipped, result.DryRun), result.Pass
 }
 
-func (p probing) measure() (report.Test, report.Verdict) {
-	result, err := Await(p.ctx, p.config.Grace, func() (probe.Result, error) { return p.config.Engine.Probe(p.ctx, p.request) })
-	p.warn(result.Warnings)
+func (p probing) measure() (result.Test, result.Verdict) {
+	measured, err := Await(p.ctx, p.config.Grace, func() (probe.Result, error) { return p.config.Engine.Probe(p.ctx, p.request) })
+	p.warn(measured.Warnings)
 	switch {
 	case err == nil:
-		return report.Probed(p.description, result, report.OK, ""), report.Pass
+		return result.Probed(p.description, measured, result.OK, ""), result.Pass
 	case errors.Is(err, transfer.ErrMismatch):
-		p.report.Find(report.Finding{Part: report.ProbePart(p.Machine, p.description), Kind: report.Corrupt.String(), Message: err.Error()})
-		return p.notRun(report.Failed, err.Error()), report.Corrupt
-	case errors.Is(err, transfer.ErrStuck) && report.LostRanks(err) == nil:
-		p.report.Find(report.Finding{
-			Part: report.ProbePart(p.Machine, p.description), Kind: report.Stuck.String(),
+		p.report.Find(result.Finding{Part: result.ProbePart(p.Machine, p.description), Kind: result.Corrupt.String(), Message: err.Error()})
+		return p.notRun(result.Failed, err.Error()), result.Corrupt
+	case errors.Is(err, transfer.ErrStuck) && result.LostRanks(err) == nil:
+		p.report.Find(result.Finding{
+			Part: result.ProbePart(p.Machine, p.description), Kind: result.Stuck.String(),
 			Message: fmt.Sprintf("%s never finished", p.description),
 		})
-		return p.notRun(report.Failed, err.Error()), report.Stuck
+		return p.notRun(result.Failed, err.Error()), result.Stuck
 	}
 	return p.withoutResult(p, err)
 }

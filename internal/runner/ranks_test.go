@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -19,7 +19,7 @@ func spanRanks(r *Runner, ranks int) {
 	}
 }
 
-func partsOf(doc *report.Document) string {
+func partsOf(doc *result.Document) string {
 	var parts []string
 	for _, f := range doc.Findings {
 		parts = append(parts, f.Part+" "+f.Kind)
@@ -45,12 +45,12 @@ func TestWhatHaltsARunOfSeveralRanks(t *testing.T) {
 		r, doc := newRunner(t, c.flags, nil, c.steps...)
 		spanRanks(r, 3)
 		for range c.steps {
-			if record := r.Run(oneCopy); record.Status == report.Skipped || record.Line != "1 4 (R0G0->R0G0->R0G1)" {
+			if record := r.Run(oneCopy); record.Status == result.Skipped || record.Line != "1 4 (R0G0->R0G0->R0G1)" {
 				t.Errorf("%s: %s is %s", name, record.Line, record.Status)
 			}
 		}
 		reason := r.stopReason()
-		if !strings.HasPrefix(reason, c.reason) || (reason == "") != (c.reason == "") || partsOf(doc) != c.faults || doc.Verdict != report.Stuck {
+		if !strings.HasPrefix(reason, c.reason) || (reason == "") != (c.reason == "") || partsOf(doc) != c.faults || doc.Verdict != result.Stuck {
 			t.Errorf("%s: stopped for %q with %q, %s", name, reason, partsOf(doc), doc.Verdict)
 		}
 	}
@@ -60,8 +60,8 @@ func TestALostRankOutlivesADiagnosis(t *testing.T) {
 	r, doc := newRunner(t, nil, &transfer.LostRank{Rank: 1})
 	spanRanks(r, 2)
 	r.Run(oneCopy)
-	r.Conclude(Diagnosis{Verdict: report.Degraded, Findings: []report.Finding{{Part: "R0G1", Kind: "slow"}}})
-	if partsOf(doc) != "R0G1 slow, R1 stuck" || doc.Verdict != report.Stuck || !slices.Equal(doc.Findings[1].Evidence, []string{"R1 is on node1"}) {
+	r.Conclude(Diagnosis{Verdict: result.Degraded, Findings: []result.Finding{{Part: "R0G1", Kind: "slow"}}})
+	if partsOf(doc) != "R0G1 slow, R1 stuck" || doc.Verdict != result.Stuck || !slices.Equal(doc.Findings[1].Evidence, []string{"R1 is on node1"}) {
 		t.Errorf("got %+v, %s", doc.Findings, doc.Verdict)
 	}
 }
@@ -92,7 +92,7 @@ func TestTelemetryOfAllRanksAtOnce(t *testing.T) {
 	if !slices.Equal(links, []int{1, 0, 0, 4}) || !slices.Equal(doc.Warnings, []string{"the state of the GPUs of R1 is not fully known: no NVML"}) {
 		t.Errorf("got %v and %q", links, doc.Warnings)
 	}
-	if partsOf(doc) != "R2 stuck" || doc.Verdict != report.Stuck || !r.Stopped() {
+	if partsOf(doc) != "R2 stuck" || doc.Verdict != result.Stuck || !r.Stopped() {
 		t.Errorf("got %s, %s", partsOf(doc), doc.Verdict)
 	}
 }

@@ -17,7 +17,10 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -47,7 +50,7 @@ type Config struct {
 	// Program is how a command line for this machine begins: the program's name, and the flags that simulate it.
 	Program []string
 	Stdin   io.Reader
-	Report  *report.Writer
+	Report  *render.Writer
 	// DryRun plans each test instead of running it, and shows the plans in place of the preset's view.
 	DryRun bool
 	// OwnCSV reports that the preset writes its CSV rows itself.
@@ -72,7 +75,7 @@ type Runner struct {
 
 	ctx      context.Context
 	config   Config
-	report   *report.Writer
+	report   *render.Writer
 	progress progress
 	ending   ending
 	kernels  probe.Kernels
@@ -82,7 +85,7 @@ type Runner struct {
 	// onlyNetwork reports that the latest test failed in the network, which leaves the devices fit for more.
 	onlyNetwork bool
 	// lost has a finding for each rank that was lost.
-	lost []report.Finding
+	lost []result.Finding
 	// reading guards what TelemetryOf changes.
 	reading sync.Mutex
 	// tried reports that some test was given to the engine; firstSkip is why the first skipped one was not.
@@ -95,7 +98,7 @@ type Runner struct {
 	detailed bool
 	coverage coverage
 	// observer, if set, is given the record of each test.
-	observer func(report.Test)
+	observer func(result.Test)
 }
 
 // New returns a Runner that stops when ctx ends. The cause of ctx completes
@@ -147,7 +150,7 @@ func (r *Runner) Check(test transfer.Test) error { return r.config.Engine.Check(
 
 // Run runs a test, records it and returns the record, which has a transfer for
 // each of the test's. A test that the machine refuses is skipped.
-func (r *Runner) Run(c Case) report.Test {
+func (r *Runner) Run(c Case) result.Test {
 	if c.Explain {
 		return r.conduct(explained{transfers{r, c.Test}}, c)
 	}
@@ -163,19 +166,19 @@ type job interface {
 	configLine() string
 	// lineTransfers are those that the line spells out.
 	lineTransfers() []transfer.Transfer
-	notRun(status report.Status, reason string) report.Test
+	notRun(status result.Status, reason string) result.Test
 	// plan and measure return its record, and the verdict that it alone calls for.
-	plan() (report.Test, report.Verdict)
-	measure() (report.Test, report.Verdict)
+	plan() (result.Test, result.Verdict)
+	measure() (result.Test, result.Verdict)
 }
 
 // conduct does a job, and records it with what the case says of it.
-func (r *Runner) conduct(j job, c Case) report.Test {
+func (r *Runner) conduct(j job, c Case) result.Test {
 	r.onlyNetwork = false
 	record, failure := r.attempt(j, c.Skip)
 	if c.Optional && record.Cause != nil {
 		cause := record.Cause
-		record, failure = r.skip(j, record.Reason), report.Pass
+		record, failure = r.skip(j, record.Reason), result.Pass
 		record.Cause = cause
 	}
 	record.Source, record.Labels = c.Source, c.Labels
@@ -185,36 +188,36 @@ func (r *Runner) conduct(j job, c Case) report.Test {
 	if r.observer != nil {
 		r.observer(record)
 	}
-	r.ending.finished = r.ending.finished || r.tried && (record.Status == report.OK || r.ctx.Err() == nil)
+	r.ending.finished = r.ending.finished || r.tried && (record.Status == result.OK || r.ctx.Err() == nil)
 	r.progress.done++
-	if failure != report.Pass {
+	if failure != result.Pass {
 		r.fail(j, record, failure)
 	}
 	if r.config.DryRun {
-		r.report.Print(report.Plan(record))
+		r.report.Print(text.Plan(record))
 	}
-	if !r.config.OwnCSV && r.report.Wants(report.CSV) {
-		r.report.Rows(report.TransferRows(record, r.Options)...)
+	if !r.config.OwnCSV && r.report.Wants(render.CSV) {
+		r.report.Rows(csv.TransferRows(record, r.Options)...)
 	}
 	return record
 }
 
 // attempt returns the record of a test, and the verdict that it alone calls for.
-func (r *Runner) attempt(j job, skip string) (report.Test, report.Verdict) {
+func (r *Runner) attempt(j job, skip string) (result.Test, result.Verdict) {
 	if reason := r.stopReason(); reason != "" {
 		r.ending.skipped = true
-		return j.notRun(report.Skipped, reason), report.Pass
+		return j.notRun(result.Skipped, reason), result.Pass
 	}
 	if skip != "" {
-		return r.skip(j, skip), report.Pass
+		return r.skip(j, skip), result.Pass
 	}
 	var refusal *transfer.Refusal
 	if err := j.check(); errors.As(err, &refusal) {
-		return r.skip(j, refusal.Reason), report.Pass
+		return r.skip(j, refusal.Reason), result.Pass
 	} else if r.lose(err) {
-		return j.notRun(report.Failed, err.Error()), report.Stuck
+		return j.notRun(result.Failed, err.Error()), result.Stuck
 	} else if err != nil {
-		return j.notRun(report.Skipped, err.Error()), report.Incomplete
+		return j.notRun(result.Skipped, err.Error()), result.Incomplete
 	}
 	r.tried = true
 	r.report.Begin()
@@ -227,12 +230,12 @@ func (r *Runner) attempt(j job, skip string) (report.Test, report.Verdict) {
 	return j.measure()
 }
 
-func (r *Runner) skip(j job, reason string) report.Test {
+func (r *Runner) skip(j job, reason string) result.Test {
 	r.LeftOut(reason)
 	if r.firstSkip == "" {
 		r.firstSkip = reason
 	}
-	return j.notRun(report.Skipped, reason)
+	return j.notRun(result.Skipped, reason)
 }
 
 // Failures counts the tests so far that have spoiled the verdict.
@@ -248,14 +251,14 @@ func (r *Runner) ExitWith(code int) {
 // maxQuotedLine is the longest line that an error repeats of a test of several ranks, which may have one of megabytes.
 const maxQuotedLine = 160
 
-func (r *Runner) fail(j job, record report.Test, verdict report.Verdict) {
+func (r *Runner) fail(j job, record result.Test, verdict result.Verdict) {
 	r.failures++
 	place := cmp.Or(record.Source, record.Line)
 	if record.Source == "" && r.Machine.NumRanks() > 1 && len(place) > maxQuotedLine {
 		place = j.brief()
 	}
 	r.report.Fail(verdict, fmt.Sprintf("Test %d (%s): %s", record.Number, place, record.Reason))
-	if verdict == report.Stuck && !r.onlyNetwork {
+	if verdict == result.Stuck && !r.onlyNetwork {
 		r.halted = cmp.Or(r.halted, fmt.Sprintf("test %d got stuck", record.Number))
 	}
 	if cu.CannotCompile(record.Cause) {
@@ -273,7 +276,7 @@ func (r *Runner) haltOnError(culprit string) {
 // NothingRan returns an error if every test was skipped, since that is no pass.
 func (r *Runner) NothingRan() error {
 	switch {
-	case r.tried || r.listed || r.ending.skipped || r.interrupted() || r.report.Doc.Verdict != report.Pass:
+	case r.tried || r.listed || r.ending.skipped || r.interrupted() || r.report.Doc.Verdict != result.Pass:
 		return nil
 	case r.firstSkip == "":
 		return errors.New("there is nothing to test")

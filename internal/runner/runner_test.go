@@ -15,7 +15,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -67,7 +68,7 @@ func (e scripted) Probe(ctx context.Context, _ probe.Request) (probe.Result, err
 	return probe.Result{Samples: [][]float64{{1, 3}, {5, math.NaN()}}}, err
 }
 
-func newRunner(t *testing.T, flags map[string]string, checked error, steps ...step) (*Runner, *report.Document) {
+func newRunner(t *testing.T, flags map[string]string, checked error, steps ...step) (*Runner, *result.Document) {
 	values, err := settings.Resolve(settings.Group{}, settings.Input{Flags: flags, Getenv: func(string) string { return "" }})
 	if err != nil {
 		t.Fatal(err)
@@ -77,8 +78,8 @@ func newRunner(t *testing.T, flags map[string]string, checked error, steps ...st
 	for _, each := range steps {
 		engine.steps <- each
 	}
-	w := report.NewWriter(report.Document{}, report.Layout{}, values, report.NewConsole(io.Discard, 0),
-		[]*report.Output{{Format: report.JSON, To: io.Discard}})
+	w := render.NewWriter(result.Document{}, render.Layout{}, values, render.NewConsole(io.Discard, 0),
+		[]*render.Output{{Format: render.JSON, To: io.Discard}})
 	return New(ctx, Config{Engine: engine, Settings: values, Report: w, Grace: 200 * time.Millisecond}), &w.Doc
 }
 
@@ -91,33 +92,33 @@ func TestOutcomes(t *testing.T) {
 		middle   step
 		flags    map[string]string
 		statuses string
-		verdict  report.Verdict
+		verdict  result.Verdict
 		findings int
 	}{
-		{"success", succeed, nil, "ok ok ok", report.Pass, 0},
-		{"wrong data", mismatch(), nil, "ok failed ok", report.Corrupt, 1},
-		{"wrong data stops on request", mismatch(), map[string]string{"continue-on-error": "0"}, "ok failed skipped", report.Corrupt, 1},
-		{"wrong data without a result", failWith(transfer.ErrMismatch), nil, "ok failed ok", report.Corrupt, 0},
-		{"stuck", failWith(transfer.ErrStuck, transfer.TransferResult{Stuck: true}), nil, "ok failed skipped", report.Stuck, 1},
-		{"no memory", failWith(transfer.ErrNoMemory), nil, "ok skipped ok", report.Incomplete, 0},
-		{"refused late", failWith(&transfer.Refusal{}), nil, "ok skipped ok", report.Incomplete, 0},
-		{"driver error", failWith(errors.New("launch failed")), nil, "ok failed ok", report.Incomplete, 0},
-		{"cancelled by nobody", failWith(context.Canceled), nil, "ok failed ok", report.Incomplete, 0},
+		{"success", succeed, nil, "ok ok ok", result.Pass, 0},
+		{"wrong data", mismatch(), nil, "ok failed ok", result.Corrupt, 1},
+		{"wrong data stops on request", mismatch(), map[string]string{"continue-on-error": "0"}, "ok failed skipped", result.Corrupt, 1},
+		{"wrong data without a result", failWith(transfer.ErrMismatch), nil, "ok failed ok", result.Corrupt, 0},
+		{"stuck", failWith(transfer.ErrStuck, transfer.TransferResult{Stuck: true}), nil, "ok failed skipped", result.Stuck, 1},
+		{"no memory", failWith(transfer.ErrNoMemory), nil, "ok skipped ok", result.Incomplete, 0},
+		{"refused late", failWith(&transfer.Refusal{}), nil, "ok skipped ok", result.Incomplete, 0},
+		{"driver error", failWith(errors.New("launch failed")), nil, "ok failed ok", result.Incomplete, 0},
+		{"cancelled by nobody", failWith(context.Canceled), nil, "ok failed ok", result.Incomplete, 0},
 		// The command itself raises the verdict of an interrupted run.
 		{"interrupted", func(ctx context.Context, stop func()) (transfer.Result, error) {
 			stop()
 			return transfer.Result{}, ctx.Err()
-		}, nil, "ok skipped skipped", report.Pass, 0},
+		}, nil, "ok skipped skipped", result.Pass, 0},
 		{"endless iterations", func(ctx context.Context, stop func()) (transfer.Result, error) {
 			stop()
-			result, _ := succeed(ctx, stop)
-			return result, ctx.Err()
-		}, nil, "ok ok skipped", report.Pass, 0},
+			outcome, _ := succeed(ctx, stop)
+			return outcome, ctx.Err()
+		}, nil, "ok ok skipped", result.Pass, 0},
 		{"blocked in the driver", func(_ context.Context, stop func()) (transfer.Result, error) {
 			stop()
 			<-t.Context().Done()
 			return transfer.Result{}, nil
-		}, nil, "ok failed skipped", report.Incomplete, 0},
+		}, nil, "ok failed skipped", result.Incomplete, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r, doc := newRunner(t, c.flags, nil, succeed, c.middle, succeed)
@@ -126,7 +127,7 @@ func TestOutcomes(t *testing.T) {
 				record := r.Run(oneCopy)
 				statuses = append(statuses, string(record.Status))
 				_, measured := record.Transfers[0].GBps.Value()
-				if ok := record.Status == report.OK; measured != ok || (record.Reason == "") != ok {
+				if ok := record.Status == result.OK; measured != ok || (record.Reason == "") != ok {
 					t.Errorf("test %d is %s, measured: %v, because %q", record.Number, record.Status, measured, record.Reason)
 				}
 			}
@@ -146,7 +147,7 @@ func TestOnlySkipsIsNoPass(t *testing.T) {
 		t.Error("no tests at all is no error")
 	}
 	record := r.Run(oneCopy)
-	if record.Status != report.Skipped || record.Transfers[0].Bytes != defaults.Bytes || doc.Verdict != report.Pass {
+	if record.Status != result.Skipped || record.Transfers[0].Bytes != defaults.Bytes || doc.Verdict != result.Pass {
 		t.Errorf("got %+v, %s", record, doc.Verdict)
 	}
 	if err := r.NothingRan(); err == nil || !strings.Contains(err.Error(), "no peer access") {
@@ -156,7 +157,7 @@ func TestOnlySkipsIsNoPass(t *testing.T) {
 
 func TestBadOptionsAreNotAQuietSkip(t *testing.T) {
 	r, doc := newRunner(t, nil, errors.New("option Bytes is 3"))
-	if r.Run(oneCopy); doc.Verdict != report.Incomplete {
+	if r.Run(oneCopy); doc.Verdict != result.Incomplete {
 		t.Errorf("the verdict is %s", doc.Verdict)
 	}
 }
@@ -187,7 +188,7 @@ func TestPauseWaitsForEnter(t *testing.T) {
 	stdin, keys := io.Pipe()
 	t.Cleanup(func() { _ = keys.Close() })
 	var prompts bytes.Buffer
-	pause := pauser(ctx, transfer.OneRank, stdin, report.NewConsole(&prompts, 0))
+	pause := pauser(ctx, transfer.OneRank, stdin, render.NewConsole(&prompts, 0))
 	// A write to the pipe returns only once it has been read.
 	go func() {
 		_, _ = keys.Write([]byte("\n"))
@@ -213,12 +214,12 @@ func TestProbeOutcomes(t *testing.T) {
 	for _, c := range []struct {
 		first    step
 		statuses string
-		verdict  report.Verdict
+		verdict  result.Verdict
 	}{
-		{succeed, "ok ok", report.Pass},
-		{failWith(transfer.ErrStuck), "failed skipped", report.Stuck},
-		{failWith(errors.New("launch failed")), "failed ok", report.Incomplete},
-		{interrupted, "skipped skipped", report.Pass},
+		{succeed, "ok ok", result.Pass},
+		{failWith(transfer.ErrStuck), "failed skipped", result.Stuck},
+		{failWith(errors.New("launch failed")), "failed ok", result.Incomplete},
+		{interrupted, "skipped skipped", result.Pass},
 	} {
 		r, doc := newRunner(t, nil, nil, c.first, succeed)
 		r.Machine.GPUs = []transfer.GPU{{Major: 9}}
@@ -226,12 +227,12 @@ func TestProbeOutcomes(t *testing.T) {
 		for range 2 {
 			record := r.Probe(probe.Empty{Batch: 1, Blocks: 1, Threads: 1}, Case{})
 			statuses = append(statuses, string(record.Status))
-			want := map[bool]string{true: "2 5", false: "N/A N/A"}[record.Status == report.OK]
+			want := map[bool]string{true: "2 5", false: "N/A N/A"}[record.Status == result.OK]
 			if got := record.Probe.Series(probe.LaunchByEvents).Mean.Text("%.0f") + " " + record.Probe.Series(probe.LaunchByHost).Mean.Text("%.0f"); got != want {
 				t.Errorf("a probe that is %s has the means %s", record.Status, got)
 			}
 		}
-		if got := strings.Join(statuses, " "); got != c.statuses || doc.Verdict != c.verdict || (len(doc.Findings) == 1) != (c.verdict == report.Stuck) {
+		if got := strings.Join(statuses, " "); got != c.statuses || doc.Verdict != c.verdict || (len(doc.Findings) == 1) != (c.verdict == result.Stuck) {
 			t.Errorf("got %s, %s, %+v; want %s, %s", got, doc.Verdict, doc.Findings, c.statuses, c.verdict)
 		}
 	}

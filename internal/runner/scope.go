@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -17,16 +17,16 @@ type coverage struct {
 }
 
 // add counts the test of a job. A probe that reads memory always checks what it read, and any other has no data to check.
-func (c *coverage) add(j job, test report.Test, validation transfer.Validation) {
+func (c *coverage) add(j job, test result.Test, validation transfer.Validation) {
 	probe, isProbe := j.(probing)
 	switch {
-	case test.Status != report.OK:
+	case test.Status != result.OK:
 	case isProbe:
 		if len(probe.description.Reads) > 0 {
 			c.checked++
 		}
-	case slices.ContainsFunc(test.Transfers, func(t report.Transfer) bool { return !t.Validated }),
-		slices.ContainsFunc(test.Workloads, func(w report.Workload) bool { return !w.Validated }):
+	case slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return !t.Validated }),
+		slices.ContainsFunc(test.Workloads, func(w result.Workload) bool { return !w.Validated }):
 		c.unchecked++
 	default:
 		c.checked++
@@ -47,12 +47,12 @@ func (c coverage) String() string {
 }
 
 // Observe has the record of each further test passed to a function.
-func (r *Runner) Observe(observer func(report.Test)) { r.observer = observer }
+func (r *Runner) Observe(observer func(result.Test)) { r.observer = observer }
 
 // ConcludeUnjudged ends a run that only measured. It records what a pass covers, and the parts that were
 // clearly slower than comparable ones. The verdict stays as it is.
-func (r *Runner) ConcludeUnjudged(outliers []report.Finding) {
-	if doc := &r.report.Doc; doc.Verdict == report.Pass && r.tried && !r.config.DryRun {
+func (r *Runner) ConcludeUnjudged(outliers []result.Finding) {
+	if doc := &r.report.Doc; doc.Verdict == result.Pass && r.tried && !r.config.DryRun {
 		doc.Scope, doc.Outliers = fmt.Sprintf("%s, speed was not judged", r.coverage), outliers
 	}
 }

@@ -3,15 +3,18 @@ package runner
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/render"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
 // Style is what the user asked of text output.
-func (r *Runner) Style() report.Style { return r.report.Style }
+func (r *Runner) Style() text.Style { return r.report.Style }
 
 // MachineRecord returns the record of the machine.
-func (r *Runner) MachineRecord() *report.Machine { return r.report.Doc.Machine }
+func (r *Runner) MachineRecord() *result.Machine { return r.report.Doc.Machine }
 
 // Print adds to the text output at once. A dry run shows its plans instead.
 func (r *Runner) Print(text string) {
@@ -24,21 +27,21 @@ func (r *Runner) Print(text string) {
 func (r *Runner) Printf(format string, args ...any) { r.Print(fmt.Sprintf(format, args...)) }
 
 // Show prints the table of one test, as a config run does.
-func (r *Runner) Show(test report.Test) {
-	if r.report.Wants(report.Text) {
+func (r *Runner) Show(test result.Test) {
+	if r.report.Wants(render.Text) {
 		r.Print(r.Detail(test))
 	}
 }
 
 // Detail returns the table of one test, for a preset that prints it later.
-func (r *Runner) Detail(test report.Test) string {
+func (r *Runner) Detail(test result.Test) string {
 	r.detailed = true
-	return report.Detail(test, r.Style())
+	return text.Detail(test, r.Style())
 }
 
 // WarnOfUnshown says, when the preset has ended, what was asked of the text and is not in it.
 func (r *Runner) WarnOfUnshown() {
-	if len(r.Style().Percentiles) > 0 && r.report.Wants(report.Text) && r.tried && !r.detailed && !r.config.DryRun {
+	if len(r.Style().Percentiles) > 0 && r.report.Wants(render.Text) && r.tried && !r.detailed && !r.config.DryRun {
 		r.Warn(settings.ShowPercentiles.Name + " has no effect: it adds rows to the table of a single test, and none was shown; JSON has every iteration")
 	}
 }
@@ -64,9 +67,9 @@ func (r *Runner) Warn(message string) {
 }
 
 // AddOverlap records what a transfer and a workload cost each other, and gives it a CSV row. A dry run has none.
-func (r *Runner) AddOverlap(o report.Overlap) {
+func (r *Runner) AddOverlap(o result.Overlap) {
 	if !r.config.DryRun {
 		r.report.Doc.Overlaps = append(r.report.Doc.Overlaps, o)
-		r.Rows(o.Row())
+		r.Rows(csv.OverlapRow(o))
 	}
 }

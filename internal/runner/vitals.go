@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/internal/report"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -40,7 +40,7 @@ func (r *Runner) TelemetryOf(rank int) []telemetry.GPU {
 	case err == nil || r.ctx.Err() != nil:
 	case r.lose(err):
 		r.failures++
-		r.report.Fail(report.Stuck, err.Error())
+		r.report.Fail(result.Stuck, err.Error())
 	case name == "":
 		r.report.Warn(fmt.Sprintf("the state of the GPUs is not fully known: %v", err))
 	default:
@@ -54,7 +54,7 @@ func (r *Runner) fabric() fabric.Machine {
 }
 
 // addPeaks gives each transfer of a record its peak and its signature, and warns of a rate above it.
-func (r *Runner) addPeaks(record *report.Test, result transfer.Result) {
+func (r *Runner) addPeaks(record *result.Test, result transfer.Result) {
 	if len(result.Transfers) != len(record.Transfers) {
 		return
 	}

@@ -1,0 +1,124 @@
+package csv
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/result"
+)
+
+// ChangeColumns is the CSV header that [ChangeRow] goes with.
+func ChangeColumns() []string {
+	return []string{"Figure", "Unit", "Reference", "Value", "Change(%)", "P", "Outcome", "Host"}
+}
+
+// ChangeRow returns the change as CSV.
+func ChangeRow(c result.Change) []string {
+	return []string{
+		c.Name, c.Unit, fmt.Sprintf("%.6g", c.Reference), fmt.Sprintf("%.6g", c.Value),
+		c.Change.Times(100).Cell("%.2f"), c.P.Cell("%.2g"), string(c.Outcome), c.Host,
+	}
+}
+
+// CheckColumns is the CSV header that [CheckRow] goes with.
+func CheckColumns() []string {
+	return []string{"Check", "Status", "BW(GB/s)", "Expected(GB/s)", "Floor(GB/s)", "Basis", "Attempts", "Remarks"}
+}
+
+// CheckRow returns the check as CSV.
+func CheckRow(c result.Check) []string {
+	return []string{c.Name, c.Status, c.GBps.Cell("%.2f"), c.ExpectedGBps.Cell("%.2f"), c.FloorGBps.Cell("%.2f"), c.Basis, result.Rates(c.Attempts), result.JoinNonEmpty("; ", c.TFLOPS.InTFLOPS(), c.Reason)}
+}
+
+// ListingRows puts the columns in the order of their names, since JSON keeps no other.
+func ListingRows(listing []map[string]string) (columns []string, rows [][]string) {
+	for _, entry := range listing {
+		if columns == nil {
+			columns = slices.Sorted(maps.Keys(entry))
+		}
+		row := make([]string, len(columns))
+		for i, column := range columns {
+			row[i] = entry[column]
+		}
+		rows = append(rows, row)
+	}
+	return columns, rows
+}
+
+// OverlapColumns is the header that [OverlapRow] goes with.
+func OverlapColumns() []string {
+	return []string{
+		"Workload", "Transfer", "TransferAlone(GB/s)", "TransferTogether(GB/s)", "TransferKeeps",
+		"WorkloadAlone", "WorkloadTogether", "Unit", "WorkloadKeeps", "Remarks",
+	}
+}
+
+// OverlapRow returns the cells of a CSV row.
+func OverlapRow(o result.Overlap) []string {
+	var remarks string
+	if o.Status != result.OK {
+		remarks = string(o.Status) + ": " + o.Reason
+	}
+	const format = "%.3f"
+	return []string{
+		o.Workload, o.Route, o.TransferAloneGBps.Cell(format), o.TransferGBps.Cell(format), o.TransferKeeps.Cell(format),
+		o.WorkloadAlone.Cell(format), o.WorkloadRate.Cell(format), o.Unit, o.WorkloadKeeps.Cell(format), remarks,
+	}
+}
+
+func OverlapRows(overlaps []result.Overlap) (columns []string, rows [][]string) {
+	for _, o := range overlaps {
+		rows = append(rows, OverlapRow(o))
+	}
+	return OverlapColumns(), rows
+}
+
+func GroupRows(groups []result.Group) (columns []string, rows [][]string) {
+	for _, g := range groups {
+		about := []string{g.Command}
+		for _, name := range slices.Sorted(maps.Keys(g.Settings)) {
+			about = append(about, name+"="+g.Settings[name])
+		}
+		if g.Simulated {
+			about = append(about, "simulated")
+		}
+		rows = append(rows, []string{g.Hardware, strings.Join(about, ", "), strconv.Itoa(len(g.Hosts)), strconv.Itoa(g.Figures)})
+	}
+	return []string{"Hardware", "Run", "Hosts", "Figures compared"}, rows
+}
+
+func probeRows(tests []result.Test) (columns []string, rows [][]string) {
+	for _, test := range tests {
+		if test.Probe == nil {
+			continue
+		}
+		for _, s := range test.Probe.Figures {
+			rows = append(rows, []string{strconv.Itoa(test.Number), test.Line, s.Name, s.Unit,
+				s.Min.Cell("%.3f"), s.Mean.Cell("%.3f"), s.Max.Cell("%.3f"), test.Reason})
+		}
+	}
+	return []string{"Test", "Probe", "Figure", "Unit", "Min", "Mean", "Max", "Remarks"}, rows
+}
+
+// WorkloadColumns is the CSV header that [WorkloadRows] goes with.
+func WorkloadColumns() []string {
+	return []string{"Test", "Workload", "Executor", "Shape", "Time(us)", "Statistic", "Rate", "Unit", "Peak", "PeakShare", "Method", "Remarks"}
+}
+
+// WorkloadRows returns a CSV row for each workload of a test.
+func WorkloadRows(test result.Test) (rows [][]string) {
+	for _, w := range test.Workloads {
+		var statistic string
+		if w.Status == result.OK {
+			statistic = w.Statistic()
+		}
+		rows = append(rows, []string{
+			strconv.Itoa(test.Number), w.Name, w.Exe, w.Shape, w.PassSeconds.Times(1e6).Cell("%.3f"), statistic,
+			w.Rate.Cell("%.3f"), w.Unit, w.Peak.Cell("%.1f"), w.PeakShare.Cell("%.3f"), w.Method, w.Remarks(),
+		})
+	}
+	return rows
+}

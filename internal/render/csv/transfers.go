@@ -1,0 +1,84 @@
+package csv
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// TransferColumns is the CSV header that [TransferRows] goes with, that of TransferBench v1.02.
+func TransferColumns() []string {
+	return []string{"Test", "NumBytes", "SrcMem", "Executor", "DstMem", "CUs", "BW(GB/s)", "Time(ms)",
+		"TransferDesc", "SrcAddr", "DstAddr", "ByteOffset", "numWarmups", "numIters"}
+}
+
+// TransferRows returns a CSV row for each transfer of a test, and then one for all together.
+func TransferRows(test result.Test, options transfer.Options) [][]string {
+	const all = "ALL"
+	var rows [][]string
+	add := func(bytes int64, src, exe, dst, count string, gbps result.Figure, time, description, srcAddress, dstAddress string) {
+		rows = append(rows, []string{
+			strconv.Itoa(test.Number), fmt.Sprint(bytes), src, exe, dst, count, gbps.Cell("%.3f"), time,
+			description, srcAddress, dstAddress, fmt.Sprint(options.ByteOffset), strconv.Itoa(max(options.Warmups, 0)), strconv.Itoa(test.Iterations),
+		})
+	}
+	var total int64
+	for _, t := range test.Transfers {
+		total += t.Bytes
+		time, about := t.MeanSeconds.Times(1e3).Cell("%.3f"), description(t)
+		if t.Pong != nil {
+			time, about = t.MeanSeconds.Times(1e3).Cell("%.6f"), fmt.Sprintf("round trip of %s; %s", t.Route(), about)
+		}
+		add(t.Bytes, twoDigits(t.Src), twoDigits(t.Exe), twoDigits(t.Dst), strconv.Itoa(t.SubExecutors),
+			t.GBps, time, about, addresses(t, "src"), addresses(t, "dst"))
+	}
+	outcome := all
+	if test.Status != result.OK {
+		outcome = string(test.Status) + ": " + test.Reason
+	}
+	for _, l := range test.Loads {
+		outcome += fmt.Sprintf("; load %s on %s: %s", l.Name, l.Exe, l.Summary())
+	}
+	for _, w := range test.Workloads {
+		if w.Status == result.OK {
+			outcome += fmt.Sprintf("; %s: %s", w, w.Summary())
+		}
+	}
+	add(total, all, all, all, all, test.AggregateGBps, test.AggregateSeconds.Times(1e3).Cell("%.3f"), outcome, all, all)
+	return rows
+}
+
+// description names a transfer's links and its peak, or says why it has no figure.
+func description(t result.Transfer) string {
+	if t.Status != result.OK {
+		return result.Remarks(t)
+	}
+	return strings.Join(slices.Concat([]string{t.SrcLink + "-" + t.DstLink + t.Between()}, result.Caveats(t), result.SharesOfPeak(t)), "; ")
+}
+
+func addresses(t result.Transfer, role string) string {
+	var list []string
+	for _, buffer := range t.Buffers {
+		if buffer.Role == role {
+			list = append(list, buffer.Address)
+		}
+	}
+	return strings.Join(list, " ")
+}
+
+var indexedLocation = regexp.MustCompile(`[A-Z]\d+`)
+
+// twoDigits writes G0 as G00, as v1.02 does. A rank stays as it is.
+func twoDigits(locations string) string {
+	return indexedLocation.ReplaceAllStringFunc(locations, func(location string) string {
+		if len(location) > 2 || location[0] == 'R' {
+			return location
+		}
+		return location[:1] + "0" + location[1:]
+	})
+}

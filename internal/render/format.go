@@ -1,0 +1,56 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/render/html"
+	"github.com/go-transferbench/transferbench/internal/render/prometheus"
+	"github.com/go-transferbench/transferbench/internal/result"
+)
+
+// A Format is a way of writing results.
+type Format struct {
+	Name, Extension string
+	// render writes the whole document once the run has ended. It is nil for the
+	// formats that are streamed.
+	render func(io.Writer, *result.Document) error
+}
+
+// The formats.
+var (
+	Text = &Format{Name: "text", Extension: ".txt"}
+	CSV  = &Format{Name: "csv", Extension: ".csv"}
+	JSON = &Format{Name: "json", Extension: ".json", render: result.WriteJSON}
+
+	Prometheus = &Format{Name: "prometheus", Extension: ".prom", render: prometheus.Write}
+	HTML       = &Format{Name: "html", Extension: ".html", render: html.Write}
+
+	formats = []*Format{Text, CSV, JSON, Prometheus, HTML}
+)
+
+// Whole reports whether the format is written from the finished document rather than streamed.
+func (f *Format) Whole() bool { return f.render != nil }
+
+// FormatNamed returns the format with a name such as "json".
+func FormatNamed(name string) (*Format, error) {
+	return findFormat("format", name, func(f *Format) string { return f.Name })
+}
+
+// FormatOfFile returns the format that a file's extension stands for.
+func FormatOfFile(path string) (*Format, error) {
+	return findFormat("extension", filepath.Ext(path), func(f *Format) string { return f.Extension })
+}
+
+func findFormat(what, wanted string, key func(*Format) string) (*Format, error) {
+	var choices []string
+	for _, f := range formats {
+		if strings.EqualFold(key(f), wanted) {
+			return f, nil
+		}
+		choices = append(choices, key(f))
+	}
+	return nil, fmt.Errorf("unknown %s %q; use one of %s", what, wanted, strings.Join(choices, ", "))
+}

@@ -1,0 +1,243 @@
+package html
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/render/html/page"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// The most heat maps on a page, and the most rows or columns in one.
+const maxHeatMaps, maxHeatSide = 12, 32
+
+var moverNames = map[byte]string{
+	'C': "CPU", 'G': "kernel", 'D': "copy engine", 'B': "batched copy", 'T': "bulk copy", 'I': "RDMA", 'N': "RDMA", 'E': "TCP",
+}
+
+// heatMaps sorts transfers into grids. What a GPU does on its own has one grid with a column
+// for each GPU. The rest have a grid of sources and destinations for each place and mover.
+type heatMaps struct {
+	scale   scale
+	grids   []*grid
+	byTitle map[string]*grid
+}
+
+type grid struct {
+	title, corner string
+	scale         scale
+	cells         map[square]*reading
+	// rows and columns are in the order that they came.
+	rows, columns     []string
+	repeated, cropped bool
+}
+
+type square struct{ row, column string }
+
+// A reading is what a cell shows. It is shaded against others of its class.
+type reading struct {
+	gbps                  result.Figure
+	status                result.Status
+	bytes                 int64
+	class, route, remarks string
+}
+
+const ownTitle = "Each GPU's memory and links"
+
+func (h *heatMaps) add(test result.Test) {
+	place := result.Test{Labels: test.Labels}.Place("row", "column", "attempt")
+	if check, ok := test.Labels["check"]; ok {
+		place = check
+	}
+	for _, t := range test.Transfers {
+		_, exe := result.SplitRank(t.Exe)
+		if t.Pong != nil || exe == "" {
+			continue
+		}
+		r := reading{t.GBps, t.Status, t.Bytes, result.KindOf(t.Src) + " → " + result.KindOf(t.Dst), result.JoinNonEmpty(", ", append([]string{result.DetailedRoute(t)}, result.SharesOfPeak(t)...)...), result.StableRemarks(t)}
+		rank := result.RankPart(t.Exe)
+		mover, gpu := moverNames[exe[0]], rank+"G"+exe[1:]
+		own := func(end string) bool { return end == "N" || end == gpu || end == rank+"P"+exe[1:] }
+		stays := func(end string) bool { return end == "N" || result.RankPart(end) == rank }
+		switch table, laidOut := test.Labels["table"]; {
+		case transfer.ExeKind(exe[0]).Networked():
+			// One that never ran has no adapters.
+			if t.SrcAdapter != "" {
+				title := result.JoinNonEmpty(", ", cmp.Or(table, place), r.class, "by "+mover)
+				r.class += result.LinksCrossed(t) + fmt.Sprint(stays(t.Src) && stays(t.Dst))
+				h.grid(title, "from \\ to").put(square{t.SrcAdapter, t.DstAdapter}, r)
+			}
+		case h.scale.block > 0 && stays(t.Src) && stays(t.Dst) && place != "all-to-all":
+			r.class = result.JoinNonEmpty(", ", cmp.Or(table, place), mover, r.class, result.LinksCrossed(t))
+			h.grid(ownTitle, "").put(square{r.class, gpu}, r)
+		case laidOut && test.Labels["row"] != "":
+			// The preset has chosen each cell's mover.
+			r.class += result.LinksCrossed(t)
+			h.grid(table, "from \\ to").put(square{t.Src, t.Dst}, r)
+		case place == "all-to-all":
+			// Under load a GPU's transfers share its links unevenly, and only their total means much.
+			r.class, r.gbps, r.route = result.JoinNonEmpty(", ", place, mover, "all sent"), t.ExecutorGBps, t.Exe
+			h.grid(ownTitle, "").put(square{r.class, gpu}, r)
+		case exe[0] != 'C' && own(t.Src) && own(t.Dst):
+			r.class = result.JoinNonEmpty(", ", place, mover, r.class)
+			h.grid(ownTitle, "").put(square{r.class, gpu}, r)
+		default:
+			if t.Dst == gpu && result.KindOf(t.Src) == "G" {
+				mover += " at the destination"
+			}
+			r.class += result.LinksCrossed(t)
+			h.grid(result.JoinNonEmpty(", ", place, "by "+mover), "from \\ to").put(square{t.Src, t.Dst}, r)
+		}
+	}
+}
+
+func (h *heatMaps) grid(title, corner string) *grid {
+	if h.byTitle == nil {
+		h.byTitle = map[string]*grid{}
+	}
+	if h.byTitle[title] == nil {
+		h.byTitle[title] = &grid{title: title, corner: corner, scale: h.scale, cells: map[square]*reading{}}
+		h.grids = append(h.grids, h.byTitle[title])
+	}
+	return h.byTitle[title]
+}
+
+func (g *grid) put(at square, r reading) {
+	if at.column = g.scale.heading(at.column); g.title != ownTitle {
+		at.row = g.scale.heading(at.row)
+	}
+	if earlier := g.cells[at]; earlier != nil {
+		g.repeated = g.repeated || r.gbps != earlier.gbps
+		if r.replaces(*earlier, g.scale) {
+			*earlier = r
+		}
+		return
+	}
+	rows, columns := withName(g.rows, at.row), withName(g.columns, at.column)
+	if max(len(rows), len(columns)) > maxHeatSide {
+		g.cropped = true
+		return
+	}
+	g.rows, g.columns, g.cells[at] = rows, columns, &r
+}
+
+func withName(names []string, name string) []string {
+	if slices.Contains(names, name) {
+		return names
+	}
+	return append(names, name)
+}
+
+// replaces never lets a figure hide a failure. Of figures, it keeps the best at the largest size,
+// TextOr the worst where a cell stands for many parts.
+func (r reading) replaces(earlier reading, s scale) bool {
+	if r.status != earlier.status {
+		return r.status == result.Failed || earlier.status == result.Skipped
+	}
+	switch {
+	case r.bytes != earlier.bytes:
+		return r.bytes > earlier.bytes
+	case s.block > 0:
+		return earlier.gbps.Above(r.gbps)
+	}
+	return r.gbps.Above(earlier.gbps)
+}
+
+func (h *heatMaps) draw(findings []result.Finding) (list page.List[page.HeatMap]) {
+	marked := newMarks(findings, h.scale)
+	for _, g := range h.grids {
+		if g.worthDrawing() {
+			list.Add(g.draw(marked), maxHeatMaps)
+		}
+	}
+	return list
+}
+
+// worthDrawing reports whether the grid has two like results to compare.
+func (g *grid) worthDrawing() bool {
+	results := map[string]int{}
+	for _, r := range g.cells {
+		if r.status == result.Skipped {
+			continue
+		}
+		if results[r.class]++; results[r.class] > 1 {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *grid) draw(marked marks) page.HeatMap {
+	best := map[string]float64{}
+	for _, r := range g.cells {
+		best[r.class] = max(best[r.class], r.gbps.OrZero())
+	}
+	slices.SortFunc(g.columns, byLocation)
+	if g.title != ownTitle {
+		slices.SortFunc(g.rows, byLocation)
+	}
+	heading := func(name string) page.Heading { return page.Heading{Text: name, Marked: marked.names(name)} }
+	heat := page.HeatMap{Title: g.title, Corner: g.corner}
+	for _, column := range g.columns {
+		heat.Columns = append(heat.Columns, heading(column))
+	}
+	var remarks []string
+	for _, name := range g.rows {
+		row := page.HeatRow{Heading: heading(name), Cells: make([]page.Cell, len(g.columns))}
+		for i, column := range g.columns {
+			r := g.cells[square{name, column}]
+			if r == nil {
+				continue
+			}
+			row.Cells[i] = r.cell(best[r.class])
+			if marked.joins(name, column) {
+				row.Cells[i].Text = "✕ " + row.Cells[i].Text
+			}
+			if r.status == result.OK && r.remarks != "" {
+				remarks = withName(remarks, r.remarks)
+			}
+		}
+		heat.Rows = append(heat.Rows, row)
+	}
+	if remarks != nil {
+		heat.Notes = append(heat.Notes, "* "+strings.Join(remarks, ", or "))
+	}
+	if g.scale.block > 0 {
+		heat.Notes = append(heat.Notes, "A cell shows the slowest transfer of its ranks, at the largest size.")
+	} else if g.repeated {
+		heat.Notes = append(heat.Notes, "A cell that was measured more than once shows the best at its largest size.")
+	}
+	if g.cropped {
+		heat.Notes = append(heat.Notes, fmt.Sprintf("Only the first %d rows and columns are shown. JSON has them all.", maxHeatSide))
+	}
+	return heat
+}
+
+func (r reading) cell(best float64) page.Cell {
+	cell := page.Cell{Text: r.gbps.Text("%.1f"), Tooltip: result.JoinNonEmpty(", ", r.route, page.Size(r.bytes), r.remarks)}
+	switch {
+	case r.status == result.Failed:
+		cell.Text, cell.Failed = result.FailedCell, true
+	case r.gbps.OrZero() > 0:
+		cell.Share = r.gbps.OrZero() / best
+		if r.gbps.OrZero() < 10 {
+			cell.Text = r.gbps.Text("%.3g")
+		}
+		if r.remarks != "" {
+			cell.Text += "*"
+		}
+	}
+	return cell
+}
+
+// byLocation puts G2 before G10, and ranks and their blocks in order.
+func byLocation(a, b string) int {
+	rank := func(heading string) int {
+		first, _ := result.SplitRank(strings.Replace(heading, "[", "", 1))
+		return first
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(result.KindOf(a), result.KindOf(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}

@@ -1,0 +1,89 @@
+package result
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A Check is one figure of a health check, with what it was held to.
+type Check struct {
+	// Name says what was measured, such as "G1 to G2 by kernel". It is the same from run to run.
+	Name string `json:"name"`
+	// Host is set in a run with several ranks. Between two, it is the sender's, or the GPU's for GPUDirect.
+	Host string `json:"host,omitempty"`
+	// Status is "ok", "slow", or "skipped" where there is no figure or nothing to hold it to.
+	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
+	// GBps is the best of the attempts, each of which is the median of its iterations.
+	GBps     Figure    `json:"gbps"`
+	Attempts []float64 `json:"attempts_gbps"`
+	// ExpectedGBps is what a healthy part reaches, FloorGBps the least that passes, and Basis their source.
+	ExpectedGBps Figure `json:"expected_gbps"`
+	FloorGBps    Figure `json:"floor_gbps"`
+	Basis        string `json:"basis,omitempty"`
+	// TFLOPS takes the place of the figures in GB/s for a check of computation.
+	TFLOPS *CheckRates `json:"tflops,omitempty"`
+}
+
+// CheckRates are the figures of a check in one unit.
+type CheckRates struct {
+	Measured Figure    `json:"measured"`
+	Attempts []float64 `json:"attempts"`
+	Expected Figure    `json:"expected"`
+	Floor    Figure    `json:"floor"`
+}
+
+// InTFLOPS puts those of a computation in one phrase, which is empty if there are none.
+func (r *CheckRates) InTFLOPS() string {
+	if r == nil || len(r.Attempts) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s TFLOP/s (expected %s, floor %s, attempts %s)", r.Measured.Text("%.1f"), r.Expected.Text("%.1f"), r.Floor.Text("%.1f"), Rates(r.Attempts))
+}
+
+// Rates returns its figures, whichever their unit.
+func (c Check) Rates() CheckRates {
+	if c.TFLOPS != nil {
+		return *c.TFLOPS
+	}
+	return CheckRates{c.GBps, c.Attempts, c.ExpectedGBps, c.FloorGBps}
+}
+
+// FailuresFirst puts the checks that did not pass before those that did, for a list that may be cut short.
+func FailuresFirst(checks []Check) (sorted []Check) {
+	for _, passed := range []bool{false, true} {
+		for _, c := range checks {
+			if passed == (c.Status == string(OK)) {
+				sorted = append(sorted, c)
+			}
+		}
+	}
+	return sorted
+}
+
+// Particulars are what a finding adds for whoever has to act on it.
+type Particulars struct {
+	// Host is set where findings of several machines stand together.
+	Host string `json:"host,omitempty"`
+	// Area is the part of a GPU that is meant, such as "host link".
+	Area         string      `json:"area,omitempty"`
+	GPUs         []Identity  `json:"gpus,omitempty"`
+	MeasuredGBps float64     `json:"measured_gbps,omitempty"`
+	ExpectedGBps float64     `json:"expected_gbps,omitempty"`
+	Attempts     []float64   `json:"attempts_gbps,omitempty"`
+	TFLOPS       *CheckRates `json:"tflops,omitempty"`
+	Evidence     []string    `json:"evidence,omitempty"`
+	Advice       string      `json:"advice,omitempty"`
+	// Reproduce is a shell command that shows the fault again.
+	Reproduce string `json:"reproduce,omitempty"`
+}
+
+// Identity tells a GPU from all others, whatever its number.
+type Identity struct {
+	Name string `json:"name"`
+	UUID string `json:"uuid"`
+	PCI  string `json:"pci"`
+}
+
+// Rates writes a few rates with spaces between them.
+func Rates(gbps []float64) string { return strings.Trim(fmt.Sprintf("%.1f", gbps), "[]") }

@@ -1,0 +1,161 @@
+package result
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// Machine is the record of what the tests ran on.
+type Machine struct {
+	// Profile and Faults describe a simulated machine.
+	Profile string   `json:"profile,omitempty"`
+	Faults  []string `json:"faults,omitempty"`
+	System
+	// Hardware is that of rank 0.
+	Hardware
+	// Ranks is empty in a run with one rank.
+	Ranks []Rank `json:"ranks,omitempty"`
+}
+
+// Rank is the record of one process of a job.
+type Rank struct {
+	Name string `json:"name"`
+	Host string `json:"host"`
+	Hardware
+}
+
+// Hardware is what one rank has.
+type Hardware struct {
+	CUDADriver string    `json:"cuda_driver,omitempty"`
+	NoGPU      string    `json:"no_gpu,omitempty"`
+	Nodes      []Node    `json:"nodes"`
+	GPUs       []GPU     `json:"gpus"`
+	NoNIC      string    `json:"no_nic,omitempty"`
+	NICs       []Adapter `json:"nics,omitempty"`
+	Interfaces []Adapter `json:"interfaces,omitempty"`
+	// Pod is the same for ranks whose GPUs share an NVLink domain.
+	Pod string `json:"pod,omitempty"`
+}
+
+// Adapter is the record of an RDMA NIC or a network interface.
+type Adapter struct {
+	// Name is a location such as "I0", and Device the kernel's name.
+	Name   string `json:"name"`
+	Device string `json:"device"`
+	PCI    string `json:"pci,omitempty"`
+	// Node is the position of the nearest node in [Hardware.Nodes].
+	Node     Figure `json:"node"`
+	Protocol string `json:"protocol"`
+	LineGBps Figure `json:"line_gbps"`
+	Down     string `json:"down,omitempty"`
+}
+
+// Node is the record of a NUMA node.
+type Node struct {
+	Name string `json:"name"`
+	// ID is the kernel's number for the node.
+	ID          int   `json:"id"`
+	CPUs        []int `json:"cpus"`
+	AllCPUs     int   `json:"all_cpus"`
+	MemoryBytes int64 `json:"memory_bytes"`
+	// Distances follow the order of [Hardware.Nodes].
+	Distances []Figure `json:"distances"`
+	Hidden    bool     `json:"hidden"`
+}
+
+// GPU is the record of a GPU.
+type GPU struct {
+	Name  string `json:"name"`
+	Model string `json:"model"`
+	UUID  string `json:"uuid"`
+	PCI   string `json:"pci"`
+	// Node is the position of the nearest node in [Hardware.Nodes].
+	Node              Figure `json:"node"`
+	ComputeCapability string `json:"compute_capability"`
+	SMs               int    `json:"sms"`
+	MemoryBytes       int64  `json:"memory_bytes"`
+	// Peers and Links follow the order of [Hardware.GPUs].
+	Peers []bool   `json:"peers"`
+	Links []string `json:"links"`
+	// NICs are the positions of the nearest in [Hardware.NICs], in the order of their slots.
+	NICs []int `json:"nics,omitempty"`
+	// Facts is nil if the GPU told none.
+	Facts *Facts `json:"facts,omitempty"`
+}
+
+// NewMachine returns the record of a topology.
+func NewMachine(topology transfer.Topology) *Machine {
+	notation := topology.Notation()
+	m := &Machine{Profile: topology.Simulated, Hardware: newHardware(*topology.Rank(0), 0, notation)}
+	if notation == transfer.SeveralRanks {
+		for rank, own := range topology.Ranks {
+			m.Ranks = append(m.Ranks, Rank{Name: notation.Rank(rank), Host: own.Host, Hardware: newHardware(own, rank, notation)})
+		}
+	}
+	return m
+}
+
+// newHardware returns the record of one rank's own topology.
+func newHardware(topology transfer.Topology, rank int, notation transfer.Notation) Hardware {
+	adapters := func(kind transfer.ExeKind) (records []Adapter) {
+		for i, a := range topology.Adapters(kind) {
+			records = append(records, Adapter{
+				Name: notation.Exe(transfer.Exe{Rank: rank, Kind: kind, Index: i}), Device: a.Name, PCI: a.PCI,
+				Node: IndexFigure(a.Node), Protocol: a.Protocol, LineGBps: positive(a.LineGBps), Down: a.Down,
+			})
+		}
+		return records
+	}
+	m := Hardware{
+		CUDADriver: topology.Driver, NoGPU: topology.NoGPU, Nodes: []Node{}, GPUs: []GPU{},
+		NoNIC: topology.NoNIC, NICs: adapters(transfer.NIC), Interfaces: adapters(transfer.TCP), Pod: topology.Pod,
+	}
+	for i, n := range topology.Nodes {
+		node := Node{
+			Name: Device{Index: i, Rank: rank}.In(notation), ID: n.ID, CPUs: append([]int{}, n.CPUs...), AllCPUs: n.AllCPUs,
+			MemoryBytes: n.MemoryBytes, Hidden: n.Hidden, Distances: make([]Figure, len(topology.Nodes)),
+		}
+		for j, other := range topology.Nodes {
+			if distance, ok := n.Distances[other.ID]; ok {
+				node.Distances[j] = Known(float64(distance))
+			}
+		}
+		m.Nodes = append(m.Nodes, node)
+	}
+	for i, g := range topology.GPUs {
+		gpu := GPU{
+			Name: Device{GPU: true, Index: i, Rank: rank}.In(notation), Model: g.Name, UUID: g.UUID, PCI: g.PCI, Node: IndexFigure(g.Node),
+			ComputeCapability: fmt.Sprintf("%d.%d", g.Major, g.Minor), SMs: g.SMs, MemoryBytes: g.MemoryBytes, NICs: g.NICs,
+		}
+		for j := range topology.GPUs {
+			gpu.Peers = append(gpu.Peers, i == j || j < len(g.Peers) && g.Peers[j])
+			gpu.Links = append(gpu.Links, link(topology, Device{GPU: true, Index: i}, Device{GPU: true, Index: j}))
+		}
+		m.GPUs = append(m.GPUs, gpu)
+	}
+	return m
+}
+
+// ShownNodes counts the nodes that are not hidden.
+func (m *Hardware) ShownNodes() int {
+	count := 0
+	for _, node := range m.Nodes {
+		if !node.Hidden {
+			count++
+		}
+	}
+	return count
+}
+
+// EachRank returns the ranks of the run. With only one, that has no name and no host.
+func (m *Machine) EachRank() []Rank {
+	if len(m.Ranks) == 0 {
+		return []Rank{{Hardware: m.Hardware}}
+	}
+	return m.Ranks
+}
+
+// State returns "up", or why the adapter is down.
+func (a Adapter) State() string { return cmp.Or(a.Down, "up") }

@@ -1,0 +1,77 @@
+package result
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// Pong is the second half of a ping-pong.
+type Pong struct {
+	Src  string `json:"src"`
+	Exe  string `json:"exe"`
+	Dst  string `json:"dst"`
+	Laps int    `json:"laps"`
+}
+
+// String returns what follows the first half in a route, which is nothing for a nil Pong.
+func (p *Pong) String() string {
+	if p == nil {
+		return ""
+	}
+	return fmt.Sprintf(" +%d %s->%s->%s", p.Laps, p.Src, p.Exe, p.Dst)
+}
+
+// RoundTrips returns the mean round trip of a ping-pong in microseconds, and that of each iteration.
+func (t Transfer) RoundTrips() (mean Figure, each []Figure) {
+	for _, seconds := range t.Seconds {
+		each = append(each, Known(seconds*1e6))
+	}
+	return t.MeanSeconds.Times(1e6), each
+}
+
+// newPingPong returns the record of a ping-pong that has yet to run.
+func newPingPong(machine transfer.Topology, t transfer.Transfer) Transfer {
+	p, n := t.Pong, machine.Notation()
+	flags := slices.Concat(t.Dst, p.Dst)
+	return Transfer{
+		Src: n.End(t.Src), Exe: n.Exe(t.Exe), Dst: n.End(t.Dst), Seconds: []float64{},
+		Pong:    &Pong{Src: n.End(p.Src), Exe: n.Exe(p.Exe), Dst: n.End(p.Dst), Laps: p.Laps},
+		SrcLink: joinLinks(halfLinks(machine, t.Exe, t.Src), halfLinks(machine, p.Exe, p.Src)),
+		DstLink: joinLinks(halfLinks(machine, t.Exe, flags), halfLinks(machine, p.Exe, flags)),
+	}
+}
+
+// halfLinks names the path from a half to each of some buffers. Managed memory comes to the half.
+func halfLinks(machine transfer.Topology, exe transfer.Exe, buffers []transfer.Mem) (names []string) {
+	for _, m := range buffers {
+		if m.Kind == transfer.Managed {
+			m.Index = exe.Index
+		}
+		names = append(names, link(machine, fabric.ExeDevice(exe), memDevice(machine, m)))
+	}
+	return names
+}
+
+// joinLinks names each link that either half crosses.
+func joinLinks(ping, pong []string) string {
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(ping, pong))))
+	if len(names) == 0 {
+		return noLink
+	}
+	if len(names) > 1 {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == localLink })
+	}
+	return strings.Join(names, "+")
+}
+
+// sourceCount returns how many of the buffers of a result are sources.
+func sourceCount(t transfer.Transfer) int {
+	if t.Pong == nil {
+		return len(t.Src)
+	}
+	return len(t.Src) + len(t.Pong.Src)
+}

@@ -1,0 +1,128 @@
+package result
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// largeBytes is the size above which a text is decoded as it is read, which is slower and gives
+	// the place of an error less exactly. It must name its schema within so many bytes.
+	largeBytes = 128 << 20
+	// headBytes is how much is judged before the rest is read.
+	headBytes = 4 << 10
+	// foreignBytes is the size from which a text must name a schema to be decoded.
+	foreignBytes = 1 << 20
+)
+
+// ReadFile is [Read] for a file. Its errors begin with the path.
+func ReadFile(path string) (*Document, error) { return readNamed(path, nil) }
+
+// ReadSamples is [ReadFile] without most of what was worked out from the samples, or says how they were
+// taken. That is most of a result, and only its syntax is checked.
+func ReadSamples(path string) (*Document, error) { return readNamed(path, besideSamples) }
+
+var besideSamples = omission{"checks": nil, "tests": {
+	"executors": {"name": nil, "gbps": nil},
+	"transfers": {
+		"gbps": nil, "executor_gbps": nil, "start_seconds": nil, "spread": nil,
+		"peak_gbps": nil, "peak_path": nil, "peak_share": nil, "peak_shared_by": nil,
+		"validated": nil, "method": nil, "cached": nil, "queued": nil, "migrated": nil, "cpus": nil, "buffers": nil,
+	},
+}}
+
+func readNamed(path string, omit omission) (*Document, error) {
+	doc, err := readFile(path, omit)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return doc, nil
+}
+
+func readFile(path string, omit omission) (*Document, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return read(file, info.Size(), omit)
+}
+
+// Read returns a result that was saved as JSON, in UTF-8 or, with a byte order mark, UTF-16.
+// Fields that this version does not know are dropped. The numbers in [Document.Settings] and
+// [Probe.Parameters] are of type [json.Number], which keeps every digit of a seed.
+func Read(r io.Reader) (*Document, error) { return read(r, 0, nil) }
+
+// readBuffers spares the garbage collector when many files are read.
+var readBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// read takes the size of a file, or 0 for a stream.
+func read(r io.Reader, size int64, omit omission) (*Document, error) {
+	buffer := readBuffers.Get().(*bytes.Buffer)
+	defer readBuffers.Put(buffer)
+	buffer.Reset()
+	if err := fill(buffer, r, size); err != nil {
+		return nil, err
+	}
+	if size > largeBytes || buffer.Len() > largeBytes {
+		return readLarge(io.MultiReader(buffer, r), omit)
+	}
+	text := asUTF8(buffer.Bytes())
+	// Decoding another program's large file, such as a trace, would take seconds and several times its size.
+	if len(text) > foreignBytes && !bytes.Contains(text, []byte(`"schema"`)) {
+		return nil, checkSchema(0)
+	}
+	return decodeOmitting(text, omit)
+}
+
+func decodeOmitting(text []byte, omit omission) (*Document, error) {
+	if short, ok := prune(text, omit); ok {
+		if doc, err := decode(short); err == nil {
+			return doc, nil
+		}
+	}
+	// An error must give its place in the text as it was.
+	return decode(text)
+}
+
+// fill reads all of r, unless its beginning shows that it is no result, or it is large.
+func fill(buffer *bytes.Buffer, r io.Reader, size int64) error {
+	if n, err := buffer.ReadFrom(io.LimitReader(r, headBytes)); err != nil || n < headBytes {
+		return err
+	}
+	if _, err := decode(asUTF8(buffer.Bytes())); err != nil && !errors.Is(err, errCutShort) && !errors.Is(err, errEmpty) {
+		return err
+	}
+	if size > largeBytes {
+		return nil
+	}
+	// Growing by steps would take three times the memory. Pages that are not filled take none.
+	if room := int(cmp.Or(size, largeBytes)) + 1 + bytes.MinRead; room > buffer.Cap() {
+		*buffer = *bytes.NewBuffer(append(make([]byte, 0, room), buffer.Bytes()...))
+	}
+	_, err := buffer.ReadFrom(io.LimitReader(r, largeBytes+1-headBytes))
+	return err
+}
+
+func asUTF8(text []byte) []byte {
+	if !bytes.HasPrefix(text, []byte("{")) {
+		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what is not UTF-16 becomes U+FFFD
+	}
+	return text
+}

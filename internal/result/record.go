@@ -1,0 +1,169 @@
+package result
+
+import (
+	"github.com/go-transferbench/transferbench/internal/machine/fabric"
+)
+
+// Status is the outcome of a test or a transfer.
+type Status string
+
+// The statuses.
+const (
+	OK      Status = "ok"
+	Skipped Status = "skipped"
+	Failed  Status = "failed"
+)
+
+// Test is the record of one test.
+type Test struct {
+	// Number counts from 1, skipped tests included.
+	Number int    `json:"number"`
+	Line   string `json:"line"`
+	// Source is the file and line number, for a test from a config.
+	Source string `json:"source,omitempty"`
+	// Labels place the test within a preset, such as in one of its tables.
+	Labels map[string]string `json:"labels,omitempty"`
+	Status Status            `json:"status"`
+	// Reason says why the test was skipped or failed.
+	Reason string `json:"reason,omitempty"`
+	// Cause is the error that left the test without any result. It is not saved.
+	Cause error `json:"-"`
+
+	Iterations       int        `json:"iterations"`
+	AggregateGBps    Figure     `json:"aggregate_gbps"`
+	AggregateSeconds Figure     `json:"aggregate_seconds"`
+	Transfers        []Transfer `json:"transfers"`
+	Executors        []Executor `json:"executors,omitempty"`
+	// Memory is what a dry run found that the test needs.
+	Memory []Need `json:"memory,omitempty"`
+	// Probe is set for a test that measures something other than transfers, and has none.
+	Probe *Probe `json:"probe,omitempty"`
+	// Workloads is set for a test that computes, and has no transfers.
+	Workloads []Workload `json:"workloads,omitempty"`
+	// Loads has an entry for each GPU that computed beside the transfers.
+	Loads []Load `json:"loads,omitempty"`
+	// Explanation is set by --explain.
+	Explanation *Explanation `json:"explanation,omitempty"`
+}
+
+// Transfer is the record of one transfer.
+type Transfer struct {
+	Src          string `json:"src"`
+	Exe          string `json:"exe"`
+	Dst          string `json:"dst"`
+	SubExecutors int    `json:"sub_executors"`
+	Bytes        int64  `json:"bytes"`
+	Status       Status `json:"status"`
+	Reason       string `json:"reason,omitempty"`
+	// Pong is set for a ping-pong, which has no bytes and no rate. Its times are those of one round trip.
+	Pong *Pong `json:"pong,omitempty"`
+	// Load names the workload that ran beside it.
+	Load string `json:"load,omitempty"`
+
+	GBps         Figure `json:"gbps"`
+	ExecutorGBps Figure `json:"executor_gbps"`
+	PeakGBps     Figure `json:"peak_gbps"`
+	MeanSeconds  Figure `json:"mean_seconds"`
+	StartSeconds Figure `json:"start_seconds"`
+	// Spread is the standard deviation of Seconds as a share of their mean.
+	Spread    Figure `json:"spread"`
+	Seconds   Times  `json:"seconds"`
+	Validated bool   `json:"validated"`
+
+	// PeakPath is the hardware that sets PeakGBps, and PeakShare is how full that was. If several transfers used it,
+	// PeakSharedBy counts them and PeakShare is of them all. AbovePeak flags a share above 1 that no cache accounts for.
+	PeakPath     string `json:"peak_path,omitempty"`
+	PeakShare    Figure `json:"peak_share"`
+	PeakSharedBy int    `json:"peak_shared_by,omitempty"`
+	AbovePeak    bool   `json:"above_peak,omitempty"`
+
+	// Signature tells which other transfers should be as fast. It is not saved.
+	Signature fabric.Signature `json:"-"`
+
+	// SrcLink and DstLink name the paths between the executor and each end.
+	SrcLink string `json:"src_link"`
+	DstLink string `json:"dst_link"`
+	// SrcAdapter and DstAdapter are those that a networked transfer used, such as "R1I0".
+	SrcAdapter string `json:"src_adapter,omitempty"`
+	DstAdapter string `json:"dst_adapter,omitempty"`
+	Method     string `json:"method,omitempty"`
+	Staged     bool   `json:"staged"`
+	Cached     bool   `json:"cached"`
+	// Queued means timed from the common start, and Migrated that managed memory had left the place named.
+	Queued   bool `json:"queued"`
+	Migrated bool `json:"migrated"`
+	Stuck    bool `json:"stuck,omitempty"`
+	// Broken is what the network said of a stuck transfer.
+	Broken   string    `json:"broken,omitempty"`
+	Mismatch *Mismatch `json:"mismatch,omitempty"`
+	CPUs     []int     `json:"cpus,omitempty"`
+	Buffers  []Buffer  `json:"buffers,omitempty"`
+}
+
+// Route returns the transfer as a config writes it, such as "G0->G0->G1".
+func (t Transfer) Route() string { return t.Src + "->" + t.Exe + "->" + t.Dst + t.Pong.String() }
+
+// Rates returns the bandwidth of each iteration.
+func (t Transfer) Rates() []Figure {
+	rates := make([]Figure, len(t.Seconds))
+	for i, seconds := range t.Seconds {
+		rates[i] = t.Rate(seconds)
+	}
+	return rates
+}
+
+func (t Transfer) Rate(seconds float64) Figure {
+	if t.Pong != nil {
+		return Figure{}
+	}
+	return Known(float64(t.Bytes) / 1e9 / seconds)
+}
+
+func (t Transfer) TimeStats() Stats { return Summarise(knownAll(t.Seconds)) }
+
+// Executor is the record of all the transfers of one executor together.
+type Executor struct {
+	Exe string `json:"exe"`
+	// Name is the executor as tables show it, such as "GPU 00" or "Rank 1 GPU 00".
+	Name string `json:"name"`
+	// Host is set in a run with several ranks.
+	Host string `json:"host,omitempty"`
+	// Transfers are positions in [Test.Transfers].
+	Transfers   []int  `json:"transfers"`
+	GBps        Figure `json:"gbps"`
+	MeanSeconds Figure `json:"mean_seconds"`
+}
+
+// Mismatch describes the wrong data of a transfer.
+type Mismatch struct {
+	Mem    string `json:"mem"`
+	Damage string `json:"damage"`
+	Offset int64  `json:"offset"`
+	// Want and Got are in hex, because a checksum does not fit a JSON number.
+	Want   string `json:"want"`
+	Got    string `json:"got"`
+	Words  Figure `json:"words"`
+	Origin string `json:"origin,omitempty"`
+}
+
+// Buffer says where one end of a transfer lay.
+type Buffer struct {
+	Mem string `json:"mem"`
+	// Role is "src" or "dst".
+	Role    string `json:"role"`
+	Address string `json:"address"`
+	// Node is the kernel's number of the NUMA node, and unknown for GPU memory.
+	Node     Figure `json:"node"`
+	Verified bool   `json:"verified"`
+}
+
+// Need is the memory that a test takes from one place.
+type Need struct {
+	Place string `json:"place"`
+	Bytes int64  `json:"bytes"`
+	Free  int64  `json:"free"`
+	Limit string `json:"limit,omitempty"`
+}
+
+// DryRun is the reason of a test that was only planned, and could run.
+const DryRun = "dry run"
