@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"internal/cuda/schedule", "internal/machine/host", "internal/verify"},
 	{"numa", "internal/cuda", "internal/cpuops", "internal/nic"},
 	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/textfile", "internal/guest", "internal/machine/telemetry"},
-	{"transfer", "internal/thresholds"},
+	{"transfer", "internal/defaults", "internal/limits", "internal/thresholds"},
 }
 
 // soleImporters keeps awkward dependencies out of the way of the library's users.
