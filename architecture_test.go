@@ -31,8 +31,8 @@ var layers = [][]string{
 	{"internal/workload", "internal/sol"},
 	{"internal/cuda/schedule", "internal/machine/host", "internal/verify"},
 	{"numa", "internal/cuda", "internal/cpuops", "internal/nic"},
-	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/textfile", "internal/guest", "internal/machine/telemetry"},
-	{"transfer", "internal/defaults", "internal/limits", "internal/thresholds"},
+	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/bytesize", "internal/cgroup", "internal/guest", "internal/machine/telemetry"},
+	{"transfer", "internal/sysfs", "internal/textfile", "internal/defaults", "internal/limits", "internal/thresholds"},
 }
 
 // soleImporters keeps awkward dependencies out of the way of the library's users.

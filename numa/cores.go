@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 )
 
 // Virtual machines and sandboxes often leave out what is read here. Nothing
@@ -45,21 +47,21 @@ func readLastCache(root fs.FS, cpu int) (cache, bool) {
 	)
 	for index := 0; ; index++ {
 		dir := fmt.Sprintf("%s/cpu%d/cache/index%d/", cpuDir, cpu, index)
-		level, err := readInt(root, dir+"level")
+		level, err := sysfs.ReadInt(root, dir+"level")
 		if err != nil {
 			break
 		}
-		if kind, _ := readText(root, dir+"type"); kind != "Instruction" && level > highest {
+		if kind, _ := sysfs.ReadText(root, dir+"type"); kind != "Instruction" && level > highest {
 			last, highest = dir, level
 		}
 	}
 	if last == "" {
 		return cache{}, false
 	}
-	kibibytes, sizeErr := readAs(root, last+"size", func(text string) (int64, error) {
-		return parseInt(strings.TrimSuffix(text, "K"))
+	kibibytes, sizeErr := sysfs.ReadAs(root, last+"size", func(text string) (int64, error) {
+		return sysfs.ParseInt(strings.TrimSuffix(text, "K"))
 	})
-	cpus, listErr := readList(root, last+"shared_cpu_list")
+	cpus, listErr := sysfs.ReadList(root, last+"shared_cpu_list")
 	return cache{bytes: kibibytes << 10, cpus: cpus}, sizeErr == nil && listErr == nil
 }
 
@@ -73,7 +75,7 @@ func spreadOver(root fs.FS, cpus []int, caches []cache) []int {
 	taken := map[group]int{}
 	for _, cpu := range cpus {
 		g := group{cache: cacheOf(caches, cpu)}
-		siblings, _ := readList(root, fmt.Sprintf("%s/cpu%d/topology/thread_siblings_list", cpuDir, cpu))
+		siblings, _ := sysfs.ReadList(root, fmt.Sprintf("%s/cpu%d/topology/thread_siblings_list", cpuDir, cpu))
 		for _, other := range siblings {
 			if _, ranked := ranks[other]; ranked {
 				g.sibling++

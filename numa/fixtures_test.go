@@ -206,7 +206,7 @@ func TestThreadRoom(t *testing.T) {
 		70:          limited("100", "30"),
 		0:           limited("10", "30"),
 	} {
-		if got := mustLoad(t, root, everyCPU).ThreadRoom(); got != want {
+		if got := mustLoad(t, root, everyCPU).cgroups.ThreadRoom(); got != want {
 			t.Errorf("room for %d threads, want %d", got, want)
 		}
 	}
@@ -219,7 +219,7 @@ func TestCPUQuota(t *testing.T) {
 		1.5: fixture(t, "two-sockets", "cgroup-v1"),
 		0:   with(fixture(t, "two-sockets", "cgroup-v1"), "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1"),
 	} {
-		if got := mustLoad(t, root, everyCPU).CPUQuota(); got != want {
+		if got := mustLoad(t, root, everyCPU).cgroups.CPUQuota(); got != want {
 			t.Errorf("quota %v, want %v", got, want)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-transferbench/transferbench/internal/guest"
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -73,7 +74,7 @@ func threadCPUs(t *testing.T) []int {
 func TestAlloc(t *testing.T) {
 	m, node := openReal(t)
 	for _, id := range []int{node.ID, AnyNode} {
-		for _, bytes := range []int{1, 4100, hugePageBytes, 3*shareBytes + 12} {
+		for _, bytes := range []int{1, 4100, hugePageBytes, 3*bytesPerThread + 12} {
 			mem := mustAlloc(t, m, id, int64(bytes)).Bytes()
 			alignment := uintptr(os.Getpagesize())
 			if bytes >= hugePageBytes {
@@ -143,7 +144,7 @@ func TestContainerThatDeniesTheMemoryCalls(t *testing.T) {
 			}
 			guest.DenyNUMA(t, errno)
 			m, node := openReal(t)
-			mem := mustAlloc(t, m, node.ID, 2*shareBytes).Bytes()
+			mem := mustAlloc(t, m, node.ID, 2*bytesPerThread).Bytes()
 			if err := bindMemory(mem, node.ID); !errors.Is(err, errno) {
 				t.Fatalf("the filter let mbind through: %v", err)
 			}
@@ -158,7 +159,8 @@ func TestContainerThatDeniesTheMemoryCalls(t *testing.T) {
 			m.nodes = append(m.nodes, m.nodes[0])
 			cpuless := &m.nodes[len(m.nodes)-1]
 			cpuless.Node = transfer.Node{ID: 1000, MemoryBytes: node.MemoryBytes}
-			if m.dropUnplaceable(); cpuless.MemoryBytes != 0 {
+			m.dropUnplaceable()
+			if cpuless.MemoryBytes != 0 {
 				t.Error("memory that cannot be placed is still offered")
 			}
 			_, err := m.Alloc(cpuless.ID, 1)
@@ -215,7 +217,7 @@ func TestPinnedThreadsLeaveNoTrace(t *testing.T) {
 }
 
 func TestGoRefusesCPUsThatAreNotThere(t *testing.T) {
-	for _, cpu := range []int{-1, maxID, math.MaxInt} {
+	for _, cpu := range []int{-1, sysfs.MaxID, math.MaxInt} {
 		wantError(t, Go([]int{cpu}, func() { t.Error("the function ran") }), "pinning a thread")
 	}
 }

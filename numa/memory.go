@@ -16,8 +16,8 @@ import (
 
 const (
 	hugePageBytes = 2 << 20
-	// shareBytes is the least memory that is worth another thread.
-	shareBytes = 8 << 20
+	// bytesPerThread is the least memory that is worth another thread.
+	bytesPerThread = 8 << 20
 )
 
 // Memory is a block outside the Go heap. It stays until it is freed.
@@ -124,14 +124,14 @@ func (m *Machine) populate(node int, mapping []byte) error {
 			}
 		}
 	}
-	threads := min(max(len(mapping)/shareBytes, 1), runtime.GOMAXPROCS(0))
+	threads := min(max(len(mapping)/bytesPerThread, 1), runtime.GOMAXPROCS(0))
 	var group errgroup.Group
-	for share := range slices.Chunk(mapping, roundUp(len(mapping)/threads, hugePageBytes)) {
+	for chunk := range slices.Chunk(mapping, roundUp(len(mapping)/threads, hugePageBytes)) {
 		group.Go(func() error {
 			if cpus != nil {
-				return run(cpus, func() error { touch(share); return nil })
+				return run(cpus, func() error { touch(chunk); return nil })
 			}
-			touch(share)
+			touch(chunk)
 			return nil
 		})
 	}

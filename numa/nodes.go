@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -72,10 +73,10 @@ func readNodes(root fs.FS, allowedCPUs []int) ([]node, error) {
 // readAllowedMemory returns the nodes whose memory the cpuset allows, from
 // /proc/self/status, or nil for a kernel without cpusets.
 func readAllowedMemory(root fs.FS) ([]int, error) {
-	return readAs(root, "proc/self/status", func(text string) ([]int, error) {
+	return sysfs.ReadAs(root, "proc/self/status", func(text string) ([]int, error) {
 		for line := range strings.Lines(text) {
 			if list, ok := strings.CutPrefix(line, "Mems_allowed_list:"); ok {
-				return parseList(strings.TrimSpace(list))
+				return sysfs.ParseList(strings.TrimSpace(list))
 			}
 		}
 		return nil, nil
@@ -84,7 +85,7 @@ func readAllowedMemory(root fs.FS) ([]int, error) {
 
 // readOnlineNodes reads /sys/devices/system/node, without regard to the cpuset.
 func readOnlineNodes(root fs.FS) ([]node, error) {
-	online, err := readList(root, nodeDir+"/online")
+	online, err := sysfs.ReadList(root, nodeDir+"/online")
 	if err != nil {
 		return nil, err
 	}
@@ -92,13 +93,13 @@ func readOnlineNodes(root fs.FS) ([]node, error) {
 	for i, id := range online {
 		n, dir := &nodes[i], fmt.Sprintf("%s/node%d/", nodeDir, id)
 		n.ID, n.meminfo = id, dir+"meminfo"
-		if n.CPUs, err = readList(root, dir+"cpulist"); err != nil {
+		if n.CPUs, err = sysfs.ReadList(root, dir+"cpulist"); err != nil {
 			return nil, err
 		}
 		if n.MemoryBytes, err = readTotal(root, n.meminfo); err != nil {
 			return nil, err
 		}
-		n.Distances, err = readAs(root, dir+"distance", func(text string) (map[int]int, error) {
+		n.Distances, err = sysfs.ReadAs(root, dir+"distance", func(text string) (map[int]int, error) {
 			return parseDistances(text, online)
 		})
 		if err != nil {
@@ -116,7 +117,7 @@ func readSoleNode(root fs.FS, allowedCPUs, allowedMemory []int) ([]node, error) 
 	}
 	n.Distances = map[int]int{n.ID: localDistance}
 	var err error
-	if n.CPUs, err = readList(root, cpuDir+"/online"); err != nil {
+	if n.CPUs, err = sysfs.ReadList(root, cpuDir+"/online"); err != nil {
 		n.CPUs = slices.Clone(allowedCPUs) // a sandbox may have no sysfs at all
 	}
 	n.MemoryBytes, err = readTotal(root, n.meminfo)
@@ -124,7 +125,7 @@ func readSoleNode(root fs.FS, allowedCPUs, allowedMemory []int) ([]node, error) 
 }
 
 func readTotal(root fs.FS, meminfo string) (int64, error) {
-	info, err := readCounters(root, meminfo, "MemTotal")
+	info, err := sysfs.ReadCounters(root, meminfo, "MemTotal")
 	return info["MemTotal"], err
 }
 

@@ -10,12 +10,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"os"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/cgroup"
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -25,13 +26,9 @@ const AnyNode = -1
 // Machine is the host as this process may use it. Its methods may be called
 // from several goroutines.
 type Machine struct {
-	root  fs.FS
-	nodes []node
-	// memoryGroups are the cgroups whose memory limits apply, innermost first.
-	memoryGroups []cgroup
-	// taskGroups are those whose limits on threads apply.
-	taskGroups []cgroup
-	quota      float64
+	root    fs.FS
+	nodes   []node
+	cgroups cgroup.Limits
 }
 
 // Open reads the machine's layout. The CPUs and nodes that the process may use
@@ -54,13 +51,7 @@ func load(root fs.FS, allowed []int) (*Machine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the NUMA nodes: %w", err)
 	}
-	return &Machine{
-		root:         root,
-		nodes:        nodes,
-		memoryGroups: findCgroups(root, "memory"),
-		taskGroups:   findCgroups(root, "pids"),
-		quota:        cpuQuota(root, findCgroups(root, "cpu")),
-	}, nil
+	return &Machine{root: root, nodes: nodes, cgroups: cgroup.Find(root)}, nil
 }
 
 // Nodes returns the nodes by rising ID, each with the CPUs and the memory that this
@@ -78,7 +69,7 @@ func (m *Machine) Nodes() []transfer.Node {
 // NodeOfPCI returns the node nearest the PCI device at an address such as
 // "0000:1b:00.0", or AnyNode when the machine does not say.
 func (m *Machine) NodeOfPCI(address string) int {
-	id, err := readInt(m.root, path.Join("sys/bus/pci/devices", strings.ToLower(address), "numa_node"))
+	id, err := sysfs.ReadInt(m.root, path.Join("sys/bus/pci/devices", strings.ToLower(address), "numa_node"))
 	if err != nil || id < 0 {
 		return AnyNode
 	}
@@ -100,20 +91,6 @@ func (m *Machine) Spread(node int) ([]int, error) {
 		return nil, fmt.Errorf("NUMA node %d has no CPU that this process may use", node)
 	}
 	return slices.Clone(n.spread), nil
-}
-
-// CPUQuota returns how many CPUs' worth of time the process's cgroups allow it,
-// or 0 when they set no limit.
-func (m *Machine) CPUQuota() float64 { return m.quota }
-
-// ThreadRoom returns how many more threads the process's cgroups allow now, or
-// [math.MaxInt] when they set no limit. The Go runtime ends a process that is refused one.
-func (m *Machine) ThreadRoom() int {
-	room := int64(math.MaxInt)
-	for _, group := range m.taskGroups {
-		room = min(room, group.taskRoom(m.root))
-	}
-	return int(max(room, 0))
 }
 
 func (m *Machine) find(id int) (*node, error) {

@@ -24,31 +24,31 @@ func (m *Machine) CheckPlacement(node int, mem []byte) (unverified string, err e
 	if !m.binds(node) {
 		return "the kernel has several NUMA nodes, but /sys does not show them", nil
 	}
-	found, err := takeCensus(node, mem)
+	found, err := countPages(node, mem)
 	switch {
 	case denied(err):
 		return fmt.Sprintf("the kernel will not say where pages lie (move_pages: %v)", err), nil
 	case err != nil:
 		return "", fmt.Errorf("asking where pages lie: %w", err)
-	case found.strays > 0:
+	case found.misplaced > 0:
 		return "", fmt.Errorf("%d of %d pages are not on NUMA node %d: the first, at byte offset %d, is on node %d",
-			found.strays, found.pages, node, found.strayOffset, found.strayNode)
+			found.misplaced, found.pages, node, found.firstOffset, found.firstNode)
 	case found.unknown > 0:
 		return "the kernel does not know where some pages lie: they belong to a driver or are not present", nil
 	}
 	return "", nil
 }
 
-// census counts pages by where they lie.
-type census struct {
-	pages, strays, unknown int
+// pageCounts counts pages by where they lie.
+type pageCounts struct {
+	pages, misplaced, unknown int
 	// The first page on another node.
-	strayOffset, strayNode int
+	firstOffset, firstNode int
 }
 
-// takeCensus locates every page that holds a part of mem.
-func takeCensus(node int, mem []byte) (census, error) {
-	var found census
+// countPages locates every page that holds a part of mem.
+func countPages(node int, mem []byte) (pageCounts, error) {
+	var found pageCounts
 	if len(mem) == 0 {
 		return found, nil
 	}
@@ -72,10 +72,10 @@ func takeCensus(node int, mem []byte) (census, error) {
 			case at < 0:
 				found.unknown++
 			case at != node:
-				if found.strays == 0 {
-					found.strayOffset, found.strayNode = int(max(address, start)-start), at
+				if found.misplaced == 0 {
+					found.firstOffset, found.firstNode = int(max(address, start)-start), at
 				}
-				found.strays++
+				found.misplaced++
 			}
 		}
 	}

@@ -5,14 +5,16 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 )
 
 // Room leaves a little of every limit unused, since to reach one is to meet the OOM killer.
 const (
 	// spareBytes is for the process's own heap and threads to grow into.
 	spareBytes = 16 << 20
-	// spareShare is for page tables, and as much again for a driver's record of pinned pages.
-	spareShare = 256
+	// One byte in spareDivisor is for page tables, and as much again for a driver's record of pinned pages.
+	spareDivisor = 256
 )
 
 // Room returns how many bytes can be allocated now on a node, or on AnyNode in
@@ -23,23 +25,21 @@ func (m *Machine) Room(node int) (bytes int64, limit string, err error) {
 	if bytes, limit, err = m.nodeRoom(node); err != nil {
 		return 0, "", err
 	}
-	system, err := readCounters(m.root, systemMeminfo)
+	system, err := sysfs.ReadCounters(m.root, systemMeminfo)
 	if err != nil {
 		return 0, "", err
 	}
 	if available, ok := system["MemAvailable"]; ok && available < bytes {
 		bytes, limit = available, "the system's available memory"
 	}
-	for _, group := range m.memoryGroups {
-		left, err := group.room(m.root)
-		if err != nil {
-			return 0, "", err
-		}
-		if left < bytes {
-			bytes, limit = left, "the cgroup's memory limit"
-		}
+	left, err := m.cgroups.MemoryRoom()
+	if err != nil {
+		return 0, "", err
 	}
-	return max(bytes-bytes/spareShare-spareBytes, 0), limit, nil
+	if left < bytes {
+		bytes, limit = left, "the cgroup's memory limit"
+	}
+	return max(bytes-bytes/spareDivisor-spareBytes, 0), limit, nil
 }
 
 func (m *Machine) nodeRoom(id int) (bytes int64, limit string, err error) {
@@ -66,7 +66,7 @@ func (n *node) room(root fs.FS) (int64, error) {
 	if n.MemoryBytes == 0 {
 		return 0, nil
 	}
-	info, err := readCounters(root, n.meminfo, "MemFree")
+	info, err := sysfs.ReadCounters(root, n.meminfo, "MemFree")
 	if err != nil {
 		return 0, err
 	}
@@ -79,7 +79,7 @@ func (n *node) room(root fs.FS) (int64, error) {
 // from programs, from /proc/zoneinfo: in every zone, the high watermark and the
 // largest protection. Without the file it returns none.
 func readReserves(root fs.FS) map[int]int64 {
-	text, _ := readText(root, "proc/zoneinfo")
+	text, _ := sysfs.ReadText(root, "proc/zoneinfo")
 	reserves := map[int]int64{}
 	var id, high, managed int64
 	for line := range strings.Lines(text) {
@@ -87,7 +87,7 @@ func readReserves(root fs.FS) map[int]int64 {
 		if len(fields) < 2 {
 			continue
 		}
-		switch value, _ := parseInt(fields[1]); fields[0] {
+		switch value, _ := sysfs.ParseInt(fields[1]); fields[0] {
 		case "Node":
 			id = value
 		case "high":
@@ -96,7 +96,7 @@ func readReserves(root fs.FS) map[int]int64 {
 			managed = value
 		case "protection:":
 			for _, field := range fields[2:] {
-				pages, _ := parseInt(field)
+				pages, _ := sysfs.ParseInt(field)
 				value = max(value, pages)
 			}
 			reserves[int(id)] += min(high+value, managed) * int64(os.Getpagesize())

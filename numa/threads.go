@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 )
 
 // Go runs fn on a thread of its own that is pinned to the CPUs, or with none
@@ -59,7 +61,7 @@ func pin(cpus []int) error {
 	if len(cpus) == 0 {
 		return nil
 	}
-	if slices.Min(cpus) < 0 || slices.Max(cpus) > maxID {
+	if slices.Min(cpus) < 0 || slices.Max(cpus) > sysfs.MaxID {
 		return fmt.Errorf("pinning a thread to CPUs %v: no such CPU", cpus)
 	}
 	set := unix.NewCPUSet(slices.Max(cpus) + 1)
@@ -77,7 +79,7 @@ func allowedCPUs() ([]int, error) {
 	for size := 1024; ; size *= 2 {
 		set := unix.NewCPUSet(size)
 		err := unix.SchedGetaffinityDynamic(os.Getpid(), set)
-		if errors.Is(err, unix.EINVAL) && size < maxID {
+		if errors.Is(err, unix.EINVAL) && size < sysfs.MaxID {
 			continue // the kernel's masks are larger
 		}
 		if err != nil {

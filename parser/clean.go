@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
+
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 // arrows are what editors make of "->". U+F0E0 is Word's, from the Wingdings font.
@@ -26,7 +28,7 @@ func (l line) echo() (string, bool) {
 	if !strings.HasPrefix(text, "##") {
 		return "", false
 	}
-	return printable(text), true
+	return textfile.Printable(text), true
 }
 
 // clean returns the line as it would have been typed in a plain editor, without
@@ -118,5 +120,5 @@ func (l line) report(p *problem) *Error {
 	if len(l.text) > maxLineBytes {
 		l.text = l.text[:maxWordBytes] // enough to know it by, since it was not read
 	}
-	return &Error{File: l.file, Line: l.number, Column: column, Text: printable(l.text), Message: printable(p.message), Surplus: p.surplus}
+	return &Error{File: l.file, Line: l.number, Column: column, Text: textfile.Printable(l.text), Message: textfile.Printable(p.message), Surplus: p.surplus}
 }

@@ -2,11 +2,9 @@ package parser
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 // An Error is a message about a place in a config. Warnings have this form too.
@@ -30,32 +28,9 @@ func (e *Error) Error() string {
 		place = strings.TrimPrefix(fmt.Sprintf("%s:%d:%d", e.File, e.Line, e.Column), ":")
 	}
 	if place == "" {
-		return printable(e.Message)
+		return textfile.Printable(e.Message)
 	}
-	return printable(place + ": " + e.Message)
-}
-
-// Excerpt returns two lines, with no final newline: the text, cut down to the part
-// around the column if it is long, and a caret under the column. It returns "" for
-// an error without text.
-func (e *Error) Excerpt() string {
-	const shown, ellipsis = 100, "..."
-	if e.Text == "" {
-		return ""
-	}
-	// The width of a tab depends on what the caller prints before the excerpt.
-	text := []rune(strings.ReplaceAll(printable(e.Text), "\t", " "))
-	caret := min(max(e.Column-1, 0), len(text))
-	from := max(min(caret-shown/2, len(text)-shown), 0)
-	to := min(from+shown, len(text))
-	before, after := string(text[from:caret]), string(text[caret:to])
-	if from > 0 {
-		before = ellipsis + before
-	}
-	if to < len(text) {
-		after += ellipsis
-	}
-	return before + after + "\n" + strings.Repeat(" ", cells(before)) + "^"
+	return textfile.Printable(place + ": " + e.Message)
 }
 
 // Errors lists what is wrong with a config, in the order of its lines.
@@ -100,39 +75,4 @@ func problemAt(offset int, format string, args ...any) *problem {
 func omission(p *problem, outcome string) *problem {
 	p.outcome = outcome
 	return p
-}
-
-// quote returns text from a config in a form fit for a message.
-func quote(text string) string {
-	const shown = 40
-	if cut := fmt.Sprintf("%.*s", shown, text); len(cut) < len(text) {
-		text = cut + "..."
-	}
-	return strconv.Quote(text)
-}
-
-// printable replaces, one for one, the characters that could command a terminal or
-// hide from the reader.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\t' || unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
-}
-
-// cells returns how many columns of a terminal text takes.
-func cells(text string) int {
-	total := 0
-	for _, r := range text {
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			total += 2
-		default:
-			total++
-		}
-	}
-	return total
 }

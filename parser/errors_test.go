@@ -23,27 +23,6 @@ a.cfg:4:6: expected a memory letter (C P B D K H G F U M N), found "X0"`
 	}
 }
 
-func TestExcerpt(t *testing.T) {
-	a, b, pad := func(n int) string { return strings.Repeat("a", n) }, func(n int) string { return strings.Repeat("b", n) }, strings.Repeat
-	for marked, want := range map[string]string{
-		"":                    "",
-		"‸ab":                 "ab\n^",
-		"ab‸":                 "ab\n  ^",
-		"\ta\t‸b":             " a b\n   ^",
-		"带宽１‸b":               "带宽１b\n      ^",
-		"e\u0301→‸b":          "e\u0301→b\n  ^",
-		"\x1b[2J\u202e‸b":     "\ufffd[2J\ufffdb\n     ^",
-		a(500) + "‸" + b(500): "..." + a(50) + b(50) + "...\n" + pad(" ", 53) + "^",
-		a(500) + "‸b":         "..." + a(99) + "b\n" + pad(" ", 102) + "^",
-		"a‸" + b(500):         "a" + b(99) + "...\n ^",
-	} {
-		text, column := unmark(marked)
-		if got := (&Error{Text: text, Column: column}).Excerpt(); got != want {
-			t.Errorf("got\n%s\nwant\n%s", got, want)
-		}
-	}
-}
-
 func TestLocate(t *testing.T) {
 	const advanced = "\t-3 (G*→G0→N 1 0)  (C*C1→D2→C0M1 7 1K) (C0→C0→C0 2 0)"
 	for _, c := range []struct {

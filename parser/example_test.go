@@ -6,6 +6,7 @@ import (
 	"log"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/parser"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -39,7 +40,7 @@ func ExampleRead() {
 	if bad, ok := errors.AsType[parser.Errors](err); ok {
 		for _, each := range bad {
 			fmt.Println(each)
-			fmt.Println(each.Excerpt())
+			fmt.Println(textfile.Excerpt(each.Text, each.Column))
 		}
 	}
 	// Output:

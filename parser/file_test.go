@@ -11,9 +11,7 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -32,31 +30,27 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	windows := replace("\n", "\r\n")
 	for name, saved := range map[string]string{
-		"clean":               clean,
-		"CRLF":                windows,
-		"CR":                  replace("\n", "\r"),
-		"line separators":     replace("\n", "\u2028"),
-		"no final newline":    strings.TrimSuffix(clean, "\n"),
-		"Ctrl-Z":              strings.TrimSuffix(clean, "\n") + "\x1a",
-		"byte-order mark":     "\ufeff" + clean,
-		"joined files":        replace("\n", "\n\ufeff"),
-		"UTF-16LE":            encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), windows),
-		"UTF-16BE":            encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), windows),
-		"UTF-16LE, no mark":   encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), windows),
-		"UTF-16BE, no mark":   encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), windows),
-		"UTF-32LE":            encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
-		"UTF-32BE":            encode(utf32.UTF32(utf32.BigEndian, utf32.UseBOM), clean),
-		"Windows-1252":        encode(charmap.Windows1252, replace("-", "–", " ", "\u00a0")),
-		"tabs":                replace(" ", "\t"),
-		"non-breaking spaces": replace(" ", " \u00a0\u202f"),
-		"zero-width spaces":   replace("G", "\u200bG\u200b"),
-		"indented":            "  " + replace("\n", " \n\t "),
-		"arrows":              replace("->", "→"),
-		"Word's arrows":       replace("->", "\uf0e0"),
-		"dashes":              replace("->", "—>", "-", "–"),
-		"minus signs":         replace("-", "−"),
-		"full width":          replace("(", "（", ")", "）", " ", "\u3000", "8", "８", ",", "，"),
-		"trailing comments":   replace(")\n", ")# 1 4 (G0 G0 G1)\n"),
+		"clean":                    clean,
+		"CRLF":                     windows,
+		"CR":                       replace("\n", "\r"),
+		"line separators":          replace("\n", "\u2028"),
+		"no final newline":         strings.TrimSuffix(clean, "\n"),
+		"Ctrl-Z":                   strings.TrimSuffix(clean, "\n") + "\x1a",
+		"byte-order mark":          "\ufeff" + clean,
+		"joined files":             replace("\n", "\n\ufeff"),
+		"UTF-16LE":                 encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), windows),
+		"UTF-16BE":                 encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), windows),
+		"Windows-1252 in comments": replace("note", "d\xe9bit \x96", "C0)\n", "C0) ＃ \xe9\n"),
+		"tabs":                     replace(" ", "\t"),
+		"non-breaking spaces":      replace(" ", " \u00a0\u202f"),
+		"zero-width spaces":        replace("G", "\u200bG\u200b"),
+		"indented":                 "  " + replace("\n", " \n\t "),
+		"arrows":                   replace("->", "→"),
+		"Word's arrows":            replace("->", "\uf0e0"),
+		"dashes":                   replace("->", "—>", "-", "–"),
+		"minus signs":              replace("-", "−"),
+		"full width":               replace("(", "（", ")", "）", " ", "\u3000", "8", "８", ",", "，"),
+		"trailing comments":        replace(")\n", ")# 1 4 (G0 G0 G1)\n"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			config, err := Read("a.cfg", iotest.OneByteReader(strings.NewReader(saved)), threeGPUs)
@@ -68,6 +62,25 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				t.Errorf("got\n%swith the warnings %v and the error %v", &got, config.Warnings, err)
 			}
 		})
+	}
+}
+
+func TestOtherEncodingsAreRefused(t *testing.T) {
+	const badByte, nul = " is not UTF-8 text; save the file as UTF-8", " holds a NUL byte, so the file is binary or in another encoding; save it as UTF-8 text"
+	for saved, want := range map[string]string{
+		"# \xe9\n\x961 (C0 C0 C0 4)":        "a.cfg:2:1: byte 0x96" + badByte,
+		"\ufeff 1  4 (C0→C0→\xa0C0) # \xe9": "a.cfg:1:14: byte 0xA0" + badByte,
+		"1 4 C0 C0 C0  \xe9":                "a.cfg:1:15: byte 0xE9" + badByte,
+		"D\xe9bit\n1 4 C0 C0 C0":            "a.cfg:1:2: byte 0xE9" + badByte,
+		"#\x00\n\x001\x00":                  "a.cfg: line 1" + nul, // UTF-16 without a byte-order mark
+		"\xff\xfe\x00\x001\x00\x00\x00":     "a.cfg: line 1" + nul, // UTF-32
+	} {
+		if _, bad := read(t, saved, threeGPUs); bad.Error() != want {
+			t.Errorf("%q gave the error %q, want %q", saved, bad, want)
+		}
+	}
+	if echo := mustRead(t, "##D\xe9bit\n1 4 C0 C0 C0", threeGPUs).Entries[0].Echo; echo != "##D\ufffdbit" {
+		t.Errorf("the line to print is %q", echo)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -115,7 +116,7 @@ func parseEnd(text string) (*end, *problem) {
 	}
 	// Some versions of TransferBench drop the N, and others the locations after it.
 	if null >= 0 && len(locations) > 0 {
-		return nil, problemAt(null, "expected N (no memory) on its own, found it joined to other memory in %s", quote(text))
+		return nil, problemAt(null, "expected N (no memory) on its own, found it joined to other memory in %s", textfile.Quote(text))
 	}
 	return &end{locations}, nil
 }
@@ -180,7 +181,7 @@ func (s *slotSyntax) field(text string, letter byte) (field, *problem) {
 	}
 	return readField(s.One, s.Many, func(t lexer.Token) (int, *problem) {
 		if isDigit(t.Value[0]) {
-			return 0, problemAt(t.Pos.Offset, "expected a slot from A to Z, found %s", quote(t.Value))
+			return 0, problemAt(t.Pos.Offset, "expected a slot from A to Z, found %s", textfile.Quote(t.Value))
 		}
 		return int(t.Value[0] - 'A'), nil
 	})
@@ -204,7 +205,7 @@ func readField(one lexer.Token, many *manySyntax, value func(lexer.Token) (int, 
 			}
 			if last <= first {
 				return field{}, problemAt(item.Last.Pos.Offset, "expected the range to end above its start, found %s",
-					quote(item.First.Value+".."+item.Last.Value))
+					textfile.Quote(item.First.Value+".."+item.Last.Value))
 			}
 		}
 		spans[i] = span{first, last}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
+
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 // The grammar inside one word, which is in upper case by now. Only N may go without
@@ -81,15 +83,15 @@ func parseWord[Syntax any](grammar *participle.Parser[Syntax], text, what string
 	case endsIn("R"):
 		return nil, expectedIn(text, at, "a rank after R, as in R0G1")
 	}
-	return nil, problemAt(at, "expected %s, found %s", what, quote(text))
+	return nil, problemAt(at, "expected %s, found %s", what, textfile.Quote(text))
 }
 
 // expectedIn reports that something is missing at an offset in a word.
 func expectedIn(text string, at int, what string) *problem {
 	if at >= len(text) {
-		return problemAt(at, "expected %s, found the end of %s", what, quote(text))
+		return problemAt(at, "expected %s, found the end of %s", what, textfile.Quote(text))
 	}
-	return problemAt(at, "expected %s, found %s", what, quote(text[at:]))
+	return problemAt(at, "expected %s, found %s", what, textfile.Quote(text[at:]))
 }
 
 // upper changes only ASCII letters, so offsets hold and no other letter turns into one.

@@ -26,6 +26,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -59,11 +60,7 @@ type Entry struct {
 // still holds the good lines, so that what is wrong with them on this machine can
 // be reported too, unless the config is very large. One with no test in it is an error.
 func Read(name string, r io.Reader, machine transfer.Topology) (Config, error) {
-	saved, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
-	if err != nil {
-		return Config{}, fmt.Errorf("reading %s: %w", printable(name), err)
-	}
-	return newReader(machine).read(name, saved)
+	return newReader(machine).read(name, r)
 }
 
 // Line reads one test. It cannot warn, so whatever [Read] would leave out with a
@@ -72,7 +69,7 @@ func Read(name string, r io.Reader, machine transfer.Topology) (Config, error) {
 func Line(text string, machine transfer.Topology) (transfer.Test, error) {
 	r := newReader(machine)
 	r.strict = true
-	config, err := r.read("", []byte(text))
+	config, err := r.read("", strings.NewReader(text))
 	if err != nil {
 		return transfer.Test{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 // likeSource allows any index, unlike likeLocation: the line is already known not to be prose.
@@ -38,7 +39,7 @@ func (p *lineParser) readPingPong(ping group, expr *expression) (bad *problem) {
 	}
 	switch {
 	case expr.laps == 0:
-		return problemAt(laps.Pos.Offset, "expected at least one lap, found %s", quote(laps.Value))
+		return problemAt(laps.Pos.Offset, "expected at least one lap, found %s", textfile.Quote(laps.Value))
 	case len(ping.laps) > 1, len(p.unread) == 0:
 		bad = p.expected("the second half of the ping-pong", laps)
 		bad.message += "; write it as in (N G0 G1) +1000 (N G1 G0)"
@@ -49,7 +50,7 @@ func (p *lineParser) readPingPong(ping group, expr *expression) (bad *problem) {
 	case bad != nil:
 		return bad
 	case len(pong.laps) > 0:
-		return problemAt(pong.laps[0].Pos.Offset, "expected the ping-pong to end after its second half, found %s", quote(pong.laps[0].Value))
+		return problemAt(pong.laps[0].Pos.Offset, "expected the ping-pong to end after its second half, found %s", textfile.Quote(pong.laps[0].Value))
 	}
 	expr.pong = &expression{}
 	return p.readGroup(pong, expr.pong, refuseNumbers)
@@ -60,7 +61,7 @@ func refuseNumbers(g group, _ *expression) *problem {
 		return nil
 	}
 	return problemAt(g.numbers[0].Pos.Offset,
-		"expected no number after the destination, found %s; a half of a ping-pong has no sub-executors and no size", quote(g.numbers[0].Value))
+		"expected no number after the destination, found %s; a half of a ping-pong has no sub-executors and no size", textfile.Quote(g.numbers[0].Value))
 }
 
 // buffers counts the sources and destinations of one transfer that the expression stands for.

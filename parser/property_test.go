@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -95,7 +96,7 @@ func FuzzRead(f *testing.F) {
 			if report.Line > 0 && (report.Column < 1 || report.Column > utf8.RuneCountInString(report.Text)+1) {
 				t.Errorf("%v lies outside %q", report, report.Text)
 			}
-			shown = append(shown, report.Error(), report.Text, report.Message, strings.Replace(report.Excerpt(), "\n", "", 1))
+			shown = append(shown, report.Error(), report.Text, report.Message, strings.Replace(textfile.Excerpt(report.Text, report.Column), "\n", "", 1))
 		}
 		for _, entry := range config.Entries {
 			shown = append(shown, entry.Echo, entry.Test.Line)

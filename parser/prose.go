@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 // Prose is skipped, so a mistyped test that passed for prose would never run. These
@@ -46,7 +48,7 @@ func meantAsTest(clean string, words []word) bool {
 func skippedProse(words []word) *problem {
 	if at := findTransfer(words); at >= 0 {
 		return omission(problemAt(words[at].Pos.Offset,
-			"expected counts before this transfer, or # before a comment, found %s", quote(words[0].Value)),
+			"expected counts before this transfer, or # before a comment, found %s", textfile.Quote(words[0].Value)),
 			"the line is skipped")
 	}
 	return omission(problemAt(0, "expected a test such as %s, or # before a comment", exampleTest), "the line is skipped")

@@ -2,9 +2,11 @@ package parser
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -36,10 +38,10 @@ func newReader(machine transfer.Topology) *reader {
 
 // read goes through the text twice. The first time it checks and counts, and keeps next to
 // nothing, so that a config past the limits is refused before it takes the memory.
-func (r *reader) read(name string, saved []byte) (Config, error) {
-	text, err := decode(name, saved)
+func (r *reader) read(name string, file io.Reader) (Config, error) {
+	text, err := readText(name, file)
 	if err != nil {
-		return Config{}, Errors{err}
+		return Config{}, err
 	}
 	if whole := r.checkLines(name, text); !whole {
 		return Config{}, r.errors
@@ -95,6 +97,10 @@ func (r *reader) check(l line) *problem {
 	if _, ok := l.echo(); ok {
 		r.kept = append(r.kept, l.number)
 		return nil
+	}
+	if bad := l.checkEncoding(); bad != nil {
+		r.rejected += len(l.text)
+		return bad
 	}
 	test, bad := r.parser.parse(l.clean())
 	if bad == nil && len(test.expressions) > 0 {
@@ -155,10 +161,10 @@ func (r *reader) entry(l line) Entry {
 	test, _ := r.parser.parse(clean)
 	found, _ := r.expander.count(test.expressions, func(*problem) {})
 	if found.transfers == 0 {
-		entry.Skip = printable(found.nothing.message)
+		entry.Skip = textfile.Printable(found.nothing.message)
 	}
 	entry.expressions, entry.notation = slices.Clone(test.expressions), r.expander.machine.Notation()
-	entry.Test = transfer.Test{Line: printable(clean), Transfers: r.expander.expand(test.expressions, found.transfers)}
+	entry.Test = transfer.Test{Line: textfile.Printable(clean), Transfers: r.expander.expand(test.expressions, found.transfers)}
 	return entry
 }
 

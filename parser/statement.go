@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -134,7 +135,7 @@ func (p *lineParser) readCount() *problem {
 	first := p.words[0]
 	if lead := strings.TrimLeft(p.clean[:first.Pos.Offset], "( "); lead != "" {
 		return problemAt(first.Pos.Offset-len(lead),
-			"expected the number of transfers, found %s; a minus sign goes right before it, and a comment begins with #", quote(lead))
+			"expected the number of transfers, found %s; a minus sign goes right before it, and a comment begins with #", textfile.Quote(lead))
 	}
 	if beginsWithTransfer(p.words) {
 		return problemAt(first.Pos.Offset,
@@ -157,7 +158,7 @@ func (p *lineParser) readCounts() *problem {
 	switch {
 	case p.advanced && len(counts) > 1:
 		return problemAt(counts[1].Pos.Offset,
-			"expected a source, found %s; after a negative count, each transfer ends with its own sub-executors", quote(counts[1].Value))
+			"expected a source, found %s; after a negative count, each transfer ends with its own sub-executors", textfile.Quote(counts[1].Value))
 	case !p.advanced && len(counts) < 2:
 		bad := p.expected("the number of sub-executors", counts[0])
 		if len(p.unread) == 0 {
@@ -204,7 +205,7 @@ func (p *lineParser) checkBrackets(g group) *problem {
 
 // strayWord reports a word that follows a whole transfer.
 func strayWord(w word, expected string) *problem {
-	bad := problemAt(w.Pos.Offset, "expected %s after the transfer, found %s", expected, quote(w.Value))
+	bad := problemAt(w.Pos.Offset, "expected %s after the transfer, found %s", expected, textfile.Quote(w.Value))
 	if looksLikeLocation(w) {
 		bad.message += "; several sources or destinations are joined with no space, as in G0G1"
 	}
@@ -253,7 +254,7 @@ func (p *lineParser) readTail() (ignored, bad *problem) {
 		ignored.surplus = true
 		return omission(ignored, "the rest of the line cannot run"), nil
 	case slices.ContainsFunc(tail, isProse):
-		ignored = problemAt(at, "expected the line to end, or # before a comment, found %s", quote(p.clean[at:]))
+		ignored = problemAt(at, "expected the line to end, or # before a comment, found %s", textfile.Quote(p.clean[at:]))
 	default:
 		return nil, strayWord(tail[0], "the line to end")
 	}
@@ -263,7 +264,7 @@ func (p *lineParser) readTail() (ignored, bad *problem) {
 // expected reports that something is missing after a word, and what stands there instead.
 func (p *lineParser) expected(what string, after word) *problem {
 	if next, ok := p.wordAfter(after); ok {
-		return problemAt(next.Pos.Offset, "expected %s, found %s", what, quote(next.Value))
+		return problemAt(next.Pos.Offset, "expected %s, found %s", what, textfile.Quote(next.Value))
 	}
 	return problemAt(endOf(after), "expected %s, found the end of the line", what)
 }

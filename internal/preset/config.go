@@ -13,6 +13,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/parser"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -126,7 +127,7 @@ func explain(bad parser.Errors) error {
 	errs := make([]error, len(bad))
 	for i, each := range bad {
 		errs[i] = each
-		if excerpt := each.Excerpt(); excerpt != "" {
+		if excerpt := textfile.Excerpt(each.Text, each.Column); excerpt != "" {
 			errs[i] = fmt.Errorf("%w\n    %s", each, strings.ReplaceAll(excerpt, "\n", "\n    "))
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/go-transferbench/transferbench/internal/bytesize"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/workload"
-	"github.com/go-transferbench/transferbench/parser"
 )
 
 var (
@@ -19,7 +19,7 @@ var (
 			if count, err := strconv.Atoi(text); err == nil {
 				return count, count > 0
 			}
-			count, err := parser.Size(text)
+			count, err := bytesize.Parse(text)
 			return int(count), err == nil && count > 0
 		}}),
 		Help:   "Numbers of int8 elements to try",

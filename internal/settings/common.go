@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/bytesize"
 	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/limits"
-	"github.com/go-transferbench/transferbench/parser"
 )
 
 // Common lists the settings that every run reads.
@@ -237,7 +237,7 @@ var (
 var sizeType = Type[int64]{
 	Range: fmt.Sprintf("a multiple of 4 bytes up to %dG, such as 4096, 64M or 1.5G", limits.MaxBytes>>30),
 	Parse: func(text string) (int64, bool) {
-		bytes, err := parser.Size(text)
+		bytes, err := bytesize.Parse(text)
 		return bytes, err == nil
 	},
 }

@@ -1,5 +1,5 @@
-// Package textfile turns the bytes of a user's file into text. A file is UTF-8, or
-// UTF-16 if a byte-order mark says so. No other encoding is guessed.
+// Package textfile turns the bytes of a user's file into text, and shows that text in messages.
+// A file is UTF-8, or UTF-16 if a byte-order mark says so. No other encoding is guessed.
 package textfile
 
 import (

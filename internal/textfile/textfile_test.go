@@ -32,3 +32,24 @@ func TestStrictReader(t *testing.T) {
 		}
 	}
 }
+
+func TestExcerpt(t *testing.T) {
+	a, b, pad := func(n int) string { return strings.Repeat("a", n) }, func(n int) string { return strings.Repeat("b", n) }, strings.Repeat
+	for marked, want := range map[string]string{
+		"":                    "",
+		"‸ab":                 "ab\n^",
+		"ab‸":                 "ab\n  ^",
+		"\ta\t‸b":             " a b\n   ^",
+		"带宽１‸b":               "带宽１b\n      ^",
+		"e\u0301→‸b":          "e\u0301→b\n  ^",
+		"\x1b[2J\u202e‸b":     "\ufffd[2J\ufffdb\n     ^",
+		a(500) + "‸" + b(500): "..." + a(50) + b(50) + "...\n" + pad(" ", 53) + "^",
+		a(500) + "‸b":         "..." + a(99) + "b\n" + pad(" ", 102) + "^",
+		"a‸" + b(500):         "a" + b(99) + "...\n ^",
+	} {
+		before, after, _ := strings.Cut(marked, "‸")
+		if got := Excerpt(before+after, len([]rune(before))+1); got != want {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-transferbench/transferbench/internal/cgroup"
 	"github.com/go-transferbench/transferbench/internal/cpucache"
 	"github.com/go-transferbench/transferbench/numa"
 )
@@ -24,8 +25,9 @@ const (
 // machine is the real host.
 type machine struct {
 	*numa.Machine
-	name   string
-	opened time.Time
+	cgroups cgroup.Limits
+	name    string
+	opened  time.Time
 
 	mu     sync.Mutex
 	blocks map[uint64]*numa.Memory
@@ -41,8 +43,10 @@ func Open() (Machine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the host name: %w", err)
 	}
-	return &machine{Machine: nodes, name: name, opened: time.Now(), blocks: map[uint64]*numa.Memory{}}, nil
+	return &machine{Machine: nodes, cgroups: cgroup.Find(os.DirFS("/")), name: name, opened: time.Now(), blocks: map[uint64]*numa.Memory{}}, nil
 }
+
+func (m *machine) CPUQuota() float64 { return m.cgroups.CPUQuota() }
 
 func (m *machine) Name() string { return m.name }
 

@@ -32,7 +32,7 @@ var largestPool atomic.Int64
 
 func (m *machine) threadLimits() []threadLimit {
 	return []threadLimit{
-		{"the cgroup's pids.max", func(int) int { return m.ThreadRoom() - spareThreads }},
+		{"the cgroup's pids.max", func(int) int { return m.cgroups.ThreadRoom() - spareThreads }},
 		{"ulimit -u", func(wanted int) int { return userRoom(wanted+spareThreads) - spareThreads }},
 		{"ulimit -d", func(int) int { return stackRoom(unix.RLIMIT_DATA, "VmData:") }},
 		{"ulimit -v", func(int) int { return stackRoom(unix.RLIMIT_AS, "VmSize:") }},

@@ -14,8 +14,7 @@ import (
 	"reflect"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 //go:embed builtin/*.json
@@ -87,15 +86,7 @@ func Parse(file string, data []byte) (*Profile, error) {
 
 // plainText returns a file as UTF-8 with newlines, however an editor saved it.
 func plainText(data []byte) ([]byte, error) {
-	// With no byte-order mark, UTF-16 shows in the zero beside the first character, which in JSON is ASCII.
-	unmarked := unicode.UTF8
-	switch bytes.IndexByte(data, 0) {
-	case 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case 1:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked.NewDecoder()), data)
+	text, err := io.ReadAll(textfile.NewStrictReader(bytes.NewReader(data)))
 	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text))), err
 }
 

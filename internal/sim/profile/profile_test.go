@@ -46,11 +46,19 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	for name, saved := range map[string]string{
 		"BOM": "\ufeff" + text, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "CR": strings.ReplaceAll(text, "\n", "\r"),
 		"no-break spaces": strings.ReplaceAll(text, "  ", "\u00a0\t"),
-		"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16LE unmarked": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16BE": utf16(unicode.BigEndian, unicode.UseBOM), "UTF-16BE unmarked": utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		if got, err := Parse("f", []byte(saved)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: the profile differs: %v", name, err)
+		}
+	}
+	for saved, place := range map[string]string{
+		utf16(unicode.LittleEndian, unicode.IgnoreBOM): "line 1, column 2: byte 0x00",
+		"{\n\"name\": \"d\xe9bit\"}":                   "line 2, column 11: byte 0xE9",
+	} {
+		if _, err := Parse("f", []byte(saved)); err == nil || err.Error() != "f: "+place+" is not UTF-8 text; save the file as UTF-8" {
+			t.Errorf("got the error %v, want one at %s", err, place)
 		}
 	}
 }

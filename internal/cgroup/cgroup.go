@@ -1,4 +1,5 @@
-package numa
+// Package cgroup reads the limits that control groups, of version 1 or 2, put on this process.
+package cgroup
 
 import (
 	"errors"
@@ -8,10 +9,57 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 )
 
 // unlimited is the room in a cgroup that sets no limit.
 const unlimited = math.MaxInt64
+
+// Limits are the limits of the process's cgroups and of their ancestors.
+type Limits struct {
+	root              fs.FS
+	memory, pids, cpu []cgroup
+}
+
+// Find looks up the process's cgroups in the /proc and /sys that lie under root.
+func Find(root fs.FS) Limits {
+	return Limits{root: root, memory: findCgroups(root, "memory"), pids: findCgroups(root, "pids"), cpu: findCgroups(root, "cpu")}
+}
+
+// MemoryRoom returns how many more bytes the process may take now, or [math.MaxInt64] when there is no limit.
+func (l Limits) MemoryRoom() (int64, error) {
+	least := int64(unlimited)
+	for _, group := range l.memory {
+		room, err := group.room(l.root)
+		if err != nil {
+			return 0, err
+		}
+		least = min(least, room)
+	}
+	return least, nil
+}
+
+// ThreadRoom returns how many more threads the process may have now, or [math.MaxInt] when
+// there is no limit. The Go runtime ends a process that is refused a thread.
+func (l Limits) ThreadRoom() int {
+	least := int64(math.MaxInt)
+	for _, group := range l.pids {
+		least = min(least, group.taskRoom(l.root))
+	}
+	return int(max(least, 0))
+}
+
+// CPUQuota returns how many CPUs' worth of time the process may use, or 0 when there is no limit.
+func (l Limits) CPUQuota() float64 {
+	var least float64
+	for _, group := range l.cpu {
+		if quota := group.cpuQuota(l.root); quota > 0 && (least == 0 || quota < least) {
+			least = quota
+		}
+	}
+	return least
+}
 
 // cgroup is the directory of a control group.
 type cgroup struct {
@@ -24,8 +72,8 @@ type cgroup struct {
 // findCgroups returns the process's cgroup for a controller, then those of its
 // ancestors that are mounted. A process that cannot see its cgroup has none.
 func findCgroups(root fs.FS, controller string) []cgroup {
-	memberships, _ := readText(root, "proc/self/cgroup")
-	mounts, _ := readText(root, "proc/self/mountinfo")
+	memberships, _ := sysfs.ReadText(root, "proc/self/cgroup")
+	mounts, _ := sysfs.ReadText(root, "proc/self/mountinfo")
 	name, v2 := parseMembership(memberships, controller)
 	top, below, found := parseMount(mounts, controller, name, v2)
 	if !found {
@@ -97,7 +145,7 @@ func (g cgroup) room(root fs.FS) (int64, error) {
 	if g.v2 {
 		usage, cached = "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}
 	}
-	used, err := readInt(root, path.Join(g.dir, usage))
+	used, err := sysfs.ReadInt(root, path.Join(g.dir, usage))
 	if err != nil {
 		return 0, err
 	}
@@ -109,8 +157,8 @@ func (g cgroup) room(root fs.FS) (int64, error) {
 }
 
 // memoryStat reads memory.stat, which some sandboxes leave out.
-func (g cgroup) memoryStat(root fs.FS) (counters, error) {
-	stat, err := readCounters(root, path.Join(g.dir, "memory.stat"))
+func (g cgroup) memoryStat(root fs.FS) (sysfs.Counters, error) {
+	stat, err := sysfs.ReadCounters(root, path.Join(g.dir, "memory.stat"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -138,11 +186,11 @@ func (g cgroup) memoryLimit(root fs.FS) (int64, error) {
 
 // readLimit reads a limit in bytes. The file is missing where the controller is off.
 func readLimit(root fs.FS, name string) (int64, error) {
-	limit, err := readAs(root, name, func(text string) (int64, error) {
+	limit, err := sysfs.ReadAs(root, name, func(text string) (int64, error) {
 		if text == "max" {
 			return unlimited, nil
 		}
-		return parseInt(text)
+		return sysfs.ParseInt(text)
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return unlimited, nil
@@ -164,30 +212,19 @@ func (g cgroup) taskRoom(root fs.FS) int64 {
 	if err != nil || limit == unlimited {
 		return unlimited
 	}
-	used, _ := readInt(root, path.Join(g.dir, "pids.current"))
+	used, _ := sysfs.ReadInt(root, path.Join(g.dir, "pids.current"))
 	return limit - used
-}
-
-// cpuQuota returns the least CPU quota of the groups, in CPUs, or 0 for none.
-func cpuQuota(root fs.FS, groups []cgroup) float64 {
-	var least float64
-	for _, g := range groups {
-		if quota := g.cpuQuota(root); quota > 0 && (least == 0 || quota < least) {
-			least = quota
-		}
-	}
-	return least
 }
 
 // cpuQuota is not positive for a group with no quota, whose files say "max" or -1 or are missing.
 func (g cgroup) cpuQuota(root fs.FS) float64 {
 	var quota, period int64
 	if g.v2 {
-		text, _ := readText(root, path.Join(g.dir, "cpu.max"))
+		text, _ := sysfs.ReadText(root, path.Join(g.dir, "cpu.max"))
 		_, _ = fmt.Sscan(text, &quota, &period)
 	} else {
-		quota, _ = readInt(root, path.Join(g.dir, "cpu.cfs_quota_us"))
-		period, _ = readInt(root, path.Join(g.dir, "cpu.cfs_period_us"))
+		quota, _ = sysfs.ReadInt(root, path.Join(g.dir, "cpu.cfs_quota_us"))
+		period, _ = sysfs.ReadInt(root, path.Join(g.dir, "cpu.cfs_period_us"))
 	}
 	if period <= 0 {
 		return 0
