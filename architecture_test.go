@@ -24,21 +24,22 @@ var layers = [][]string{
 	{"internal/runner"},
 	{"internal/render"},
 	{"internal/result"},
-	{"internal/settings", "internal/machine/fabric", "internal/cuda/nvml", "internal/cluster"},
+	{"internal/settings", "internal/machine/fabric", "internal/cuda/nvml", "internal/cluster", "internal/machine/hostinfo"},
 	{"parser", "executor", "cudaops", "internal/cluster/launch"},
 	{"internal/engine"},
+	{"internal/machine"},
 	{"internal/sim"},
 	{"internal/workload", "internal/sol"},
 	{"internal/cuda/schedule", "internal/machine/host", "internal/verify"},
 	{"numa", "internal/cuda", "internal/cpuops", "internal/nic"},
-	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/bytesize", "internal/cgroup", "internal/guest", "internal/machine/telemetry"},
+	{"internal/cpucache", "internal/partition", "internal/plural", "internal/spelling", "internal/bytesize", "internal/cgroup", "internal/guest", "internal/machine/telemetry", "internal/machine/sysfs"},
 	{"transfer", "internal/sysfs", "internal/textfile", "internal/defaults", "internal/limits", "internal/thresholds"},
 }
 
 // soleImporters keeps awkward dependencies out of the way of the library's users.
 var soleImporters = map[string]string{
 	"github.com/NVIDIA/go-nvml":     "internal/cuda/nvml",
-	"github.com/shirou/gopsutil/v3": "internal/result",
+	"github.com/shirou/gopsutil/v3": "internal/machine/hostinfo",
 	module + "internal/cuda/nvml":   "internal/cli",
 }
 

@@ -118,7 +118,7 @@ func run(r *request, outputs *outputs) int {
 	if r.joins() {
 		err = others.gather(ctx, r, w.Console)
 	}
-	var m *machine
+	var m *openedMachine
 	if err == nil && p.Offline != nil {
 		err = runOffline(ctx, line, p, values, operands, w)
 	} else if err == nil {
@@ -127,7 +127,7 @@ func run(r *request, outputs *outputs) int {
 	end := outcome{machine: m}
 	if m != nil {
 		tests := runner.New(ctx, runner.Config{
-			Engine: m.engine, Machine: m.topology, Facts: m.facts, RankFacts: m.rankFacts, UnusableGPUs: m.unusableGPUs,
+			Engine: m.engine, Machine: m.Topology, Facts: m.Attributes, RankFacts: m.RankAttributes, UnusableGPUs: m.UnusableGPUs,
 			Settings: values, Operands: operands, Program: line.program(), Stdin: os.Stdin,
 			Report: w, DryRun: dryRun, OwnCSV: ownCSV, Grace: runner.Grace,
 			Abort: r.stopper.contexts[cluster.Abort], Hung: r.stopper.contexts[cluster.DriverHang],

@@ -76,15 +76,15 @@ func (d *driverWatch) whileOpening(limit time.Duration) *time.Timer {
 }
 
 // reportStuckCall gives the run a finding for the call that stopped it. The machine is nil if it never opened.
-func reportStuckCall(w *render.Writer, stop *interruption, m *machine) {
+func reportStuckCall(w *render.Writer, stop *interruption, m *openedMachine) {
 	call, notation := stop.call, transfer.Notation(w.Doc.Job)
 	finding := result.Finding{Part: notation.Rank(stop.rank), Kind: result.Stuck.String(), Message: call.Message}
 	finding.Area, finding.Advice = "driver", "Look for Xid in dmesg, and see whether nvidia-smi answers"
 	if call.GPU >= 0 {
 		finding.Part = notation.Mem(transfer.Mem{Kind: transfer.Device, Rank: stop.rank, Index: call.GPU})
 	}
-	if m != nil && call.GPU >= 0 && call.GPU < len(m.topology.Rank(stop.rank).GPUs) {
-		gpu := m.topology.Rank(stop.rank).GPUs[call.GPU]
+	if m != nil && call.GPU >= 0 && call.GPU < len(m.Topology.Rank(stop.rank).GPUs) {
+		gpu := m.Topology.Rank(stop.rank).GPUs[call.GPU]
 		finding.GPUs = []result.Identity{{Name: finding.Part, UUID: gpu.UUID, PCI: gpu.PCI}}
 	}
 	if len(call.Others) > 0 {

@@ -14,7 +14,7 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// monitoredEngine adds NVML's vitals to the engine. It notes what the engine has done
+// monitoredEngine is an engine with NVML. It notes what the engine has done
 // with the GPUs, so that this process is not taken for another that uses them.
 type monitoredEngine struct {
 	*engine.Engine
@@ -72,16 +72,13 @@ func (e *monitoredEngine) Telemetry(query telemetry.Query) ([]telemetry.GPU, err
 	if e.others != nil && query.Rank > 0 {
 		return e.others.Telemetry(query)
 	}
-	if e.monitor == nil {
-		return e.Engine.Telemetry(query)
+	switch {
+	case e.unfinished.Load() > 0:
+		query.Own = telemetry.Working
+	case e.used.Load():
+		query.Own = telemetry.Idle
 	}
-	own := nvml.Unused
-	if e.unfinished.Load() > 0 {
-		own = nvml.Working
-	} else if e.used.Load() {
-		own = nvml.Idle
-	}
-	return e.monitor.Telemetry(e.Topology().GPUs, query.Depth, own)
+	return e.Engine.Telemetry(query)
 }
 
 func (e *monitoredEngine) Close() error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/nic/tcp"
 	"github.com/go-transferbench/transferbench/internal/render"
@@ -67,25 +68,25 @@ type seat struct {
 	// console is for what goes wrong in Close, which rank 0 does not call on its own seat.
 	console *render.Console
 	// machine is set by Open.
-	machine atomic.Pointer[machine]
+	machine atomic.Pointer[openedMachine]
 }
 
-func (s *seat) Open(local netip.Addr) (cluster.Machine, error) {
+func (s *seat) Open(local netip.Addr) (machine.Description, error) {
 	r := s.request
 	defer r.driver.whileOpening(settings.JoinTimeout.Get(r.values)).Stop()
 	transport, err := tcp.Open(local, settings.TCPInterfaces.Get(r.values))
 	if err != nil {
-		return cluster.Machine{}, err
+		return machine.Description{}, err
 	}
 	m, err := open(r, &lockstep.RankInfo{Rank: r.job.Rank, TCP: transport})
 	if err != nil {
-		return cluster.Machine{}, errors.Join(err, transport.Close())
+		return machine.Description{}, errors.Join(err, transport.Close())
 	}
 	if warning := r.job.Warning(); warning != "" {
-		m.warnings = append(m.warnings, warning)
+		m.Warnings = append(m.Warnings, warning)
 	}
 	s.machine.Store(m)
-	return cluster.Machine{Topology: m.topology, Facts: m.facts, Warnings: m.warnings, UnusableGPUs: m.unusableGPUs != ""}, nil
+	return m.Description, nil
 }
 
 func (s *seat) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
-	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -48,29 +48,21 @@ func (f *followers) stop(cause error) {
 }
 
 // open opens the machine of every rank, and returns one that spans them.
-func (f *followers) open(ctx context.Context, r *request) (*machine, error) {
+func (f *followers) open(ctx context.Context, r *request) (*openedMachine, error) {
 	own := &seat{request: r}
 	all, warnings, err := f.leader.Open(ctx, own.Open)
 	if err != nil {
 		return nil, err
 	}
 	m := own.machine.Load()
-	topologies := make([]transfer.Topology, len(all))
-	m.rankFacts = make([][]telemetry.GPU, len(all))
-	var unusable string
-	for rank, each := range all {
-		topologies[rank], m.rankFacts[rank] = each.Topology, each.Facts
-		if each.UnusableGPUs && unusable == "" {
-			unusable = fmt.Sprintf("the GPUs of rank R%d were not tested, because %s", rank, each.Topology.NoGPU)
-		}
-	}
-	m.engine.Lead(f.leader.Members(), topologies)
-	m.engine.others, m.topology, m.warnings, m.unusableGPUs = f.leader, m.engine.Topology(), warnings, unusable
+	m.Description = machine.DescribeJob(all, warnings)
+	m.engine.Lead(f.leader.Members(), m.Topology.Ranks)
+	m.engine.others = f.leader
 	return m, nil
 }
 
 // closeMachines releases the machine of every rank, and reports whether that ended before the run was stopped.
-func closeMachines(r *request, m *machine, others *followers, console *render.Console) bool {
+func closeMachines(r *request, m *openedMachine, others *followers, console *render.Console) bool {
 	ctx := r.stopper.context()
 	if ctx.Err() != nil {
 		// The time limit was the run's normal end.

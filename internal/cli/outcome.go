@@ -15,7 +15,7 @@ import (
 // An outcome is what is known of a run's end, beside the results of its tests.
 type outcome struct {
 	// machine is nil if it was never opened.
-	machine *machine
+	machine *openedMachine
 	err     error
 	lost    []*transfer.LostRank
 	// limitIsNormal reports that the time limit, if it has come, is no failure.

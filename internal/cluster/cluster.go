@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
-	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // Config is a rank's part in a job.
@@ -29,19 +29,10 @@ type Config struct {
 	Intent       Intent
 }
 
-// Machine is what a rank has found of its hardware.
-type Machine struct {
-	Topology transfer.Topology
-	Facts    []telemetry.GPU
-	Warnings []string
-	// UnusableGPUs reports that it has GPUs which nobody hid, and can use none.
-	UnusableGPUs bool
-}
-
 // Host does a follower's work. Open comes first, and Telemetry may be called during a step.
 type Host interface {
 	// Open is given the address at which the other ranks can reach this one.
-	Open(local netip.Addr) (Machine, error)
+	Open(local netip.Addr) (machine.Description, error)
 	lockstep.Participant
 	telemetry.Source
 	// Close releases the machine. It is the last call, and is left out if the job was cut short.

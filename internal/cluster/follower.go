@@ -84,7 +84,7 @@ func (f *Follower) begin(host Host, q *request) error {
 			r.Machine, err = host.Open(f.address(q.Leader))
 		case takeMethod:
 			r.Answer, err = host.Do(ctx, q.Step)
-		case vitalsMethod:
+		case telemetryMethod:
 			r.GPUs, err = host.Telemetry(q.Query)
 		case closeMethod:
 			host.Close()
@@ -110,7 +110,7 @@ func (f *Follower) inTurn(m method) bool {
 		return !f.opened && !f.busy
 	case takeMethod, closeMethod:
 		return f.opened && !f.busy
-	case vitalsMethod:
+	case telemetryMethod:
 		return f.opened
 	}
 	return m == rollCall

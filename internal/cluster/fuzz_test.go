@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
@@ -81,11 +82,11 @@ type orderly struct {
 	opens, taking atomic.Int32
 }
 
-func (o *orderly) Open(netip.Addr) (Machine, error) {
+func (o *orderly) Open(netip.Addr) (machine.Description, error) {
 	if o.opens.Add(1) > 1 {
 		o.t.Error("it was opened twice")
 	}
-	return Machine{}, nil
+	return machine.Description{}, nil
 }
 
 func (o *orderly) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
@@ -114,7 +115,7 @@ func (o *orderly) Telemetry(telemetry.Query) ([]telemetry.GPU, error) {
 
 func FuzzFollower(f *testing.F) {
 	const ask, last = byte(requestKind), byte(newsKind)
-	open, take, look := byte(openMethod), byte(takeMethod), byte(vitalsMethod)
+	open, take, look := byte(openMethod), byte(takeMethod), byte(telemetryMethod)
 	f.Add([]byte{ask, open, 0, ask, take, 1, ask, look, 2, byte(cancelKind), 0, 1, ask, take, 4, last, 1, 0})
 	f.Add([]byte{ask, take, 0})
 	f.Add([]byte{ask, look, 0})

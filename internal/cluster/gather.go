@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -105,8 +106,8 @@ func (l *Leader) absence() string {
 
 // Open has every rank open its machine at the same time, rank 0 by calling own. It returns
 // them by rank, with the warnings of all. Its error is as that of [Leader.Gather].
-func (l *Leader) Open(ctx context.Context, own func(local netip.Addr) (Machine, error)) (_ []Machine, warnings []string, _ error) {
-	machines, errs := make([]Machine, len(l.peers)), make([]error, len(l.peers))
+func (l *Leader) Open(ctx context.Context, own func(local netip.Addr) (machine.Description, error)) (_ []machine.Description, warnings []string, _ error) {
+	machines, errs := make([]machine.Description, len(l.peers)), make([]error, len(l.peers))
 	local := l.address()
 	var all sync.WaitGroup
 	all.Go(func() { machines[0], errs[0] = own(local) })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -102,13 +103,13 @@ func (j *job) follow(config Config, host Host, addresses ...string) <-chan endin
 
 // A stand is a Host that does what a test says, and otherwise nothing.
 type stand struct {
-	open func(netip.Addr) (Machine, error)
+	open func(netip.Addr) (machine.Description, error)
 	take func(context.Context, lockstep.Step) (lockstep.Answer, error)
 }
 
-func (s stand) Open(local netip.Addr) (Machine, error) {
+func (s stand) Open(local netip.Addr) (machine.Description, error) {
 	if s.open == nil {
-		return Machine{Topology: transfer.Topology{Host: local.String()}}, nil
+		return machine.Description{Topology: transfer.Topology{Host: local.String()}}, nil
 	}
 	return s.open(local)
 }

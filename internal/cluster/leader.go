@@ -68,7 +68,7 @@ func (l *Leader) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
 	if query.Rank < 1 || query.Rank >= len(l.peers) {
 		return nil, fmt.Errorf("there is no rank R%d to ask", query.Rank)
 	}
-	r, err := l.peers[query.Rank].call(context.Background(), &request{Method: vitalsMethod, Query: query})
+	r, err := l.peers[query.Rank].call(context.Background(), &request{Method: telemetryMethod, Query: query})
 	return r.GPUs, err
 }
 

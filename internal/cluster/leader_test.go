@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -194,7 +195,9 @@ func TestFollowersAreToldOnlySoMuch(t *testing.T) {
 }
 
 func TestOpenReturnsEveryMachine(t *testing.T) {
-	failing := stand{open: func(netip.Addr) (Machine, error) { return Machine{Warnings: []string{"hot"}}, errors.New("no driver") }}
+	failing := stand{open: func(netip.Addr) (machine.Description, error) {
+		return machine.Description{Warnings: []string{"hot"}}, errors.New("no driver")
+	}}
 	j := newJob(t, 3, nil)
 	ended := j.follow(j.configOf(1), stand{})
 	j.follow(j.configOf(2), failing)
@@ -212,9 +215,9 @@ func TestOpenReturnsEveryMachine(t *testing.T) {
 
 func TestARankThatHangsInItsDriverIsNamed(t *testing.T) {
 	t.Parallel()
-	hanging := stand{open: func(netip.Addr) (Machine, error) {
+	hanging := stand{open: func(netip.Addr) (machine.Description, error) {
 		<-t.Context().Done()
-		return Machine{}, nil
+		return machine.Description{}, nil
 	}}
 	for rank, hosts := range [][2]stand{{hanging, {}}, {{}, hanging}} {
 		j := newJob(t, 2, nil)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -34,7 +35,7 @@ func (p *peer) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, err
 }
 
 // open gives up on the follower if it takes longer than limit. Leader is rank 0's own address.
-func (p *peer) open(ctx context.Context, leader netip.Addr, limit time.Duration) (Machine, error) {
+func (p *peer) open(ctx context.Context, leader netip.Addr, limit time.Duration) (machine.Description, error) {
 	defer time.AfterFunc(limit, func() { p.link.giveUp(notOpened(limit)) }).Stop()
 	r, err := p.call(ctx, &request{Method: openMethod, Leader: leader})
 	return r.Machine, err

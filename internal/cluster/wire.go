@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
@@ -98,7 +99,7 @@ const (
 	rollCall method = iota
 	openMethod
 	takeMethod
-	vitalsMethod
+	telemetryMethod
 	closeMethod
 )
 
@@ -116,7 +117,7 @@ type request struct {
 
 type reply struct {
 	ID      uint64
-	Machine Machine
+	Machine machine.Description
 	Answer  lockstep.Answer
 	GPUs    []telemetry.GPU
 	Failure *lockstep.Failure

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -19,7 +20,7 @@ func samples() []message {
 		&news{Errors: []string{"lost"}, Last: true, ExitCode: 4},
 		&request{ID: 1, Leader: netip.IPv6Loopback(), Step: lockstep.Step{Options: &transfer.Options{Bytes: 4}}},
 		&reply{
-			Machine: Machine{Topology: transfer.Topology{Nodes: []transfer.Node{{Distances: map[int]int{0: 10}}}}},
+			Machine: machine.Description{Topology: transfer.Topology{Nodes: []transfer.Node{{Distances: map[int]int{0: 10}}}}},
 			GPUs:    []telemetry.GPU{{Counters: map[telemetry.Counter]uint64{telemetry.PCIeReplays: 0}}}, Failure: lockstep.Pack(transfer.ErrStuck),
 		},
 		&cancel{1},

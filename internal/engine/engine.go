@@ -11,36 +11,29 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"sync"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
-	"github.com/go-transferbench/transferbench/internal/limits"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/nic"
-	"github.com/go-transferbench/transferbench/internal/nic/verbs"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// Config says which machine to open, and how to number it. The public executor.Config documents each field.
-type Config struct {
-	Simulate              string
-	Faults                []string
-	PCIOrder, AllNodes    bool
-	HardwareQueues, Ranks int
-	NICFilter             string
-	NICPort               int
-	ClosestNICs           []int
-	SinglePod             bool
-}
+// Config says which machine to open, and how to number it.
+type Config = machine.Config
 
 // Engine runs tests on one machine, one at a time.
 type Engine struct {
-	host host.Machine
+	// machine owns the hardware and its topology. The fields below that repeat its own are copies.
+	machine *machine.Machine
+	host    host.Machine
 	// gpus is nil when there are none.
 	gpus     *schedule.System
 	topology transfer.Topology
@@ -80,51 +73,47 @@ var (
 	errAbandoned = errors.New("an earlier transfer never ended and still holds the GPU")
 )
 
-// Open finds the machine's NUMA nodes, GPUs and NICs. Having no GPU or no NIC is no error:
-// [transfer.Topology.NoGPU] and NoNIC then say why.
+// Open opens a machine, with an engine for each of its simulated ranks, and returns the engine of rank 0.
 func Open(config Config) (*Engine, error) {
-	filter, err := regexp.Compile(config.NICFilter)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the NIC filter is no regular expression: %w", err)
-	case config.Ranks < 0 || config.Ranks > limits.MaxRanks:
-		return nil, fmt.Errorf("there are %d ranks, but there must be from 1 to %d", config.Ranks, limits.MaxRanks)
-	case config.Simulate != "":
-		return simulate(config, filter)
-	case len(config.Faults) > 0:
-		return nil, errors.New("faults can be injected only into a simulated machine")
-	case config.Ranks > 1:
-		return nil, errors.New("only simulated ranks can share a process; real ones are started by a launcher")
-	}
-	machine, err := host.Open()
+	m, err := machine.Open(config)
 	if err != nil {
 		return nil, err
 	}
-	e := open(config, machine, cu.Load)
-	transport, missing := verbs.Open(verbs.Config{Filter: filter, Port: cmp.Or(config.NICPort, 1)})
-	if err := e.addNICs(config, transport, missing); err != nil {
-		return nil, cmp.Or(err, e.Close())
+	e := newEngine(m)
+	if len(m.Followers) == 0 {
+		return e, nil
 	}
+	e.notation = transfer.SeveralRanks
+	members, topologies := []lockstep.Participant{e}, []transfer.Topology{m.Topology}
+	for i, other := range m.Followers {
+		follower := newEngine(other)
+		follower.rank, follower.notation = i+1, transfer.SeveralRanks
+		e.followers, members, topologies = append(e.followers, follower), append(members, follower), append(topologies, other.Topology)
+	}
+	e.Lead(members, topologies)
 	return e, nil
 }
 
-func open(config Config, machine host.Machine, load func() (cu.Driver, error)) *Engine {
-	e := &Engine{host: machine, contexts: map[int]cu.Context{}, scanners: map[int]*verify.GPU{}, computers: map[int]*workload.GPU{}}
-	e.topology = transfer.Topology{Host: machine.Name(), Nodes: numberNodes(machine.Nodes(), config.AllNodes)}
-	if config.SinglePod {
-		e.topology.Pod = "forced"
+func newEngine(m *machine.Machine) *Engine {
+	return &Engine{
+		machine: m, topology: m.Topology, host: m.Host, driver: m.Driver, gpus: m.GPUs, rdma: m.RDMA, tcp: m.TCP, simulator: m.Simulator,
+		contexts: map[int]cu.Context{}, scanners: map[int]*verify.GPU{}, computers: map[int]*workload.GPU{},
 	}
-	driver, err := load()
-	if err == nil {
-		e.driver = driver
-		e.gpus, err = schedule.Open(driver, schedule.Config{PCIOrder: config.PCIOrder, HardwareQueues: config.HardwareQueues})
-	}
-	if err != nil {
-		e.topology.NoGPU, e.topology.DriverFailed = err.Error(), cu.Broken(err)
-	} else {
-		e.addGPUs()
-	}
-	return e
+}
+
+// Topology describes the machine, or the job that the engine leads.
+func (e *Engine) Topology() transfer.Topology { return machine.CloneTopology(e.topology) }
+
+// Complete is [machine.Machine.Complete]. Host memory then lies where the description takes it to.
+func (e *Engine) Complete(sources machine.Sources) machine.Description {
+	description := e.machine.Complete(sources)
+	e.topology = machine.CloneTopology(description.Topology)
+	return description
+}
+
+// Telemetry reads the GPUs of this process.
+func (e *Engine) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
+	return e.machine.Telemetry(query)
 }
 
 // context returns a GPU's context, which is the one that cudaops uses, for kernels that move no data.

@@ -3,13 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
-	"os"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -27,20 +26,15 @@ const (
 // Join makes the engine one rank of a job.
 func (e *Engine) Join(seat lockstep.RankInfo) {
 	e.rank, e.notation, e.tcp = seat.Rank, transfer.SeveralRanks, seat.TCP
-	e.topology.Interfaces = e.adapters(seat.TCP)
-	if e.simulator != nil {
-		e.topology.Boot = e.simulator.Boot()
-	} else if id, err := os.ReadFile("/proc/sys/kernel/random/boot_id"); err == nil {
-		e.topology.Boot = strings.TrimSpace(string(id))
-	}
+	e.machine.Join(seat.TCP)
+	e.topology = e.machine.Topology
 }
 
 // Lead makes rank 0's tests span the job. Both lists are by rank, and the first member is not used.
 func (e *Engine) Lead(members []lockstep.Participant, machines []transfer.Topology) {
-	e.topology = cloneTopology(machines[0])
+	e.topology = machine.JobTopology(machines)
 	e.ranks = make([]rank, len(machines))
-	for i, machine := range machines {
-		e.topology.Ranks = append(e.topology.Ranks, cloneTopology(machine))
+	for i := range machines {
 		e.ranks[i].Participant = members[i]
 	}
 	e.ranks[0].Participant = e

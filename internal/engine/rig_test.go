@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/parser"
@@ -146,4 +147,9 @@ func mustRun(t *testing.T, e *Engine, line string, options transfer.Options) tra
 		t.Fatalf("%s has no aggregate", line)
 	}
 	return result
+}
+
+// open returns an engine on a host and a driver of the test's choosing.
+func open(config Config, h host.Machine, load func() (cu.Driver, error)) *Engine {
+	return newEngine(machine.New(config, h, load))
 }

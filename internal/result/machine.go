@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/go-transferbench/transferbench/internal/machine/hostinfo"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -12,7 +13,7 @@ type Machine struct {
 	// Profile and Faults describe a simulated machine.
 	Profile string   `json:"profile,omitempty"`
 	Faults  []string `json:"faults,omitempty"`
-	System
+	hostinfo.System
 	// Hardware is that of rank 0.
 	Hardware
 	// Ranks is empty in a run with one rank.

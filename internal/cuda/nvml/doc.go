@@ -1,5 +1,5 @@
-// Package nvml reads what only NVML and sysfs know of GPUs: the links between them,
-// their nearest NUMA node where the kernel does not say, and their vitals. Transfers
+// Package nvml reads what only NVML knows of GPUs: the links between them,
+// their nearest NUMA node where the kernel does not say, and their telemetry. Transfers
 // never depend on it.
 //
 // It is the only importer of go-nvml, whose calls the dynamic linker binds on first

@@ -2,7 +2,6 @@ package nvml
 
 import (
 	"io/fs"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -18,18 +17,6 @@ const libraryName = "libnvidia-ml.so.1"
 // NVML's sample periods, which last up to a second.
 const settleTime = 2200 * time.Millisecond
 
-// Own says what this process has done with the GPUs, so that it is not taken for another.
-type Own int
-
-const (
-	// Unused means that it has no context on any GPU.
-	Unused Own = iota
-	// Idle means that it may have contexts, and that its work has ended.
-	Idle
-	// Working means that its work may still be running.
-	Working
-)
-
 // A Monitor keeps NVML initialised between readings. A process has one at a time.
 type Monitor struct {
 	// mu is held while NVML starts, and during each call.
@@ -37,16 +24,14 @@ type Monitor struct {
 	// library is nil if NVML did not start, and err then says why.
 	library *library
 	err     error
-	// root has sys and proc.
-	root   fs.FS
-	settle time.Duration
+	settle  time.Duration
 }
 
 // Start returns at once, and starts NVML in the background.
-func Start() *Monitor { return start(libraryName, os.DirFS("/")) }
+func Start() *Monitor { return start(libraryName) }
 
-func start(name string, root fs.FS) *Monitor {
-	m := &Monitor{root: root, settle: settleTime}
+func start(name string) *Monitor {
+	m := &Monitor{settle: settleTime}
 	m.mu.Lock()
 	go func() {
 		defer m.mu.Unlock()
@@ -85,25 +70,17 @@ func (m *Monitor) Annotate(machine *transfer.Topology) error {
 }
 
 // Telemetry returns a reading of each GPU, even with an error, which says why NVML gave none for some.
-func (m *Monitor) Telemetry(gpus []transfer.GPU, depth telemetry.Depth, own Own) ([]telemetry.GPU, error) {
+func (m *Monitor) Telemetry(gpus []transfer.GPU, query telemetry.Query) ([]telemetry.GPU, error) {
 	readings := make([]telemetry.GPU, len(gpus))
-	if len(gpus) == 0 {
-		return readings, nil
-	}
 	for i := range gpus {
 		readings[i].MIG = isSlice(&gpus[i])
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	err := m.err
-	if err == nil {
-		err = m.library.read(gpus, readings, depth, observer{own, time.Now().Add(m.settle)})
+	if m.err != nil {
+		return readings, m.err
 	}
-	tree := newPCITree(m.root)
-	for i, gpu := range gpus {
-		tree.add(&readings[i], gpu.PCI, depth)
-	}
-	return readings, err
+	return readings, m.library.read(gpus, readings, query.Depth, observer{query.Own, time.Now().Add(m.settle)})
 }
 
 // Pod names the NVLink domain that all these GPUs share with other machines, or says why there is none.
@@ -128,7 +105,7 @@ func isSlice(gpu *transfer.GPU) bool { return strings.HasPrefix(gpu.UUID, "MIG-"
 
 // An observer is this process, as it looks for others.
 type observer struct {
-	own Own
+	own telemetry.Activity
 	// settled is when a load that ended before the reading can no longer show.
 	settled time.Time
 }

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -15,7 +14,7 @@ import (
 func TestWithoutLibrary(t *testing.T) {
 	gpu := transfer.GPU{UUID: "GPU-0", PCI: "0000:1b:00.0", Node: -1}
 	machine := transfer.Topology{GPUs: []transfer.GPU{gpu}}
-	m := start(filepath.Join(t.TempDir(), libraryName), fstest.MapFS{})
+	m := start(filepath.Join(t.TempDir(), libraryName))
 	if id, whyNot := m.Pod(machine.GPUs); id != "" || !strings.Contains(whyNot, "NVML") {
 		t.Errorf("got pod %q, because %q", id, whyNot)
 	}
@@ -29,7 +28,7 @@ func TestWithoutLibrary(t *testing.T) {
 }
 
 func TestNothingToAsk(t *testing.T) {
-	m := start("no such library", fstest.MapFS{})
+	m := start("no such library")
 	if err := m.Annotate(&transfer.Topology{}); err != nil {
 		t.Errorf("with no GPUs: %v", err)
 	}

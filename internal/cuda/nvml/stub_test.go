@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/fstest"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -23,12 +22,12 @@ import (
 
 // stubVariable names a stub library, and makes the test binary annotate one topology
 // with it. A process binds each NVML call once, so every stub needs its own.
-const stubVariable = "NVINFO_TEST_STUB"
+const stubVariable = "NVML_TEST_STUB"
 
 type outcome struct {
 	Machine transfer.Topology
 	// Readings asks for one entry of Telemetry each, at Depth.
-	Readings  []Own
+	Readings  []telemetry.Activity
 	Depth     telemetry.Depth
 	Telemetry [][]telemetry.GPU
 	Error     string
@@ -48,13 +47,13 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	for range 2 { // calls bound the first time must outlive the closing of the library
-		m := start(library, fstest.MapFS{})
+		m := start(library)
 		m.settle = 20 * pollInterval
 		if err := m.Annotate(&result.Machine); err != nil && result.Error == "" {
 			result.Error = err.Error()
 		}
 		for _, own := range result.Readings[len(result.Telemetry):] {
-			gpus, err := m.Telemetry(result.Machine.GPUs, result.Depth, own)
+			gpus, err := m.Telemetry(result.Machine.GPUs, telemetry.Query{Depth: result.Depth, Own: own})
 			if result.Telemetry = append(result.Telemetry, gpus); err != nil {
 				result.Error = err.Error()
 			}

@@ -60,7 +60,7 @@ func TestTelemetry(t *testing.T) {
 		machine.GPUs = append(machine.GPUs, visible(i).GPUs...)
 		machine.GPUs[i].Major = c.major
 	}
-	got := s.run(t, outcome{Machine: machine, Depth: telemetry.State, Readings: []Own{Unused}})
+	got := s.run(t, outcome{Machine: machine, Depth: telemetry.State, Readings: []telemetry.Activity{telemetry.Unused}})
 	if got.Error != "" || !got.ShutDown {
 		t.Errorf("got error %q; shut down: %t", got.Error, got.ShutDown)
 	}
@@ -79,7 +79,7 @@ func TestTelemetry(t *testing.T) {
 func TestFactsAlone(t *testing.T) {
 	lost := []stubLink{toSwitch, {stateStatus: nvml.ERROR_GPU_IS_LOST}}
 	s := stub{cards: []stubCard{{links: lost, vitals: idleH200 + ".confidential=1, .compute={{{7, 900}}}"}}}
-	got := s.run(t, outcome{Machine: visible(0, 5), Depth: telemetry.Attributes, Readings: []Own{Unused}})
+	got := s.run(t, outcome{Machine: visible(0, 5), Depth: telemetry.Attributes, Readings: []telemetry.Activity{telemetry.Unused}})
 	if v := got.Telemetry[0][0]; v.MemoryBits != 6016 || !v.Confidential || v.NVLinks != 0 || v.Counters != nil || v.InUse != "" || v.UseKnown {
 		t.Errorf("got %+v", v)
 	}
@@ -90,7 +90,7 @@ func TestFactsAlone(t *testing.T) {
 
 func TestClocks(t *testing.T) {
 	s := stub{cards: []stubCard{{vitals: idleH200 + ".reasons=4, .sm_mhz=1410, .max_sm_mhz=1980, .limit_mw=500000, .default_mw=700000"}}}
-	request := outcome{Machine: visible(0), Depth: telemetry.Clocks, Readings: []Own{Working}}
+	request := outcome{Machine: visible(0), Depth: telemetry.Clocks, Readings: []telemetry.Activity{telemetry.Working}}
 	want := telemetry.GPU{Throttles: []string{telemetry.PowerCap}, SMMHz: 1410, MaxSMMHz: 1980, PowerLimitWatts: 500, DefaultPowerWatts: 700}
 	if got := s.run(t, request).Telemetry[0][0]; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
@@ -110,7 +110,7 @@ func TestTelemetryFromAnOldLibrary(t *testing.T) {
 		lacks = append(lacks, "nvmlDeviceGet"+name)
 	}
 	s := stub{cards: []stubCard{{links: []stubLink{toSwitch}, vitals: idleH200}}, lacks: lacks}
-	got := s.run(t, outcome{Machine: visible(0), Depth: telemetry.State, Readings: []Own{Idle}})
+	got := s.run(t, outcome{Machine: visible(0), Depth: telemetry.State, Readings: []telemetry.Activity{telemetry.Idle}})
 	if want := (telemetry.GPU{NVLinks: 1, Counters: map[telemetry.Counter]uint64{}}); !reflect.DeepEqual(got.Telemetry[0][0], want) {
 		t.Errorf("got %+v", got.Telemetry[0][0])
 	}
@@ -122,10 +122,10 @@ func TestInUse(t *testing.T) {
 		unseen, someone   = "it is 97% busy while this process runs nothing", "another process has a context on it"
 		seven             = "process 7 holds 900 MiB"
 	)
-	before, after, both := []Own{Unused}, []Own{Idle}, []Own{Unused, Idle}
+	before, after, both := []telemetry.Activity{telemetry.Unused}, []telemetry.Activity{telemetry.Idle}, []telemetry.Activity{telemetry.Unused, telemetry.Idle}
 	for name, c := range map[string]struct {
 		vitals   string
-		readings []Own
+		readings []telemetry.Activity
 		// want is the last reading's.
 		want string
 	}{
@@ -134,7 +134,7 @@ func TestInUse(t *testing.T) {
 		"we are listed":                 {loaded + ".compute={{{SELF, 900}}}, .used_mib=910", after, ""},
 		"we have a host PID, twice":     {loaded + ".compute={{}, {{41, 900}, {41, 900}}}, .later=1, .used_mib=910", both, ""},
 		"we are hidden":                 {lingering + ".used_mib=5000", after, ""},
-		"we are hidden, and stuck":      {loaded + ".used_mib=5000", []Own{Working}, ""},
+		"we are hidden, and stuck":      {loaded + ".used_mib=5000", []telemetry.Activity{telemetry.Working}, ""},
 		"we hold managed memory":        {lingering + ".compute={{{SELF, 900}}}, .used_mib=5000", after, ""},
 		"a display server":              {".compute={{{7, 300}}}, .graphics={{7, 300}}, .used_mib=310", before, ""},
 		"a game":                        {loaded + ".graphics={{7, 3000}}, .used_mib=3010", before, unseen},

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
 const (
@@ -38,7 +40,7 @@ func (l *library) use(device nvml.Device, by observer) (how string, known bool) 
 			return "", true
 		}
 	}
-	if by.own == Working {
+	if by.own == telemetry.Working {
 		return "", listed
 	}
 	for {
@@ -80,9 +82,9 @@ func (l *library) processes(symbol string, call func() ([]nvml.ProcessInfo, nvml
 
 // tellApart separates this process from the others. In a PID namespace it is listed under a number
 // that it cannot know, so once it has a context, one process that was not there before is taken for it.
-func (l *library) tellApart(jobs []nvml.ProcessInfo, own Own) (others []nvml.ProcessInfo, ours *nvml.ProcessInfo) {
+func (l *library) tellApart(jobs []nvml.ProcessInfo, own telemetry.Activity) (others []nvml.ProcessInfo, ours *nvml.ProcessInfo) {
 	at := slices.IndexFunc(jobs, func(p nvml.ProcessInfo) bool { return int(p.Pid) == os.Getpid() })
-	if at < 0 && own != Unused {
+	if at < 0 && own != telemetry.Unused {
 		at = slices.IndexFunc(jobs, func(p nvml.ProcessInfo) bool { return !l.strangers[p.Pid] })
 	}
 	for i, p := range jobs {
@@ -91,7 +93,7 @@ func (l *library) tellApart(jobs []nvml.ProcessInfo, own Own) (others []nvml.Pro
 			continue
 		}
 		others = append(others, p)
-		l.strangers[p.Pid] = l.strangers[p.Pid] || own == Unused
+		l.strangers[p.Pid] = l.strangers[p.Pid] || own == telemetry.Unused
 	}
 	return others, ours
 }

@@ -5,7 +5,21 @@ type Query struct {
 	Depth Depth
 	// Rank is whose GPUs to read.
 	Rank int
+	// Own is set by the process that reads, so that it does not take itself for another user of its GPUs.
+	Own Activity
 }
+
+// Activity is what a process has done with the GPUs.
+type Activity int
+
+const (
+	// Unused means that it has no context on any GPU.
+	Unused Activity = iota
+	// Idle means that it may have contexts, and that its work has ended.
+	Idle
+	// Working means that its work may still be running.
+	Working
+)
 
 // Depth is how much of a GPU is read.
 type Depth int

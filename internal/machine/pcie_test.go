@@ -1,4 +1,4 @@
-package nvml
+package machine
 
 import (
 	"encoding/binary"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
@@ -18,7 +19,7 @@ func switched(changes map[[2]string]string) fstest.MapFS {
 	for _, address := range []string{rootPort, upstream, downstream, gpuAddress} {
 		dir += "/" + address
 		dirs[address] = "sys/" + dir + "/"
-		tree[pciDevices+"/"+address] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../../" + dir)}
+		tree[sysfs.PCIDevices+"/"+address] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../../" + dir)}
 		for name, text := range map[string]string{
 			"vendor": "0x10de", "config": string(make([]byte, 64)), "max_link_width": "16\n", "current_link_width": "16\n",
 			"max_link_speed": "32.0 GT/s PCIe\n", "current_link_speed": "32.0 GT/s PCIe\n",
@@ -55,7 +56,7 @@ func TestPCITree(t *testing.T) {
 			func(v *telemetry.GPU) { v.PCIe, v.PCIeMax = gen3, gen3 }},
 		"unknown speeds":    {files{{rootPort, "max_link_speed"}: "Unknown", {rootPort, "current_link_width"}: "255"}, func(*telemetry.GPU) {}},
 		"a made-up bridge":  {files{{downstream, "current_link_width"}: "1", {rootPort, "max_link_width"}: "1"}, func(*telemetry.GPU) {}},
-		"a virtual machine": {files{{"", "proc/cpuinfo"}: "flags : fpu hypervisor\n", {rootPort, "max_link_width"}: "1"}, func(v *telemetry.GPU) { v.IOMMU = "" }},
+		"a virtual machine": {files{{rootPort, "max_link_width"}: "1"}, func(v *telemetry.GPU) { v.IOMMU = "" }},
 		"ACS on": {files{{downstream, "config"}: config(0x1d)},
 			func(v *telemetry.GPU) { v.ACS = "peer traffic is redirected at " + downstream }},
 		"ACS off": {files{{rootPort, "config"}: config(1), {upstream, "config"}: string(make([]byte, 4096)), {downstream, "config"}: config(0)},
@@ -69,12 +70,14 @@ func TestPCITree(t *testing.T) {
 		want := got
 		want.Bridges, want.IOMMU = []string{rootPort, upstream, downstream}, "off"
 		c.want(&want)
-		if newPCITree(switched(c.files)).add(&got, gpuAddress, telemetry.State); !reflect.DeepEqual(got, want) {
+		pciTree{sysfs.Root{FS: switched(c.files)}, name == "a virtual machine"}.complete(&got, gpuAddress, telemetry.State)
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\ngot  %+v\nwant %+v", name, got, want)
 		}
 	}
 	var got telemetry.GPU
-	if newPCITree(fstest.MapFS{}).add(&got, gpuAddress, telemetry.State); !reflect.DeepEqual(got, telemetry.GPU{}) {
+	pciTree{root: sysfs.Root{FS: fstest.MapFS{}}}.complete(&got, gpuAddress, telemetry.State)
+	if !reflect.DeepEqual(got, telemetry.GPU{}) {
 		t.Errorf("without sysfs: %+v", got)
 	}
 }

@@ -1,4 +1,4 @@
-package engine
+package machine
 
 import (
 	"fmt"
@@ -11,11 +11,15 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// Topology describes the machine. The links between GPUs come from NVML, which this
-// package does not load, so they are known only on simulated machines.
-func (e *Engine) Topology() transfer.Topology { return cloneTopology(e.topology) }
+// JobTopology returns the topology of rank 0 with those of all ranks in it.
+func JobTopology(ranks []transfer.Topology) transfer.Topology {
+	job := ranks[0]
+	job.Ranks = ranks
+	return CloneTopology(job)
+}
 
-func cloneTopology(t transfer.Topology) transfer.Topology {
+// CloneTopology returns a copy that shares no memory with the original.
+func CloneTopology(t transfer.Topology) transfer.Topology {
 	t.Nodes, t.GPUs, t.Ranks = slices.Clone(t.Nodes), slices.Clone(t.GPUs), slices.Clone(t.Ranks)
 	t.NICs, t.Interfaces = slices.Clone(t.NICs), slices.Clone(t.Interfaces)
 	for i := range t.Nodes {
@@ -27,7 +31,7 @@ func cloneTopology(t transfer.Topology) transfer.Topology {
 		gpu.Peers, gpu.Links, gpu.NICs = slices.Clone(gpu.Peers), slices.Clone(gpu.Links), slices.Clone(gpu.NICs)
 	}
 	for i, rank := range t.Ranks {
-		t.Ranks[i] = cloneTopology(rank)
+		t.Ranks[i] = CloneTopology(rank)
 	}
 	return t
 }
@@ -50,24 +54,13 @@ func numberNodes(nodes []transfer.Node, all bool) []transfer.Node {
 	return slices.Concat(shown, hidden, barred)
 }
 
-func (e *Engine) addGPUs() {
-	t := &e.topology
-	t.Driver, t.GPUs = e.gpus.Version(), e.gpus.GPUs()
-	for i := range t.GPUs {
-		t.GPUs[i].Node = e.nodeOfPCI(t.GPUs[i].PCI)
-	}
-}
-
-// Locate gives the position of a GPU's node, which NVML may know where sysfs does not.
-func (e *Engine) Locate(gpu, node int) { e.topology.GPUs[gpu].Node = node }
-
 // nodeOfPCI returns the index of the node nearest a device, or -1. The address may be empty.
-func (e *Engine) nodeOfPCI(address string) int {
+func (m *Machine) nodeOfPCI(address string) int {
 	id := host.AnyNode
 	if address != "" {
-		id = e.host.NodeOfPCI(address)
+		id = m.Host.NodeOfPCI(address)
 	}
-	nodes := e.topology.Nodes
+	nodes := m.Topology.Nodes
 	// Where only one node has CPUs, a device can hang off no other.
 	hasCPUs := func(node transfer.Node) bool { return node.AllCPUs > 0 }
 	if first := slices.IndexFunc(nodes, hasCPUs); id < 0 && !slices.ContainsFunc(nodes[first+1:], hasCPUs) {
@@ -76,22 +69,22 @@ func (e *Engine) nodeOfPCI(address string) int {
 	return slices.IndexFunc(nodes, func(node transfer.Node) bool { return node.ID == id })
 }
 
-func (e *Engine) adapters(transport nic.Transport) []transfer.Adapter {
+func (m *Machine) adapters(transport nic.Transport) []transfer.Adapter {
 	adapters := slices.Clone(transport.Adapters())
 	for i := range adapters {
-		adapters[i].Node = e.nodeOfPCI(adapters[i].PCI)
+		adapters[i].Node = m.nodeOfPCI(adapters[i].PCI)
 	}
 	return adapters
 }
 
 // addNICs takes the RDMA transport, or the reason why there is none, and gives each GPU its nearest NICs.
-func (e *Engine) addNICs(config Config, transport nic.Transport, missing error) error {
-	t := &e.topology
+func (m *Machine) addNICs(config Config, transport nic.Transport, missing error) error {
+	t := &m.Topology
 	if missing != nil {
 		t.NoNIC = missing.Error()
 		return nil //nolint:nilerr // Like having no GPU, it is no error.
 	}
-	e.rdma, t.NICs = transport, e.adapters(transport)
+	m.RDMA, t.NICs = transport, m.adapters(transport)
 	devices := make([]string, len(t.GPUs))
 	for i, gpu := range t.GPUs {
 		devices[i] = gpu.PCI

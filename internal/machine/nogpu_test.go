@@ -1,10 +1,12 @@
-package cli
+package machine
 
 import (
 	"io/fs"
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
 )
 
 func TestWhichGPUsWereMeantToBeUsed(t *testing.T) {
@@ -56,7 +58,7 @@ func TestWhichGPUsWereMeantToBeUsed(t *testing.T) {
 		for file := range strings.FieldsSeq(c.files) {
 			root[file] = &fstest.MapFile{}
 		}
-		access := gpuAccess{root: root, denied: func(string) bool { return c.denied }, getenv: func(name string) (string, bool) {
+		access := gpuAccess{root: sysfs.Root{FS: root}, denied: func(string) bool { return c.denied }, getenv: func(name string) (string, bool) {
 			for variable := range strings.FieldsSeq(c.variables) {
 				if value, ok := strings.CutPrefix(variable, name+"="); ok {
 					return value, true
@@ -67,7 +69,8 @@ func TestWhichGPUsWereMeantToBeUsed(t *testing.T) {
 		if got := access.unusable(); got != c.want {
 			t.Errorf("%s: %d GPUs count as unusable, want %d", c.name, got, c.want)
 		}
-		if access.root = (fstest.MapFS{}); access.unusable() != 0 {
+		access.root.FS = fstest.MapFS{}
+		if access.unusable() != 0 {
 			t.Errorf("%s: a machine without GPUs has unusable ones", c.name)
 		}
 	}

@@ -1,87 +1,57 @@
-package nvml
+package machine
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
-const pciDevices = "sys/bus/pci/devices"
-
 // A pciTree reads what the kernel says of the way from a GPU to the host.
 type pciTree struct {
-	root fs.FS
+	root sysfs.Root
 	// virtual marks a virtual machine, whose bridges are made up, and their link states too.
 	virtual bool
 }
 
-func newPCITree(root fs.FS) pciTree {
-	tree := pciTree{root: root}
-	file, err := root.Open("proc/cpuinfo")
-	if err != nil {
-		return tree
-	}
-	defer file.Close() //nolint:errcheck // It was only read.
-	// The first processor will do, and a large machine is slow to list them all.
-	for lines := bufio.NewScanner(file); lines.Scan() && lines.Text() != ""; {
-		tree.virtual = tree.virtual || strings.HasPrefix(lines.Text(), "flags") && slices.Contains(strings.Fields(lines.Text()), "hypervisor")
-	}
-	return tree
-}
-
-// add completes the reading that NVML gave of the GPU at an address.
-func (t pciTree) add(v *telemetry.GPU, address string, depth telemetry.Depth) {
-	v.Bridges = t.bridges(address)
-	t.narrow(v)
+// complete adds to the reading that NVML gave of the GPU at an address.
+func (t pciTree) complete(gpu *telemetry.GPU, address string, depth telemetry.Depth) {
+	gpu.Bridges = t.root.PCIPath(sysfs.PCIDevices, address).Bridges
+	t.narrow(gpu)
 	if depth == telemetry.State {
-		v.ACS, v.IOMMU = t.acs(v.Bridges), t.iommu(address)
+		gpu.ACS, gpu.IOMMU = t.acs(gpu.Bridges), t.iommu(address)
 	}
-}
-
-var pciAddress = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
-
-// bridges takes them from the device's place under /sys/devices.
-func (t pciTree) bridges(address string) (bridges []string) {
-	target, _ := fs.ReadLink(t.root, path.Join(pciDevices, address))
-	for name := range strings.SplitSeq(path.Dir(target), "/") {
-		if pciAddress.MatchString(name) {
-			bridges = append(bridges, name)
-		}
-	}
-	return bridges
 }
 
 // narrow lowers a GPU's own link to the narrowest on its way. The bridges come in
 // pairs, at the two ends of a link, and the last one faces the GPU.
-func (t pciTree) narrow(v *telemetry.GPU) {
-	if t.virtual || len(v.Bridges)%2 == 0 || v.PCIeMax.GBps() == 0 {
+func (t pciTree) narrow(gpu *telemetry.GPU) {
+	if t.virtual || len(gpu.Bridges)%2 == 0 || gpu.PCIeMax.GBps() == 0 {
 		return
 	}
 	// A bridge that does not show the link that the GPU shows is not real.
-	last := v.Bridges[len(v.Bridges)-1]
+	last := gpu.Bridges[len(gpu.Bridges)-1]
 	slot := t.link(last, "max")
-	if t.link(last, "current").Width != v.PCIe.Width || slot.Generation < v.PCIe.Generation || slot.Width < v.PCIe.Width {
+	if t.link(last, "current").Width != gpu.PCIe.Width || slot.Generation < gpu.PCIe.Generation || slot.Width < gpu.PCIe.Width {
 		return
 	}
-	v.PCIeSlot = agreed(v.PCIeMax, slot)
-	v.PCIeMax = v.PCIeSlot
-	for ends := range slices.Chunk(v.Bridges[:len(v.Bridges)-1], 2) {
-		v.PCIeMax = narrower(v.PCIeMax, agreed(t.link(ends[0], "max"), t.link(ends[1], "max")))
-		v.PCIe = narrower(v.PCIe, t.link(ends[0], "current"))
+	gpu.PCIeSlot = negotiated(gpu.PCIeMax, slot)
+	gpu.PCIeMax = gpu.PCIeSlot
+	for ends := range slices.Chunk(gpu.Bridges[:len(gpu.Bridges)-1], 2) {
+		gpu.PCIeMax = narrower(gpu.PCIeMax, negotiated(t.link(ends[0], "max"), t.link(ends[1], "max")))
+		gpu.PCIe = narrower(gpu.PCIe, t.link(ends[0], "current"))
 	}
 }
 
-// agreed returns the best link that two ends can make.
-func agreed(a, b telemetry.PCIeLink) telemetry.PCIeLink {
+// negotiated returns the best link that two ends can make.
+func negotiated(a, b telemetry.PCIeLink) telemetry.PCIeLink {
 	return telemetry.PCIeLink{Generation: min(a.Generation, b.Generation), Width: min(a.Width, b.Width)}
 }
 
@@ -109,10 +79,9 @@ func (t pciTree) link(address, which string) telemetry.PCIeLink {
 	return telemetry.PCIeLink{Generation: generation, Width: width}
 }
 
-// text returns "" for a file that cannot be read.
+// text reads a file of a device, and returns "" if it cannot.
 func (t pciTree) text(address, name string) string {
-	content, _ := fs.ReadFile(t.root, path.Join(pciDevices, address, name))
-	return strings.TrimSpace(string(content))
+	return t.root.Text(sysfs.PCIDevices, address, name)
 }
 
 // acs names the bridges that send peer traffic up to the root. It is "" unless it could
@@ -121,7 +90,7 @@ func (t pciTree) acs(bridges []string) string {
 	var redirecting []string
 	all := len(bridges) > 0
 	for _, bridge := range bridges {
-		config, _ := fs.ReadFile(t.root, path.Join(pciDevices, bridge, "config"))
+		config, _ := fs.ReadFile(t.root.FS, path.Join(sysfs.PCIDevices, bridge, "config"))
 		all = all && len(config) > extendedConfig
 		if redirects(config) {
 			redirecting = append(redirecting, bridge)
@@ -161,7 +130,7 @@ func (t pciTree) iommu(address string) string {
 		return fmt.Sprintf("translating (%s)", mode)
 	}
 	// Inside a virtual machine, the host's IOMMU cannot be seen.
-	_, err := fs.Stat(t.root, path.Join(pciDevices, address, "iommu_group"))
+	_, err := fs.Stat(t.root.FS, path.Join(sysfs.PCIDevices, address, "iommu_group"))
 	if errors.Is(err, fs.ErrNotExist) && t.text(address, "vendor") != "" && !t.virtual {
 		return "off"
 	}

@@ -1,7 +1,8 @@
-package cli
+package machine
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -10,11 +11,16 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // gpuAccess finds out, where the driver shows no GPU, whether the machine has some that were meant to be used.
 type gpuAccess struct {
-	root   fs.FS
+	root   sysfs.Root
 	getenv func(name string) (value string, set bool)
 	// denied reports whether a device cgroup keeps the process from a file below root.
 	denied func(file string) bool
@@ -22,7 +28,7 @@ type gpuAccess struct {
 
 func realGPUAccess(getenv func(string) string) gpuAccess {
 	return gpuAccess{
-		root: os.DirFS("/"),
+		root: sysfs.Real(),
 		getenv: func(name string) (string, bool) {
 			_, set := os.LookupEnv(name)
 			value := strings.TrimSpace(getenv(name))
@@ -31,6 +37,23 @@ func realGPUAccess(getenv func(string) string) gpuAccess {
 		// File permissions give EACCES instead. Opening the device would start the GPU.
 		denied: func(file string) bool { return errors.Is(unix.Access("/"+file, unix.R_OK), unix.EPERM) },
 	}
+}
+
+// explainNoGPU completes a topology's reason for having no GPU. It returns why a run cannot pass, if it cannot.
+func (a gpuAccess) explainNoGPU(t *transfer.Topology) (unusableGPUs string) {
+	const variable = "CUDA_VISIBLE_DEVICES"
+	value, set := os.LookupEnv(variable)
+	// The driver is loaded by now. It answers a list with one GPU twice as an invalid device.
+	if _, err := cu.Load(); set && (errors.Is(err, cu.ErrNoDevice) || errors.Is(err, cu.ErrInvalidDevice)) {
+		t.NoGPU += fmt.Sprintf("; %s is %q", variable, value)
+	}
+	if gpus := a.unusable(); gpus > 0 {
+		t.NoGPU += "; the PCI bus has " + plural.Count(gpus, "NVIDIA GPU")
+		return "the GPUs were not tested, because " + t.NoGPU
+	}
+	// A driver that does not work takes nothing from a user who wants no GPU.
+	t.DriverFailed = t.DriverFailed && !a.hiddenByUser(0)
+	return ""
 }
 
 // unusable counts the NVIDIA GPUs on the PCI bus, unless they were hidden from this process on purpose.
@@ -44,21 +67,17 @@ func (a gpuAccess) unusable() int {
 
 // onBus counts the GPUs, and those of them that NVIDIA's kernel module drives.
 func (a gpuAccess) onBus() (gpus, driven int) {
-	const devices, nvidia, displayClass = "sys/bus/pci/devices", "0x10de", "0x03"
-	entries, _ := fs.ReadDir(a.root, devices) // A sandbox may show no bus.
-	for _, entry := range entries {
-		read := func(name string) string {
-			text, _ := fs.ReadFile(a.root, path.Join(devices, entry.Name(), name))
-			return strings.TrimSpace(string(text))
-		}
+	const nvidia, displayClass = "0x10de", "0x03"
+	for _, address := range a.root.List(sysfs.PCIDevices) {
+		device := path.Join(sysfs.PCIDevices, address)
 		// NVSwitches, bridges and sound functions have the same vendor.
-		if read("vendor") != nvidia || !strings.HasPrefix(read("class"), displayClass) {
+		if a.root.Text(device, "vendor") != nvidia || !strings.HasPrefix(a.root.Text(device, "class"), displayClass) {
 			continue
 		}
-		switch driver, _ := fs.ReadLink(a.root, path.Join(devices, entry.Name(), "driver")); {
-		case strings.Contains(path.Base(driver), "vfio"):
+		switch driver := path.Base(a.root.Target(device, "driver")); {
+		case strings.Contains(driver, "vfio"):
 			// It is set aside for a virtual machine.
-		case path.Base(driver) == "nvidia":
+		case driver == "nvidia":
 			gpus, driven = gpus+1, driven+1
 		default:
 			gpus++
@@ -89,7 +108,7 @@ func (a gpuAccess) withheld() bool {
 	if slices.ContainsFunc([]string{"CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}, a.has) {
 		return false
 	}
-	nodes, _ := fs.Glob(a.root, "dev/nvidia[0-9]*") // The pattern is sound.
+	nodes, _ := fs.Glob(a.root.FS, "dev/nvidia[0-9]*") // The pattern is sound.
 	if len(nodes) == 0 {
 		// CUDA's images ask for all GPUs, which a container gets only if it is started with them.
 		asked, _ := a.getenv("NVIDIA_VISIBLE_DEVICES")
@@ -106,10 +125,7 @@ func (a gpuAccess) has(variable string) bool {
 }
 
 func (a gpuAccess) inContainer() bool {
-	exists := func(file string) bool {
-		_, err := fs.Stat(a.root, file)
-		return err == nil
-	}
+	exists := func(file string) bool { return a.root.Exists(file) }
 	return slices.ContainsFunc([]string{".dockerenv", "run/.containerenv", ".singularity.d", "run/systemd/container"}, exists) ||
 		slices.ContainsFunc([]string{"KUBERNETES_SERVICE_HOST", "container"}, a.has)
 }

@@ -1,0 +1,57 @@
+// Package hostinfo reads what gopsutil says correctly of the real host. It is apart from package machine
+// so that the library does not link gopsutil.
+//
+// gopsutil knows nothing of cgroups, affinity or NUMA, so package numa reads the CPUs and the memory that a
+// process may use. Its host ID is shared by the clones of an image, and so cannot stand in for the boot ID.
+package hostinfo
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/shirou/gopsutil/v3/cpu"
+	"github.com/shirou/gopsutil/v3/host"
+	"github.com/shirou/gopsutil/v3/mem"
+)
+
+// System describes the real host. What could not be read is left out.
+type System struct {
+	CPU         string `json:"cpu,omitempty"`
+	Arch        string `json:"arch,omitempty"`
+	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
+	OS          string `json:"os,omitempty"`
+	Kernel      string `json:"kernel,omitempty"`
+}
+
+// readCPUs runs once, because a large machine is slow to list its CPUs.
+var readCPUs = sync.OnceValues(cpu.Info)
+
+// Read describes this host. It can take tens of milliseconds.
+func Read() System {
+	system := System{Arch: runtime.GOARCH}
+	// gopsutil calls an Arm core that it does not know "Undefined".
+	if cpus, err := readCPUs(); err == nil && len(cpus) > 0 && cpus[0].ModelName != "Undefined" {
+		system.CPU = cpus[0].ModelName
+	}
+	if memory, err := mem.VirtualMemory(); err == nil {
+		system.MemoryBytes = memory.Total
+	}
+	if platform, _, version, err := host.PlatformInformation(); err == nil {
+		system.OS = strings.TrimSpace(platform + " " + version)
+	}
+	if kernel, err := host.KernelVersion(); err == nil {
+		system.Kernel = kernel
+	}
+	return system
+}
+
+// IsVirtual reports whether the CPU says that it runs under a hypervisor, which an Arm CPU never does.
+// gopsutil's host.Virtualization would not do: it calls a container on bare metal a guest.
+func IsVirtual() bool { return underHypervisor(readCPUs()) }
+
+func underHypervisor(cpus []cpu.InfoStat, err error) bool {
+	// gopsutil rejects the made-up cpuinfo of a sandbox such as gVisor, whose stepping is "unknown".
+	return err != nil || len(cpus) > 0 && slices.Contains(cpus[0].Flags, "hypervisor")
+}
