@@ -23,7 +23,7 @@ var update = flag.Bool("update", false, "add what is new to "+interfaceFile)
 
 // The file has a line for each name that users may rely on. -update only adds, so that none goes by accident.
 func TestTheInterfaceOnlyGrows(t *testing.T) {
-	present := slices.Concat(libraryNames(t), commandNames(t))
+	present := slices.Concat(libraryNames(t), commandNames())
 	promised := strings.FieldsFunc(readText(t, interfaceFile), func(c rune) bool { return c == '\n' })
 	for _, line := range promised {
 		if !slices.Contains(present, line) {
@@ -42,12 +42,8 @@ func TestTheInterfaceOnlyGrows(t *testing.T) {
 }
 
 // commandNames lists the presets with their arguments, the flags, the variables and the exit codes.
-func commandNames(t *testing.T) (lines []string) {
-	flags, err := cli.Flags()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, each := range flags {
+func commandNames() (lines []string) {
+	for _, each := range cli.Flags() {
 		lines = append(lines, "command: --"+each.Name)
 	}
 	for verdict := result.Pass; verdict <= result.Stuck; verdict++ {

@@ -49,7 +49,7 @@ func Main(args []string) int {
 		outputs, err = openOutputs(line, !r.follows())
 	}
 	r.err = cmp.Or(err, r.err)
-	r.stopper = watch(time.Duration(line.Timeout))
+	r.stopper = watch(line.Timeout)
 	r.driver = watchDriver(r.values, r.stopper)
 	switch {
 	case r.follows():

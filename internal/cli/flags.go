@@ -2,40 +2,108 @@ package cli
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"os"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
-// commandLine is the arguments and the flags. Those of the settings are added from their declarations.
+// commandLine is the arguments and the flags.
 type commandLine struct {
-	Format   string   `placeholder:"FORMAT" help:"What goes to stdout: text, csv, json, prometheus or html"`
-	Output   []string `placeholder:"FILE" sep:"none" help:"Also write a .txt, .csv, .json, .prom or .html file; repeatable"`
-	DryRun   bool     `help:"Check everything and print the plan and the memory needed; run nothing"`
-	Timeout  timeout  `placeholder:"DURATION" help:"Stop after this long, such as 90s, and keep the finished results"`
-	Simulate string   `placeholder:"PROFILE" help:"Run on a simulated machine, such as hgx-h100, or on one from a file"`
-	Fault    []string `placeholder:"SPEC" sep:"none" help:"Give the simulated machine a fault, such as corrupt:G0-G1; repeatable"`
-	Ranks    ranks    `placeholder:"N" help:"Simulate a job of this many machines"`
-	Help     bool     `short:"h" help:"Show the settings too; after a preset's name, its own"`
-	Version  bool     `help:"Show the version"`
+	Format, Simulate      string
+	Output, Fault         []string
+	Timeout               time.Duration
+	Ranks                 int
+	DryRun, Help, Version bool
 
 	// Args are the arguments that are not flags.
-	Args []string `kong:"-"`
+	Args []string
 	// settings holds the text of each setting's flag that was given.
 	settings map[string]string
-	// flags describes the flags above, for help.
-	flags []*kong.Flag
+}
+
+// A Flag is one of the flags that are not settings.
+type Flag struct {
+	// Name has no dashes. Placeholder stands for the value in help, and is empty for a switch.
+	Name, Placeholder, Help string
+	set                     func(text string) error
+}
+
+// Flags lists the flags that are not settings, in the order that help shows them.
+func Flags() []Flag { return new(commandLine).flags() }
+
+func (line *commandLine) flags() []Flag {
+	return []Flag{
+		{"format", "FORMAT", "What goes to stdout: text, csv, json, prometheus or html", parseInto(&line.Format, settings.Text)},
+		{"output", "FILE", "Also write a .txt, .csv, .json, .prom or .html file; repeatable", appendTo(&line.Output)},
+		{"dry-run", "", "Check everything and print the plan and the memory needed; run nothing", parseInto(&line.DryRun, settings.Switch)},
+		{"timeout", "DURATION", "Stop after this long, such as 90s, and keep the finished results", parseInto(&line.Timeout, settings.Duration)},
+		{"simulate", "PROFILE", "Run on a simulated machine, such as hgx-h100, or on one from a file", parseInto(&line.Simulate, settings.Text)},
+		{"fault", "SPEC", "Give the simulated machine a fault, such as corrupt:G0-G1; repeatable", appendTo(&line.Fault)},
+		{"ranks", "N", "Simulate a job of this many machines", parseInto(&line.Ranks, settings.Int(1, limits.MaxRanks))},
+		{"help", "", "Show the settings too; after a preset's name, its own", parseInto(&line.Help, settings.Switch)},
+		{"version", "", "Show the version", parseInto(&line.Version, settings.Switch)},
+	}
+}
+
+func parseInto[T any](field *T, values settings.Type[T]) func(string) error {
+	return func(text string) error {
+		value, ok := values.Parse(text)
+		if !ok {
+			return fmt.Errorf("%q is not %s", text, values.Range)
+		}
+		*field = value
+		return nil
+	}
+}
+
+func appendTo(list *[]string) func(string) error {
+	return func(text string) error {
+		*list = append(*list, text)
+		return nil
+	}
+}
+
+// flagSet has the flags above and those of the settings, whose text is kept for package settings to judge.
+// It has the settings of every preset, since a flag may come before the preset's name.
+func (line *commandLine) flagSet() *flag.FlagSet {
+	set := new(flag.FlagSet)
+	define := func(name string, isSwitch bool, store func(string) error) {
+		switch {
+		case name == "" || set.Lookup(name) != nil:
+		case isSwitch:
+			set.BoolFunc(name, "", store)
+		default:
+			set.Func(name, "", store)
+		}
+	}
+	for _, f := range line.flags() {
+		define(f.Name, f.Placeholder == "", f.set)
+	}
+	groups := settings.Common()
+	for _, p := range preset.All() {
+		groups = append(groups, p.Group())
+	}
+	for _, group := range groups {
+		for _, d := range group.Describe() {
+			define(d.Flag(), d.Switch, func(text string) error {
+				if earlier, given := line.settings[d.Flag()]; given && d.Repeats {
+					text = earlier + "," + text
+				}
+				line.settings[d.Flag()] = text
+				return nil
+			})
+		}
+	}
+	return set
 }
 
 // program returns the words that start this program again on the same machine.
@@ -55,34 +123,24 @@ func (line *commandLine) program() []string {
 
 func parseFlags(args []string) (*commandLine, error) {
 	line := &commandLine{settings: map[string]string{}}
-	declared := settingFlags()
-	// kong reads flags into a struct, so one is made with a field for each setting.
-	fields := make([]reflect.StructField, len(declared))
-	for i, d := range declared {
-		fields[i] = reflect.StructField{
-			Name: d.Name, Type: reflect.TypeFor[string](),
-			Tag: reflect.StructTag(fmt.Sprintf(`name:%q type:%q hidden:""`, d.Flag(), mapperName(d))),
+	set := line.flagSet()
+	flags, args, err := separate(args, set)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkWords(flags, args, set); err != nil {
+		return nil, err
+	}
+	for _, word := range flags {
+		name, value, hasValue := strings.Cut(word[len("--"):], "=")
+		if !hasValue {
+			value = "1"
+		}
+		if err := set.Set(name, value); err != nil {
+			return nil, fmt.Errorf("--%s: %w", name, err)
 		}
 	}
-	app, err := kong.New(line, kong.NoDefaultHelp(), kong.Embed(reflect.New(reflect.StructOf(fields)).Interface()),
-		kong.NamedMapper("value", settingMapper{into: line.settings}),
-		kong.NamedMapper("list", settingMapper{into: line.settings, repeats: true}),
-		kong.NamedMapper("switch", settingMapper{into: line.settings, isSwitch: true}))
-	if err != nil {
-		return nil, err
-	}
-	flags, rest, err := separate(args, app.Model.Flags)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkWords(flags, rest, app.Model.Flags); err != nil {
-		return nil, err
-	}
-	if _, err := app.Parse(flags); err != nil {
-		return nil, err
-	}
-	line.Args = rest
-	line.flags = app.Model.AllFlags(true)[0]
+	line.Args = args
 	if len(line.Fault) > 0 && line.Simulate == "" {
 		return nil, errors.New("--fault needs --simulate: faults are never put into a real machine")
 	}
@@ -110,80 +168,34 @@ func placeFlags(args []string) *commandLine {
 	return rescued
 }
 
-// settingFlags lists the settings that have a flag, those of every preset
-// included, since a flag may come before the preset's name.
-func settingFlags() []settings.Description {
-	groups := settings.Common()
-	for _, p := range preset.All() {
-		groups = append(groups, p.Group())
-	}
-	var list []settings.Description
-	seen := map[string]bool{"": true}
-	for _, group := range groups {
-		for _, d := range group.Describe() {
-			if !seen[d.Flag()] {
-				seen[d.Flag()] = true
-				list = append(list, d)
-			}
-		}
-	}
-	return list
-}
-
-func mapperName(d settings.Description) string {
-	switch {
-	case d.Switch:
-		return "switch"
-	case d.Repeats:
-		return "list"
-	}
-	return "value"
-}
-
-// settingMapper keeps a flag's text for package settings to judge.
-type settingMapper struct {
-	into              map[string]string
-	isSwitch, repeats bool
-}
-
-func (m settingMapper) IsBool() bool { return m.isSwitch }
-
-func (m settingMapper) Decode(ctx *kong.DecodeContext, _ reflect.Value) error {
-	text := "1"
-	if ctx.Scan.Peek().Type == kong.FlagValueToken {
-		text = ctx.Scan.Pop().String()
-	}
-	if earlier, given := m.into[ctx.Value.Name]; given && m.repeats {
-		text = earlier + "," + text
-	}
-	m.into[ctx.Value.Name] = text
-	return nil
-}
-
 var (
 	// A dash also begins a count, an arrow and the name of stdin.
 	flagStart = regexp.MustCompile(`^-[-a-zA-Z]`)
 	number    = regexp.MustCompile(`^\d+$`)
+	// transferStart matches what follows the count of an advanced line.
+	transferStart = regexp.MustCompile(`^\s*[(a-zA-Z]`)
 )
 
-// separate takes the flags out of args, each joined to its value. kong alone would take
-// the "-2 (...)" of an advanced line for a flag, and no flag between two arguments.
-func separate(args []string, known []*kong.Flag) (flags, rest []string, err error) {
+// separate takes the flags out of args, each joined to its value. [flag.FlagSet.Parse] would
+// stop at the first argument, and take the "-2 (...)" of an advanced line for a flag.
+func separate(args []string, set *flag.FlagSet) (flags, rest []string, err error) {
 	for len(args) > 0 {
 		arg := args[0]
 		args = args[1:]
-		i := slices.IndexFunc(known, func(flag *kong.Flag) bool { return "--"+flag.Name == arg })
+		known := set.Lookup(strings.TrimPrefix(arg, "--"))
 		switch {
 		case arg == "--":
 			return flags, append(rest, args...), nil
+		case arg == "-h":
+			flags = append(flags, "--help")
 		case !flagStart.MatchString(arg):
 			rest = append(rest, arg)
-		case i >= 0 && !known[i].IsBool():
+		case known != nil && !isSwitch(known):
 			if len(args) == 0 || strings.HasPrefix(args[0], "--") {
 				return nil, nil, fmt.Errorf("%s needs a value", arg)
 			}
 			flags, args = append(flags, arg+"="+args[0]), args[1:]
-		case i >= 0 && known[i].Hidden && looksLikeValue(args):
+		case known != nil && !slices.Contains(ownFlags(), known.Name) && looksLikeValue(known.Name, rest, args):
 			// "--show-borders 0" would turn borders on, and take 0 for the size.
 			return nil, nil, fmt.Errorf("%[1]s %[2]s is ambiguous: write %[1]s=%[2]s, or put the flag last", arg, args[0])
 		default:
@@ -193,35 +205,22 @@ func separate(args []string, known []*kong.Flag) (flags, rest []string, err erro
 	return flags, rest, nil
 }
 
+func isSwitch(f *flag.Flag) bool {
+	_, ok := f.Value.(interface{ IsBoolFlag() bool })
+	return ok
+}
+
 // looksLikeValue reports whether the arguments after a switch begin with what may be meant as its value.
-func looksLikeValue(args []string) bool {
-	if len(args) == 0 {
+// Both 1 and -1 may instead be the count that begins a config line.
+func looksLikeValue(name string, before, after []string) bool {
+	if len(after) == 0 {
 		return false
 	}
-	_, isValue := settings.SwitchWord(args[0])
-	beginsLine := args[0] == "1" && len(args) > 1 && number.MatchString(args[1])
+	if after[0] == "-1" && name == settings.AlwaysValidate.Describe().Flag() {
+		takesLine := slices.Contains(before, "cmdline") || slices.Contains(before, "dryrun")
+		return !takesLine || len(after) == 1 || !transferStart.MatchString(after[1])
+	}
+	_, isValue := settings.SwitchWord(after[0])
+	beginsLine := after[0] == "1" && len(after) > 1 && number.MatchString(after[1])
 	return isValue && !beginsLine
-}
-
-type ranks int
-
-func (r *ranks) UnmarshalText(text []byte) error {
-	count := settings.Int(1, limits.MaxRanks)
-	n, ok := count.Parse(string(text))
-	if !ok {
-		return fmt.Errorf("%q is not %s", text, count.Range)
-	}
-	*r = ranks(n)
-	return nil
-}
-
-type timeout time.Duration
-
-func (t *timeout) UnmarshalText(text []byte) error {
-	length, ok := settings.Duration.Parse(string(text))
-	if !ok {
-		return fmt.Errorf("%q is not %s", text, settings.Duration.Range)
-	}
-	*t = timeout(length)
-	return nil
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/alecthomas/kong"
-
 	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -34,8 +32,8 @@ func help(line *commandLine) string {
 		}
 	}
 	var flags []string
-	for _, flag := range line.flags {
-		flags = append(flags, strings.TrimSpace("--"+flag.Name+" "+flag.PlaceHolder)+"\t"+flag.Help)
+	for _, flag := range Flags() {
+		flags = append(flags, strings.TrimSpace("--"+flag.Name+" "+flag.Placeholder)+"\t"+flag.Help)
 	}
 	text := Synopsis + preset.Overview() + preset.Section("Flags, anywhere on the line", flags) +
 		"\n" + preset.FlagOrVariable
@@ -43,13 +41,4 @@ func help(line *commandLine) string {
 		text += preset.SettingsHelp(group)
 	}
 	return text
-}
-
-// Flags returns the flags that are not settings, for the manual page and the completions.
-func Flags() ([]*kong.Flag, error) {
-	line, err := parseFlags(nil)
-	if err != nil {
-		return nil, err
-	}
-	return line.flags, nil
 }

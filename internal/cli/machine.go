@@ -60,7 +60,7 @@ func openMachine(ctx context.Context, r *request, others *followers, w *render.W
 func (r *request) engineConfig() engine.Config {
 	v := r.values
 	return engine.Config{
-		Simulate: r.line.Simulate, Faults: r.line.Fault, Ranks: int(r.line.Ranks),
+		Simulate: r.line.Simulate, Faults: r.line.Fault, Ranks: r.line.Ranks,
 		PCIOrder: settings.PCIOrder.Get(v), AllNodes: settings.AllNodes.Get(v),
 		HardwareQueues: min(settings.HardwareQueues.Get(v), maxHardwareQueues),
 		NICFilter:      settings.NICFilter.Get(v), NICPort: settings.NICPort.Get(v),

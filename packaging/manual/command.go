@@ -47,23 +47,19 @@ type option struct {
 
 var usageRow = regexp.MustCompile(`(?m)^  transferbench (.*?)  +(.+)\n`)
 
-func describe() (*command, error) {
-	flags, err := cli.Flags()
-	if err != nil {
-		return nil, err
-	}
+func describe() *command {
 	var c command
 	for _, row := range usageRow.FindAllStringSubmatch(cli.Synopsis, -1) {
 		c.Usage = append(c.Usage, row[1:])
 	}
 	_, c.About, _ = strings.Cut(cli.Synopsis, "\n\n")
-	for _, f := range flags {
+	for _, f := range cli.Flags() {
 		_, listed, _ := strings.Cut(f.Help, ": ")
-		o := option{Flag: f.Name, Value: f.PlaceHolder, Help: f.Help, Choices: choices(listed), Files: f.PlaceHolder == "FILE"}
-		if f.Short != 0 {
-			o.Short = string(f.Short)
+		o := option{Flag: f.Name, Value: f.Placeholder, Help: f.Help, Choices: choices(listed), Files: f.Placeholder == "FILE"}
+		if f.Name == "help" {
+			o.Short = "h"
 		}
-		if f.PlaceHolder == "PROFILE" {
+		if f.Placeholder == "PROFILE" {
 			o.Choices, o.Files = sim.Profiles(), true
 		}
 		c.Flags = append(c.Flags, o)
@@ -76,7 +72,7 @@ func describe() (*command, error) {
 	for _, p := range preset.All() {
 		c.Presets = append(c.Presets, presetOptions{p, options(p.Group())})
 	}
-	return &c, nil
+	return &c
 }
 
 func options(g settings.Group) []option {

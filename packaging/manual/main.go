@@ -36,10 +36,7 @@ func main() {
 	if flag.NArg() != 1 {
 		log.Fatal("usage: manual [-version TEXT] [-date DAY] FOLDER")
 	}
-	c, err := describe()
-	if err != nil {
-		log.Fatal(err)
-	}
+	c := describe()
 	c.Version, c.Date = *version, *date
 	if err := write(c, flag.Arg(0)); err != nil {
 		log.Fatal(err)

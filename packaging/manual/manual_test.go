@@ -15,10 +15,7 @@ import (
 // written returns the command, and a folder with its page and completions.
 func written(t *testing.T) (*command, string) {
 	t.Helper()
-	c, err := describe()
-	if err != nil {
-		t.Fatal(err)
-	}
+	c := describe()
 	c.Version, c.Date = "v1.2.3", "2026-01-02"
 	folder := t.TempDir()
 	if err := write(c, folder); err != nil {
