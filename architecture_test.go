@@ -19,6 +19,7 @@ var layers = [][]string{
 	{"cmd", "examples", "bench", "packaging"},
 	{"internal/cli"},
 	{"internal/preset"},
+	{"internal/command"},
 	{"internal/compare"},
 	{"internal/health"},
 	{"internal/runner"},

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/go-transferbench/transferbench/internal/cli"
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/preset/config"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -62,8 +62,8 @@ func commandNames() (lines []string) {
 	for _, group := range settings.Common() {
 		add("command", group)
 	}
-	add("preset config", preset.Config("").Group())
-	for _, p := range preset.All() {
+	add("preset config", config.File("").Group())
+	for _, p := range cli.Commands() {
 		for place, word := range strings.Fields(p.Usage()) {
 			lines = append(lines, fmt.Sprintf("preset %s: word %d %s", p.Name, place, word))
 		}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
@@ -57,7 +57,7 @@ func TestEveryPresetsDefaultResultCanBeCompared(t *testing.T) {
 		"sweep":   "--sweep-file /dev/null --sweep-test-limit 1000",
 		"rsweep":  "--sweep-file /dev/null --sweep-test-limit 200 --sweep-seed 1",
 	}
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		if p.Offline != nil || p.Listing {
 			continue
 		}

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -217,7 +217,7 @@ func withNoise(doc result.Document, dice *rand.Rand, noise float64) result.Docum
 
 func TestIncidentalSettingsExist(t *testing.T) {
 	groups := settings.Common()
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		groups = append(groups, p.Group())
 	}
 	unmatched := slices.Clone(compare.Incidental)

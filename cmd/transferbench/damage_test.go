@@ -11,8 +11,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
@@ -43,7 +43,7 @@ func useResult(t *testing.T, text []byte, sound string) {
 
 // writeAgain writes a result in some formats, and returns it as JSON.
 func writeAgain(t *testing.T, doc *result.Document, formats ...*render.Format) []byte {
-	p, _ := preset.Named("report")
+	p, _ := cli.Named("report")
 	values, _, err := p.Resolve(nil, settings.Input{Flags: map[string]string{"show-iterations": "1"}, Getenv: func(string) string { return "" }})
 	check(t, err)
 	var written bytes.Buffer

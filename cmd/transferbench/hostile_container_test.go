@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/guest"
-	"github.com/go-transferbench/transferbench/internal/preset"
 )
 
 // onRealCPUs lists the presets that measure something on a real machine with no GPU and no NIC.
@@ -24,7 +24,7 @@ func wantPrinted(t *testing.T, output, pattern string) {
 
 // everyPresetOnThisHost runs each with no home folder. It must pass with every warning, or say which device it lacks.
 func everyPresetOnThisHost(t *testing.T, run func(t *testing.T, variables, arguments []string) (output string, code int), warnings ...string) {
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		if p.Offline != nil || p.Name == "dryrun" {
 			continue
 		}

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // onGPUPresets runs each preset that uses GPUs under a fault, on a machine that has all that it needs.
-func onGPUPresets(t *testing.T, fault string, judge func(t *testing.T, p preset.Preset, stdout, stderr string, code int)) {
-	for _, p := range preset.All() {
+func onGPUPresets(t *testing.T, fault string, judge func(t *testing.T, p cli.Command, stdout, stderr string, code int)) {
+	for _, p := range cli.Commands() {
 		if p.Offline != nil || p.Listing || p.Name == "cmdline" {
 			continue
 		}
@@ -33,13 +33,13 @@ func onGPUPresets(t *testing.T, fault string, judge func(t *testing.T, p preset.
 }
 
 func TestEveryPresetRunsWhereHostMemoryCannotBePinned(t *testing.T) {
-	onGPUPresets(t, "pin-error=801", func(t *testing.T, p preset.Preset, stdout, stderr string, code int) {
+	onGPUPresets(t, "pin-error=801", func(t *testing.T, p cli.Command, stdout, stderr string, code int) {
 		checkRun(t, p, "", stdout, stderr, code)
 	})
 }
 
 func TestNoPresetPassesOrBlamesTheDataWhenAGPUIsLost(t *testing.T) {
-	onGPUPresets(t, "lost:G0=8", func(t *testing.T, p preset.Preset, stdout, stderr string, code int) {
+	onGPUPresets(t, "lost:G0=8", func(t *testing.T, p cli.Command, stdout, stderr string, code int) {
 		var doc result.Document
 		if err := json.Unmarshal([]byte(stdout), &doc); err != nil {
 			t.Fatalf("stdout is not a document (%v):\n%s%s", err, stdout, stderr)

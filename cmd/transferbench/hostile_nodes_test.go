@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
@@ -81,7 +81,7 @@ var byNode = []string{"p2p", "p2p_rr", "scaling", "chase", "sweep", "rsweep"}
 // onGPUsAlone matches the presets that use no host memory, and so need not meet every odd host.
 var onGPUsAlone = regexp.MustCompile(`^(g2g|a2a$|a2asweep|rings|pod|one2all|rwrite|pcopy|schmoo|hbm|empty|wallclock|(gfx|bma|tdm)sweep|relu|avgpool|b?gemm|sol)`)
 
-func runOdd(t *testing.T, p preset.Preset, machine string) (doc result.Document, stdout, stderr string, code int) {
+func runOdd(t *testing.T, p cli.Command, machine string) (doc result.Document, stdout, stderr string, code int) {
 	t.Helper()
 	arguments := cmp.Or(map[string]string{"cmdline": "4K 1 1 P0 G0 G0", "dryrun": "4K 1 1 P0 G0 G0"}[p.Name], presetArguments[p.Name], "16K")
 	if p.Name == "nica2a" || strings.HasPrefix(p.Name, "pod") {
@@ -106,7 +106,7 @@ func TestEveryPresetOnOddHosts(t *testing.T) {
 		"CPUs barred":   {cpusBarred, []int{0, 1}, ""},
 	} {
 		machine := c.simulate(t)
-		for _, p := range preset.All() {
+		for _, p := range cli.Commands() {
 			if p.Offline != nil || p.Listing || p.Name == "healthcheck" || name != "socket barred" && onGPUsAlone.MatchString(p.Name) {
 				continue
 			}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
@@ -57,7 +57,7 @@ func TestThreadsBeyondAUlimitAreRefused(t *testing.T) {
 func TestTheLargestSettingsArePlannedOrRefused(t *testing.T) {
 	// The limit on a sweep's tests is what ends the sweeps here.
 	tried := map[string]bool{"SWEEP_TEST_LIMIT": true}
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		args, groups := []string{p.Name, "--dry-run", "--simulate=h100-pair"}, []settings.Group{p.Group()}
 		switch {
 		case p.Name == "cmdline":

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -45,10 +45,10 @@ func TestTheManualsCommandsRun(t *testing.T) {
 			pages[filepath.Base(path)] = examplesOf(readFile(t, path))
 		}
 	}
-	if len(pages["README.md"]) == 0 || len(pages["presets.md"]) < len(preset.All())/2 {
+	if len(pages["README.md"]) == 0 || len(pages["presets.md"]) < len(cli.Commands())/2 {
 		t.Fatal("the commands were not found")
 	}
-	for i, p := range preset.All() {
+	for i, p := range cli.Commands() {
 		pages["help"] = append(pages["help"], example{line: i + 1, text: "transferbench " + p.Example})
 	}
 	files := readersFiles(t)
@@ -196,7 +196,7 @@ func (r *reader) simulate(c call, at int, host string) {
 // groupOf returns the title of the group that declares a variable, or "".
 func groupOf(variable string) string {
 	groups := settings.Common()
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		groups = append(groups, p.Group())
 	}
 	for _, group := range groups {
@@ -209,7 +209,7 @@ func groupOf(variable string) string {
 
 // machineFor returns the flags of a simulated machine on which a command can run, unless it has or needs none.
 func machineFor(args []string) []string {
-	p, _ := preset.Named(append(args, "")[0])
+	p, _ := cli.Named(append(args, "")[0])
 	machine := []string{"--simulate", "hgx-h100"}
 	if strings.HasPrefix(p.Name, "pod") {
 		machine[1] = "gb200-nvl72"
@@ -272,7 +272,7 @@ func (r *reader) checkUsage(names string, words []string) {
 		return
 	}
 	for name := range strings.SplitSeq(names, "|") {
-		p, ok := preset.Named(name)
+		p, ok := cli.Named(name)
 		usage := strings.Fields(p.Usage())
 		for _, word := range words {
 			flag, isFlag := strings.CutPrefix(word, "--")

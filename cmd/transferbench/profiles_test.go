@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/sim/profile"
 )
@@ -47,7 +47,7 @@ var lacks = []lack{
 var onHostAlone = []string{"cmdline", "p2p", "p2p_rr", "sweep", "rsweep", "nicp2p", "nicrings", "nica2a"}
 
 // wantedError returns a pattern for the error of a preset that cannot run on a profile, or "" if it must pass.
-func wantedError(p preset.Preset, machine string) string {
+func wantedError(p cli.Command, machine string) string {
 	if machine == "sparse-numa" && !p.Listing && !slices.Contains(onHostAlone, p.Name) {
 		return "the driver sees no GPU"
 	}
@@ -60,7 +60,7 @@ func wantedError(p preset.Preset, machine string) string {
 }
 
 func TestEveryPresetOnEveryProfile(t *testing.T) {
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		if p.Offline != nil {
 			continue
 		}
@@ -81,7 +81,7 @@ func TestEveryPresetOnEveryProfile(t *testing.T) {
 
 // No figure may be taken for what it is not, so a preset either runs and labels the load, or says that it does not.
 func TestEveryPresetHeedsALoadOrSaysNot(t *testing.T) {
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		if p.Offline != nil || p.Listing || p.Name == "overlap" {
 			continue
 		}
@@ -133,7 +133,7 @@ func TestPresetsAcrossRanks(t *testing.T) {
 		for i, machine := range machines {
 			t.Run(line+"/"+machine, func(t *testing.T) {
 				t.Parallel()
-				p, _ := preset.Named(strings.Fields(line)[0])
+				p, _ := cli.Named(strings.Fields(line)[0])
 				stdout, stderr, code := runLine(t, smallSettings+" "+line+" 16K --format json --ranks 3 --simulate "+machine, false)
 				checkRun(t, p, needs[i], stdout, stderr, code)
 			})
@@ -142,7 +142,7 @@ func TestPresetsAcrossRanks(t *testing.T) {
 }
 
 // checkRun checks a run with JSON output. It must pass, or have an error that matches need.
-func checkRun(t *testing.T, p preset.Preset, need, stdout, stderr string, code int) {
+func checkRun(t *testing.T, p cli.Command, need, stdout, stderr string, code int) {
 	t.Helper()
 	var doc result.Document
 	if err := json.Unmarshal([]byte(stdout), &doc); err != nil {

@@ -9,28 +9,30 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/preset/config"
 )
 
 // choose returns what the first argument names, and the arguments after it. A
 // preset wins over a file of the same name. The preset is usable despite an error.
-func choose(args []string) (preset.Preset, []string, error) {
+func choose(args []string) (Command, []string, error) {
 	if len(args) == 0 {
 		return preset.Topology(usage()), nil, nil
 	}
 	name, rest := args[0], args[1:]
-	if p, ok := preset.Named(name); ok {
+	if p, ok := Named(name); ok {
 		return p, rest, nil
 	}
 	info, err := os.Stat(name)
 	switch {
 	case name == "-":
 	case errors.Is(err, fs.ErrNotExist):
-		return preset.Config(name), rest, fmt.Errorf("there is no preset or config file named %q; %s", name, hint(name, rest))
+		return config.File(name), rest, fmt.Errorf("there is no preset or config file named %q; %s", name, hint(name, rest))
 	case err == nil && info.IsDir():
-		return preset.Config(name), rest, fmt.Errorf("%s is a directory, and not a config; fleet reads one of saved results", name)
+		return config.File(name), rest, fmt.Errorf("%s is a directory, and not a config; fleet reads one of saved results", name)
 	}
-	return preset.Config(name), rest, nil
+	return config.File(name), rest, nil
 }
 
 // commandAdvice answers the words that other tools have, for what has another name here.
@@ -45,11 +47,11 @@ var commandAdvice = map[string]string{
 
 func hint(name string, rest []string) string {
 	var names []string
-	for _, p := range preset.All() {
+	for _, p := range Commands() {
 		names = append(names, p.Name)
 	}
 	typed := strings.ToLower(name)
-	if meant := cmp.Or(commandAdvice[typed], preset.Suggest(typed, "", names)); meant != "" && !number.MatchString(name) {
+	if meant := cmp.Or(commandAdvice[typed], command.Suggest(typed, "", names)); meant != "" && !number.MatchString(name) {
 		return meant
 	}
 	if len(rest) > 0 {

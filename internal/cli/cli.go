@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/preset/nvbw"
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/render/csv"
 	"github.com/go-transferbench/transferbench/internal/result"
@@ -34,7 +34,7 @@ const exitClosedPipe = 128 + int(syscall.SIGPIPE)
 func Main(args []string) int {
 	// A closed pipe must be an error to handle, since files may be left to write.
 	signal.Ignore(syscall.SIGPIPE)
-	line, err := parseFlags(preset.Respell(args))
+	line, err := parseFlags(nvbw.TranslateOptions(args))
 	switch {
 	case err != nil:
 		line = placeFlags(args)
@@ -152,7 +152,7 @@ func run(r *request, outputs *outputs) int {
 	return code
 }
 
-func runPreset(line *commandLine, p preset.Preset, r *runner.Runner) error {
+func runPreset(line *commandLine, p Command, r *runner.Runner) error {
 	defer r.Close()
 	if err := dumpTests(line, p, r); err != nil {
 		return err

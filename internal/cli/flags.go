@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/limits"
-	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -88,20 +88,14 @@ func (line *commandLine) flagSet() *flag.FlagSet {
 	for _, f := range line.flags() {
 		define(f.Name, f.Placeholder == "", f.set)
 	}
-	groups := settings.Common()
-	for _, p := range preset.All() {
-		groups = append(groups, p.Group())
-	}
-	for _, group := range groups {
-		for _, d := range group.Describe() {
-			define(d.Flag(), d.Switch, func(text string) error {
-				if earlier, given := line.settings[d.Flag()]; given && d.Repeats {
-					text = earlier + "," + text
-				}
-				line.settings[d.Flag()] = text
-				return nil
-			})
-		}
+	for _, d := range command.AllSettings(Commands()...) {
+		define(d.Flag(), d.Switch, func(text string) error {
+			if earlier, given := line.settings[d.Flag()]; given && d.Repeats {
+				text = earlier + "," + text
+			}
+			line.settings[d.Flag()] = text
+			return nil
+		})
 	}
 	return set
 }

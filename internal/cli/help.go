@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -19,15 +19,15 @@ SIZE is the bytes in each transfer, such as 64M. The default is 256M, and 0 swee
 
 // usage returns the short help that comes before the topology.
 func usage() string {
-	return Synopsis + preset.Overview() + "\ntransferbench --help lists the flags and the settings.\n"
+	return Synopsis + overview() + "\ntransferbench --help lists the flags and the settings.\n"
 }
 
 // help returns that of the preset on the command line, or else of the whole command.
 func help(line *commandLine) string {
 	if len(line.Args) > 0 {
-		if p, ok := preset.Named(line.Args[0]); ok {
+		if p, ok := Named(line.Args[0]); ok {
 			return fmt.Sprintf("Usage: transferbench %s\n\n%s.\n\nExample:\n  transferbench %s\n%s\n%s\n",
-				p.Usage(), p.Summary, p.Example, preset.SettingsHelp(p.Group())+p.MoreHelp,
+				p.Usage(), p.Summary, p.Example, command.SettingsHelp(p.Group())+p.MoreHelp,
 				"transferbench --help lists the flags and the settings that every preset has.")
 		}
 	}
@@ -35,10 +35,10 @@ func help(line *commandLine) string {
 	for _, flag := range Flags() {
 		flags = append(flags, strings.TrimSpace("--"+flag.Name+" "+flag.Placeholder)+"\t"+flag.Help)
 	}
-	text := Synopsis + preset.Overview() + preset.Section("Flags, anywhere on the line", flags) +
-		"\n" + preset.FlagOrVariable
+	text := Synopsis + overview() + command.Section("Flags, anywhere on the line", flags) +
+		"\n" + command.FlagOrVariable
 	for _, group := range settings.Common() {
-		text += preset.SettingsHelp(group)
+		text += command.SettingsHelp(group)
 	}
 	return text
 }

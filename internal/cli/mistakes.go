@@ -8,7 +8,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/preset/config"
 	"github.com/go-transferbench/transferbench/internal/render"
 )
 
@@ -67,9 +68,9 @@ func flagHint(name string, args []string) string {
 		return fmt.Sprintf("did you mean --format %s?", name)
 	}
 	// The value of the unknown flag may stand before the preset's name.
-	p, list := preset.Config(""), "--help lists the flags"
+	p, list := config.File(""), "--help lists the flags"
 	for _, arg := range args {
-		if named, ok := preset.Named(arg); ok {
+		if named, ok := Named(arg); ok {
 			p, list = named, fmt.Sprintf("--help and %s --help list the flags", arg)
 			break
 		}
@@ -79,5 +80,5 @@ func flagHint(name string, args []string) string {
 	if len(name) > 1 {
 		names = append(names, p.Flags()...)
 	}
-	return cmp.Or(flagAdvice[name], preset.Suggest(name, "--", names), list)
+	return cmp.Or(flagAdvice[name], command.Suggest(name, "--", names), list)
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/compare"
-	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -109,7 +108,7 @@ func isAt(file fs.FileInfo, path string) bool {
 }
 
 // dumpTests begins the file of TB_DUMP_CFG_FILE, if there is one.
-func dumpTests(line *commandLine, p preset.Preset, r *runner.Runner) error {
+func dumpTests(line *commandLine, p Command, r *runner.Runner) error {
 	path, name := settings.DumpFile.Get(r.Settings), settings.DumpFile.Name
 	switch {
 	case path == "" || p.Listing:

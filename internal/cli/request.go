@@ -12,14 +12,14 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/cluster/launch"
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
 // A request is what this process was started to do. All of it is usable despite err.
 type request struct {
 	line     *commandLine
-	preset   preset.Preset
+	preset   Command
 	values   *settings.Values
 	operands []string
 	job      launch.Job
@@ -35,7 +35,7 @@ func newRequest(line *commandLine) *request {
 	p, args, choiceErr := choose(line.Args)
 	var jobErr error
 	r.preset = p
-	r.values, r.operands, r.err = p.Resolve(args, settings.Input{Flags: line.settings, Getenv: os.Getenv, Environ: os.Environ()})
+	r.values, r.operands, r.err = p.Resolve(args, settings.Input{Flags: line.settings, Getenv: os.Getenv, Environ: os.Environ()}, Commands()...)
 	r.job, jobErr = launch.Detect(r.values.Getenv)
 	if r.follows() {
 		// Only rank 0 needs the config.
@@ -97,7 +97,7 @@ func (r *request) intent() cluster.Intent {
 
 // configTerms stand for a config: its content on a rank that can read it, and otherwise its name. Rank 0 has both.
 func (r *request) configTerms() []cluster.Term {
-	if r.preset.Name != "config" {
+	if r.preset.Name != command.ConfigName {
 		return nil
 	}
 	path := r.line.Args[0]

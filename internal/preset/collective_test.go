@@ -90,7 +90,7 @@ func TestCollectiveLayouts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		golden(t, filepath.Join("testdata", file), playOn(t, &meshed{unreachable: "G0->G0->G2"}, command, format))
+		Golden(t, filepath.Join("testdata", file), playOn(t, &meshed{unreachable: "G0->G0->G2"}, command, format))
 	}
 }
 
@@ -124,7 +124,7 @@ func TestCollectiveTransfers(t *testing.T) {
 		playOn(t, engine, command, render.Text)
 		fmt.Fprintf(&all, "# %s\n%s\n\n", command, strings.Join(engine.ran, "\n"))
 	}
-	golden(t, "testdata/collective_transfers.txt", all.String())
+	Golden(t, "testdata/collective_transfers.txt", all.String())
 }
 
 func TestQueuedRatesAreNotAdded(t *testing.T) {
@@ -137,29 +137,6 @@ func TestQueuedRatesAreNotAdded(t *testing.T) {
 		output := playOn(t, &meshed{queued: true}, command, render.Text)
 		if !strings.Contains(strings.Join(strings.Fields(output), " "), want) || !strings.Contains(output, "the slowest rate times their number") {
 			t.Errorf("%s lacks %q or its footnote:\n%s", command, want, output)
-		}
-	}
-}
-
-func TestStrided(t *testing.T) {
-	for step, want := range map[int][]int{
-		0: {0, 1, 2, 3, 4, 5, 6, 7}, 1: {0, 1, 2, 3, 4, 5, 6, 7}, 2: {0, 2, 4, 6, 1, 3, 5, 7}, 3: {0, 3, 6, 1, 4, 7, 2, 5},
-		12: {0, 4, 1, 5, 2, 6, 3, 7}, -1: {0, 7, 6, 5, 4, 3, 2, 1},
-	} {
-		if got := strided(8, step); !slices.Equal(got, want) {
-			t.Errorf("a step of %d gives %v, want %v", step, got, want)
-		}
-	}
-}
-
-func TestSmokeTestList(t *testing.T) {
-	for text, want := range map[string][]int{
-		"dma": {1, 2, 3, 4, 5, 6, 7, 8}, "gfx": {9, 10, 11, 12, 13, 14, 15, 16}, "fast": {1, 2, 7, 8, 9, 10, 15, 16},
-		"16, 3-5,7-7": {16, 3, 4, 5, 7},
-		"0":           nil, "17": nil, "5-3": nil, "-3": nil, "3-": nil, "1-2-3": nil, "1,,2": nil, "slow": nil,
-	} {
-		if got, ok := smokeTestList.Parse(text); !slices.Equal(got, want) || ok != (want != nil) {
-			t.Errorf("%q gives %v and %t, want %v", text, got, ok, want)
 		}
 	}
 }

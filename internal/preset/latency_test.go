@@ -39,6 +39,6 @@ func TestLatencyPresets(t *testing.T) {
 		}
 		engine := &rallying{}
 		output := playOn(t, engine, command, format)
-		golden(t, filepath.Join("testdata", file), output+"\nTests:\n"+strings.Join(engine.ran, "\n")+"\n")
+		Golden(t, filepath.Join("testdata", file), output+"\nTests:\n"+strings.Join(engine.ran, "\n")+"\n")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/preset/network"
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -111,7 +112,7 @@ func TestLayoutsAcrossRanks(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			golden(t, filepath.Join("testdata", file), playOn(t, &spanning{}, c.command, format))
+			Golden(t, filepath.Join("testdata", file), playOn(t, &spanning{}, c.command, format))
 		})
 	}
 }
@@ -152,7 +153,7 @@ func TestTransfersAcrossRanks(t *testing.T) {
 			fmt.Fprintf(&all, "# %d ranks: %s\n%s\n\n", c.ranks, c.command, strings.Join(engine.ran, "\n"))
 		})
 	}
-	golden(t, "testdata/rank_transfers.txt", all.String())
+	Golden(t, "testdata/rank_transfers.txt", all.String())
 }
 
 // wantAll checks that each piece is in the output, whatever the spaces.
@@ -198,7 +199,7 @@ func TestHalvingEndsWhenNothingCanBeSetUp(t *testing.T) {
 	const ranks, rounds = 16, 2 * (2*15 + 1)
 	withRanks(t, ranks, nil)
 	engine := &spanning{full: func(transfer.Mem) bool { return true }}
-	if playOn(t, engine, "nicp2p", render.Text); len(engine.ran) <= rounds || len(engine.ran) > rounds+2*mostNotSetUp {
+	if playOn(t, engine, "nicp2p", render.Text); len(engine.ran) <= rounds || len(engine.ran) > rounds+2*network.MaxSetupFailures {
 		t.Errorf("%d tests ran for %d rounds", len(engine.ran), rounds)
 	}
 }
@@ -277,38 +278,5 @@ func TestRingThatLeavesItsPodGetsASizeThatFits(t *testing.T) {
 				t.Errorf("the error is %v, want one with %s", err, want)
 			}
 		})
-	}
-}
-
-func TestRoundsAreDisjointAndHaveEveryPairOnce(t *testing.T) {
-	for _, shape := range combinations([]int{1, 2, 5, 8}, []int{1, 3, 4}, []int{1, 2, 9}) {
-		ranks, nics, atOnce := shape[0], shape[1], shape[2]
-		rounds, seen := siteRounds(rankRounds(ranks, true), rotations(nics, atOnce), nics), map[pair]bool{}
-		for _, round := range rounds {
-			sends, receives := map[int]bool{}, map[int]bool{}
-			for _, p := range round {
-				if seen[p] || sends[p.from] || receives[p.to] || p.from/nics != p.to/nics && (sends[p.to] || receives[p.from]) {
-					t.Fatalf("%v: %v does not belong in %v", shape, p, round)
-				}
-				seen[p], sends[p.from], receives[p.to] = true, true, true
-			}
-		}
-		if most := (2*ranks + 1) * nics * ((nics + atOnce - 1) / atOnce); len(seen) != ranks*nics*ranks*nics || len(rounds) > most {
-			t.Errorf("%v: %d pairs take %d rounds", shape, len(seen), len(rounds))
-		}
-	}
-}
-
-func TestNICsSpreadOverEquallyNearGPUs(t *testing.T) {
-	m := &transfer.Topology{
-		GPUs: []transfer.GPU{{NICs: []int{1, 0}}, {NICs: []int{0, 1}}, {Node: 1, NICs: []int{2, 3}}, {Node: 1, NICs: []int{2, 3}}},
-		NICs: []transfer.Adapter{{}, {}, {Node: 1}, {Node: 1}, {Node: 1}, {Node: -1}},
-	}
-	taken := make([]int, len(m.GPUs))
-	for nic, want := range []int{1, 0, 2, 3, 2, 0} {
-		got := nearestGPU(m, nic, taken)
-		if taken[got]++; got != want {
-			t.Errorf("NIC %d gets GPU %d, want %d", nic, got, want)
-		}
 	}
 }

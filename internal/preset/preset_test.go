@@ -6,7 +6,6 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -19,8 +18,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files and docs/settings.md")
 
-// golden compares text with a file.
-func golden(t *testing.T, path, got string) {
+// Golden compares text with a file.
+func Golden(t *testing.T, path, got string) {
 	t.Helper()
 	if *update {
 		if err := os.WriteFile(path, []byte(got), 0o666); err != nil {
@@ -104,9 +103,11 @@ func tryOn(t *testing.T, engine runner.Engine, command string, format *render.Fo
 			env[name] = value
 		}
 	}
-	p, ok := Named(words[0])
-	if !ok {
-		p = Topology("Usage\n")
+	p := Topology("Usage\n")
+	for _, each := range All() {
+		if each.Name == words[0] {
+			p = each
+		}
 	}
 	values, operands, err := p.Resolve(words[1:], settings.Input{Flags: flags, Getenv: func(name string) string { return env[name] }})
 	if err != nil {
@@ -137,7 +138,7 @@ func TestLayouts(t *testing.T) {
 			t.Fatal(err)
 		}
 		output, _ := play(t, command, format)
-		golden(t, filepath.Join("testdata", file), output)
+		Golden(t, filepath.Join("testdata", file), output)
 	}
 }
 
@@ -153,58 +154,6 @@ func TestPeerTransfers(t *testing.T) {
 	} {
 		if _, tests := play(t, command, render.Text); strings.Join(tests, "; ") != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, strings.Join(tests, "; "), want)
-		}
-	}
-}
-
-func TestSplitLine(t *testing.T) {
-	// Bars separate arguments.
-	for args, wantSize := range map[string]string{
-		"64M|1 4 G0 G0 G1":                 "64M",
-		"1024|1|4|G0|G0|G1":                "1024",
-		"0|-1 (G0 G0 G1 4 0)":              "0",
-		"4|-1|G0|G0|G1|4|8":                "4",
-		"8|–1 (G0 G0 G1 4)":                "8",
-		"big|1 4 G0 G0 G1":                 "big",
-		"1.5G|G0 G0 G1":                    "1.5G",
-		"64M":                              "64M",
-		"1 4 G0 G0 G1|64M":                 "64M",
-		"1|4|G0|G0|G1|4096":                "4096",
-		"-1 G0 G0 G1 4|64M":                "64M",
-		"-2|(G0 G0 G1 4)|(G1 G1 G0 4)|64M": "64M",
-		"1 4 G0 G0 G1":                     "",
-		"1|4|(G0|->|G0|->|G1)":             "",
-		"1|4 G0 G0 G1":                     "",
-		"-1|G0|G0|G1|4":                    "",
-		"-1|G0|G0|G1|4|1M":                 "",
-		"G0|G0|G1":                         "",
-	} {
-		given := strings.Split(args, "|")
-		line, size := splitLine(given)
-		whole := slices.Equal(slices.Concat(size, line), given) || slices.Equal(slices.Concat(line, size), given)
-		if strings.Join(size, "|") != wantSize || !whole {
-			t.Errorf("%s: got the size %q and the line %q", args, size, line)
-		}
-	}
-}
-
-// One flag serves every preset that has a setting of its name.
-func TestDeclarationsAgree(t *testing.T) {
-	isSwitch := map[string]bool{}
-	for _, p := range All() {
-		if p.Summary == "" || !strings.HasPrefix(p.Example, p.Name+" ") {
-			t.Errorf("%s lacks a summary or an example", p.Name)
-		}
-		if _, _, err := p.Resolve(nil, settings.Input{Getenv: func(string) string { return "" }}); err != nil {
-			t.Errorf("%s refuses its own defaults: %v", p.Name, err)
-		}
-		for _, group := range append(settings.Common(), p.Group()) {
-			for _, d := range group.Describe() {
-				if earlier, seen := isSwitch[d.Name]; seen && earlier != d.Switch {
-					t.Errorf("%s is a switch in only some presets", d.Name)
-				}
-				isSwitch[d.Name] = d.Switch
-			}
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package preset
+package preset_test
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/cli"
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
@@ -44,8 +47,8 @@ func TestSettingsReferenceIsCurrent(t *testing.T) {
 	}
 	// Presets that differ only in what they fix share a table.
 	var tables []string
-	presets := map[string][]Preset{}
-	for _, p := range All() {
+	presets := map[string][]command.Command{}
+	for _, p := range cli.Commands() {
 		if len(p.Settings) == 0 {
 			continue
 		}
@@ -72,7 +75,7 @@ func TestSettingsReferenceIsCurrent(t *testing.T) {
 			fmt.Fprintf(&page, "\n%s", &fixed)
 		}
 	}
-	golden(t, "../../docs/settings.md", page.String())
+	preset.Golden(t, "../../docs/settings.md", page.String())
 }
 
 func settingTable(list []settings.Description) string {
@@ -91,4 +94,25 @@ func settingTable(list []settings.Description) string {
 		table += fmt.Sprintf("| %s | %s | %s | %s | %s |\n", variable, flag, d.DefaultText(), d.Range, strings.TrimSpace(d.Help+". "+d.Detail))
 	}
 	return table
+}
+
+// One flag serves every preset that has a setting of its name.
+func TestDeclarationsAgree(t *testing.T) {
+	isSwitch := map[string]bool{}
+	for _, p := range cli.Commands() {
+		if p.Summary == "" || !strings.HasPrefix(p.Example, p.Name+" ") {
+			t.Errorf("%s lacks a summary or an example", p.Name)
+		}
+		if _, _, err := p.Resolve(nil, settings.Input{Getenv: func(string) string { return "" }}); err != nil {
+			t.Errorf("%s refuses its own defaults: %v", p.Name, err)
+		}
+		for _, group := range append(settings.Common(), p.Group()) {
+			for _, d := range group.Describe() {
+				if earlier, seen := isSwitch[d.Name]; seen && earlier != d.Switch {
+					t.Errorf("%s is a switch in only some presets", d.Name)
+				}
+				isSwitch[d.Name] = d.Switch
+			}
+		}
+	}
 }

@@ -131,5 +131,5 @@ func TestResultSchemaIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	golden(t, "../../docs/result.schema.json", string(text)+"\n")
+	Golden(t, "../../docs/result.schema.json", string(text)+"\n")
 }

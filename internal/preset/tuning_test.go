@@ -91,7 +91,7 @@ func TestTuningLayouts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		golden(t, filepath.Join("testdata", file), playOn(t, &shaped{}, command, format))
+		Golden(t, filepath.Join("testdata", file), playOn(t, &shaped{}, command, format))
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/preset/shared"
 	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
@@ -15,12 +17,12 @@ import (
 	"github.com/go-transferbench/transferbench/parser"
 )
 
-func upload() Preset {
-	return Preset{
+func upload() command.Command {
+	return command.Command{
 		Name: "upload", Summary: "Copy from the host to each GPU in turn", Example: "upload 64M", Title: "Upload",
-		Settings: []settings.Any{numGPUs},
+		Settings: []settings.Any{shared.NumGPUs},
 		Run: func(r *runner.Runner) error {
-			gpus, err := someGPUs(r)
+			gpus, err := shared.RequireGPUs(r)
 			r.Expect(len(gpus))
 			for _, gpu := range gpus {
 				test, err := parser.Line(fmt.Sprintf("1 1 (P%d D%[1]d G%[1]d)", gpu.Index), r.Machine)

@@ -9,13 +9,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/preset/config"
+	"github.com/go-transferbench/transferbench/internal/preset/healthcheck"
+	"github.com/go-transferbench/transferbench/internal/preset/latency"
+	"github.com/go-transferbench/transferbench/internal/preset/shared"
+	"github.com/go-transferbench/transferbench/internal/preset/tuning"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
 // spellingOf returns what a preset says of an environment in which each of the names is set.
-func spellingOf(p Preset, names ...string) (notes string, err error) {
-	environ := mapped(names, func(name string) string { return name + "=secret" })
-	values, _, err := p.Resolve(nil, settings.Input{Getenv: func(string) string { return "" }, Environ: environ})
+func spellingOf(p command.Command, names ...string) (notes string, err error) {
+	environ := shared.Map(names, func(name string) string { return name + "=secret" })
+	values, _, err := p.Resolve(nil, settings.Input{Getenv: func(string) string { return "" }, Environ: environ}, All()...)
 	return strings.Join(values.Notes(), "\n"), err
 }
 
@@ -29,7 +35,7 @@ func TestAMisspeltGuardIsAnError(t *testing.T) {
 		"TB_NUM_RANK": "TB_NUM_RANKS", "TB_RNAK": "TB_RANK", "TB_MASTER_ADDRESS": "TB_MASTER_ADDR", "TB_NICFILTER": "TB_NIC_FILTER",
 		"TB_TOKN": "TB_TOKEN", "TB_JOIN_TIME_OUT": "TB_JOIN_TIMEOUT",
 	} {
-		for _, p := range []Preset{healthcheck(), Config("")} {
+		for _, p := range []command.Command{healthcheck.Preset(), config.File("")} {
 			notes, err := spellingOf(p, typed)
 			if got := fmt.Sprint(err); notes != "" || !strings.Contains(got, "did you mean "+meant+"?") || strings.Contains(got, "secret") {
 				t.Errorf("%s with %s: got the error %q and the notes %q, want an error that suggests %s", p.Name, typed, got, notes, meant)
@@ -43,7 +49,7 @@ func TestAnotherMisspeltVariableIsAWarning(t *testing.T) {
 		"NUM_ITERATION": "NUM_ITERATIONS", "NUM_ITER": "NUM_ITERATIONS", "num_warmups": "NUM_WARMUPS", "ALWAYS_VALIDTE": "ALWAYS_VALIDATE",
 		"GFX_BLOCKSIZE": "GFX_BLOCK_SIZE", "NUM_GPU_DEVICE": "NUM_GPU_DEVICES", "UNROLL": "UNROLLS",
 	} {
-		if notes, err := spellingOf(gfxSweep(), typed); err != nil || !strings.HasSuffix(notes, "did you mean "+meant+"?") {
+		if notes, err := spellingOf(tuning.GFXSweep(), typed); err != nil || !strings.HasSuffix(notes, "did you mean "+meant+"?") {
 			t.Errorf("%s: got the error %v and the notes %q, want a note that suggests %s", typed, err, notes, meant)
 		}
 	}
@@ -55,13 +61,15 @@ func TestOtherVariablesAreLeftAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	names := strings.Fields(regexp.MustCompile(`#.*`).ReplaceAllString(string(text), ""))
-	names = append(names, knownVariables()...)
-	for _, p := range []Preset{Config(""), healthcheck(), gfxSweep(), empty(), hbm()} {
+	for _, d := range command.AllSettings(All()...) {
+		names = append(names, d.Variables()...)
+	}
+	for _, p := range []command.Command{config.File(""), healthcheck.Preset(), tuning.GFXSweep(), latency.Empty(), tuning.HBM()} {
 		if notes, err := spellingOf(p, names...); err != nil || notes != "" {
 			t.Errorf("%s: %v\n%s", p.Name, err, notes)
 		}
 	}
-	if _, _, err := healthcheck().Resolve(nil, settings.Input{Getenv: func(string) string { return "" }, Environ: []string{"EXPECT_GPU=", "=", "_=x"}}); err != nil {
+	if _, _, err := healthcheck.Preset().Resolve(nil, settings.Input{Getenv: func(string) string { return "" }, Environ: []string{"EXPECT_GPU=", "=", "_=x"}}, All()...); err != nil {
 		t.Errorf("an empty variable counts as unset, but: %v", err)
 	}
 }
@@ -95,7 +103,7 @@ func listedIntegers(text string) (listed func(n int) bool) {
 
 func TestEachSettingTakesExactlyTheIntegersThatItLists(t *testing.T) {
 	checked := map[string]bool{}
-	for _, p := range append(All(), Config("")) {
+	for _, p := range append(All(), config.File("")) {
 		for _, group := range append(settings.Common(), p.Group()) {
 			for _, d := range group.Describe() {
 				listed := listedIntegers(d.Range)

@@ -94,7 +94,7 @@ func TestWorkloadLayouts(t *testing.T) {
 			t.Fatal(err)
 		}
 		engine := &computer{wrong: workload.Relu{Elements: 1 << 30, ThreadBytes: 8, BlockThreads: 128}}
-		golden(t, filepath.Join("testdata", file), playOn(t, engine, command, format))
+		Golden(t, filepath.Join("testdata", file), playOn(t, engine, command, format))
 	}
 }
 

@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/cli"
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/sim"
 )
 
-// command is what the templates say of the program.
-type command struct {
+// program is what the templates say of the program.
+type program struct {
 	Version, Date string
 	// Usage has a form of the command line and its meaning in each row. About is the prose after it.
 	Usage [][]string
@@ -29,7 +29,7 @@ type group struct {
 }
 
 type presetOptions struct {
-	preset.Preset
+	command.Command
 	Options []option
 }
 
@@ -47,8 +47,8 @@ type option struct {
 
 var usageRow = regexp.MustCompile(`(?m)^  transferbench (.*?)  +(.+)\n`)
 
-func describe() *command {
-	var c command
+func describe() *program {
+	var c program
 	for _, row := range usageRow.FindAllStringSubmatch(cli.Synopsis, -1) {
 		c.Usage = append(c.Usage, row[1:])
 	}
@@ -69,7 +69,7 @@ func describe() *command {
 			c.Groups = append(c.Groups, group{g.Title, list})
 		}
 	}
-	for _, p := range preset.All() {
+	for _, p := range cli.Commands() {
 		c.Presets = append(c.Presets, presetOptions{p, options(p.Group())})
 	}
 	return &c
@@ -77,7 +77,7 @@ func describe() *command {
 
 func options(g settings.Group) []option {
 	var list []option
-	for _, d := range preset.Settable(g) {
+	for _, d := range command.Settable(g) {
 		o := option{Flag: d.Flag(), Variables: d.Variables(), Help: d.Help, Detail: d.Detail, Range: d.Range, Default: d.DefaultText()}
 		if !d.Switch {
 			o.Value, o.Choices = "X", choices(d.Range)
@@ -103,7 +103,7 @@ func choices(sentence string) []string {
 }
 
 // Common returns the flags that are offered after every preset.
-func (c *command) Common() []option {
+func (c *program) Common() []option {
 	list := slices.Clone(c.Flags)
 	for _, g := range c.Groups {
 		list = append(list, g.Options...)
@@ -112,13 +112,13 @@ func (c *command) Common() []option {
 }
 
 // Own returns the flags that a preset adds to the common ones.
-func (c *command) Own(p presetOptions) []option {
+func (c *program) Own(p presetOptions) []option {
 	common := c.Common()
 	return distinctFlags(slices.Concat(common, p.Options))[len(common):]
 }
 
 // Valued returns every flag that takes a value, since a preset's flag may come before its name.
-func (c *command) Valued() []option {
+func (c *program) Valued() []option {
 	list := c.Common()
 	for _, p := range c.Presets {
 		list = append(list, p.Options...)

@@ -43,7 +43,7 @@ func main() {
 	}
 }
 
-func write(c *command, folder string) error {
+func write(c *program, folder string) error {
 	templates, err := template.New("").Funcs(template.FuncMap{
 		"join": strings.Join, "trim": strings.TrimSpace,
 		"roff": roff, "sh": shellWord, "fish": fishWord, "zshFlag": zshFlag,

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/preset"
+	"github.com/go-transferbench/transferbench/internal/cli"
+	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
 // written returns the command, and a folder with its page and completions.
-func written(t *testing.T) (*command, string) {
+func written(t *testing.T) (*program, string) {
 	t.Helper()
 	c := describe()
 	c.Version, c.Date = "v1.2.3", "2026-01-02"
@@ -28,11 +29,11 @@ func TestEveryFileHasWhatHelpHas(t *testing.T) {
 	c, folder := written(t)
 	help := "  --format \n  --version \n"
 	for _, g := range settings.Common() {
-		help += preset.SettingsHelp(g)
+		help += command.SettingsHelp(g)
 	}
 	var names []string
-	for _, p := range preset.All() {
-		help += preset.SettingsHelp(p.Group())
+	for _, p := range cli.Commands() {
+		help += command.SettingsHelp(p.Group())
 		names = append(names, p.Name)
 	}
 	for _, flag := range regexp.MustCompile(`(?m)^  --([\w-]+)`).FindAllStringSubmatch(help, -1) {

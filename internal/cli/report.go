@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/internal/runner"
+)
+
+func reportCommand() Command {
+	return Command{
+		Name: "report", Summary: "Write a saved result in any format; it needs no GPU", Example: "report node.json --output node.html",
+		Operands: paths("FILE.json"), Offline: replay,
+	}
+}
+
+func replay(s command.Saved) error {
+	if len(s.Paths) != 1 {
+		return fmt.Errorf("report takes one saved result, and was given %d; --output names a file to write", len(s.Paths))
+	}
+	// Opening or reading a pipe blocks until somebody writes to it.
+	doc, err := runner.Await(s.Context, 0, func() (*result.Document, error) { return result.ReadFile(s.Paths[0]) })
+	if err == nil {
+		s.Report.Replay(doc)
+	}
+	return err
+}
+
+// paths returns the operands of a preset all of whose arguments name files.
+func paths(usage string) *command.Operands {
+	return &command.Operands{Usage: usage, Split: func(args []string) (operands, rest []string) { return args, nil }}
+}

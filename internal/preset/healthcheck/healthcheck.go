@@ -1,0 +1,225 @@
+// Package healthcheck is the preset that runs the checks of package health and reports their findings.
+package healthcheck
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/preset/shared"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/internal/runner"
+	"github.com/go-transferbench/transferbench/internal/settings"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+var levels = map[string]health.Level{"prolog": health.Prolog, "acceptance": health.Acceptance}
+
+var (
+	healthLevel = settings.Setting[string]{
+		Name: "LEVEL", Source: settings.FlagOnly, Default: "prolog",
+		Type: settings.Type[string]{Range: "prolog or acceptance", Parse: func(text string) (string, bool) {
+			_, ok := levels[text]
+			return text, ok
+		}},
+		Help:   "How long to test",
+		Detail: "acceptance has more iterations at four times the size, and runs gemm on every GPU.",
+	}
+	baselineFile = settings.Setting[string]{
+		Name: "BASELINE", Source: settings.FlagOnly, Type: settings.Path,
+		Help: "The JSON of an earlier healthcheck, to judge against too",
+	}
+	expectGPUs       = expectation("EXPECT_GPUS", 0, 1024, "GPUs that the machine should have")
+	expectWidth      = expectation("EXPECT_PCIE_WIDTH", 1, 32, "Lanes that each GPU's PCIe link is meant to have")
+	expectGeneration = expectation("EXPECT_PCIE_GEN", 1, 6, "Generation that each GPU's PCIe link is meant to have")
+	expectNVLinks    = expectation("EXPECT_NVLINKS", 0, 1024, "Active NVLinks that each GPU should have")
+
+	limitMemory = limit("LIMIT_MEM", "a copy within a GPU")
+	limitHost   = limit("LIMIT_UDIR", "a host link, one way")
+	limitDuplex = limit("LIMIT_BDIR", "a host link, both ways added")
+	limitPeer   = limit("LIMIT_PEER", "a pair of GPUs alone")
+	limitLoaded = limit("LIMIT_A2A", "each pair under all-to-all load")
+	limitGemm   = settings.Setting[float64]{
+		Name: "LIMIT_GEMM", Type: limitMemory.Type, Unset: limitMemory.Unset, Help: "Least TFLOP/s of a GPU's gemm, at the level acceptance",
+	}.Quiet()
+
+	expectNICs    = expectation("EXPECT_NICS", 1, 1024, "Adapters that should be up on each rank").OfNetwork()
+	expectNICRate = expectation("EXPECT_NIC_RATE", 1, 100_000, "Gb/s that each adapter is meant to negotiate").OfNetwork()
+	limitNIC      = limit("LIMIT_NIC", "an adapter, one way").OfNetwork()
+)
+
+func expectation(name string, least, most int, help string) settings.Setting[int] {
+	return settings.Setting[int]{Name: name, Type: settings.Int(least, most), Unset: "as found", Help: help}
+}
+
+func limit(name, of string) settings.Setting[float64] {
+	return settings.Setting[float64]{
+		Name: name, Unset: "worked out", Help: "Least GB/s of " + of,
+		Type: settings.Type[float64]{Range: "a number above 0", Parse: func(text string) (float64, bool) {
+			gbps, err := strconv.ParseFloat(text, 64)
+			return gbps, err == nil && gbps > 0 && !math.IsInf(gbps, 0)
+		}},
+	}
+}
+
+func Preset() command.Command {
+	return command.Command{
+		Name: "healthcheck", Summary: "Say whether the GPUs, their links and the network are healthy, and name the bad parts",
+		Example: "healthcheck --expect-gpus 8 --output node.json", Title: "Health check",
+		Settings: []settings.Any{
+			healthLevel, expectGPUs, expectWidth, expectGeneration, expectNVLinks,
+			limitMemory, limitHost, limitDuplex, limitPeer, limitLoaded, limitGemm, baselineFile,
+			settings.Transport, expectNICs, expectNICRate, limitNIC,
+		},
+		Standard: true, SpansRanks: true, OwnCSV: true, Columns: csv.CheckColumns(),
+		Run: func(r *runner.Runner) error { return runHealthcheck(r, sleeper(r)) },
+	}
+}
+
+func runHealthcheck(r *runner.Runner, sleep func(time.Duration)) error {
+	level := levels[healthLevel.Get(r.Settings)]
+	settings.Iterations.Choose(r.Settings, level.Iterations)
+	r.Options = r.Settings.Options()
+	if limitGemm.Given(r.Settings) && !level.Computes {
+		r.Warn(limitGemm.Name + " has no effect: only --level acceptance runs gemm")
+	}
+	network := transfer.NIC
+	if settings.Transport.Get(r.Settings) == settings.TCP {
+		network = transfer.TCP
+	}
+	sites, err := declaredSites(r, network)
+	if err != nil {
+		return err
+	}
+	if r.Machine.NumRanks() == 1 {
+		if sites[0].NoGPUs {
+			return expectGPUs.Reject(r.Settings, "at least 1, since a run with one rank has no network to check")
+		}
+		if len(r.Machine.GPUs) == 0 && sites[0].GPUs == 0 {
+			return shared.NoneToTest(r, "GPU")
+		}
+		warnOfNetworkSettings(r)
+	}
+
+	x := examiner{Runner: r, level: level, sleep: sleep}
+	before := x.vitals()
+	if len(r.Lost()) > 0 {
+		r.Conclude(runner.Diagnosis{Summary: NamedParts(x.lostRanks())})
+		return nil
+	}
+	x.cluster = health.NewCluster(r.Machine, before, sites, network, level)
+	if name := x.cluster.NotInBaseline(); name != "" {
+		return fmt.Errorf("%s cannot be the baseline: it has no figure for %s", baselineFile.Get(r.Settings), name)
+	}
+	x.examine()
+	if !r.DryRun() {
+		x.cluster.Update(x.vitals())
+		x.conclude()
+	} else if gaps := x.cluster.Obstacles(); len(gaps) > 0 {
+		r.Conclude(runner.Diagnosis{Gaps: gaps})
+	}
+	return nil
+}
+
+// warnOfNetworkSettings keeps a job that was meant to have several ranks from passing in silence.
+func warnOfNetworkSettings(r *runner.Runner) {
+	v := r.Settings
+	if settings.Transport.Given(v) || expectNICs.Given(v) || expectNICRate.Given(v) || limitNIC.Given(v) {
+		r.Warn("the network and its adapters are not checked, because the run has one rank")
+	}
+}
+
+// declaredSites returns what each rank should be.
+func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, error) {
+	v := r.Settings
+	site := health.Site{
+		GPUs: expectGPUs.Get(v), NoGPUs: expectGPUs.Given(v) && expectGPUs.Get(v) == 0,
+		PCIe: telemetry.PCIeLink{Generation: expectGeneration.Get(v), Width: expectWidth.Get(v)},
+		NICs: expectNICs.Get(v), LineGBps: float64(expectNICRate.Get(v)) / 8,
+		Floors: map[health.Kind]float64{
+			health.Memory: limitMemory.Get(v), health.ToGPU: limitHost.Get(v), health.FromGPU: limitHost.Get(v),
+			health.Duplex: limitDuplex.Get(v), health.Peer: limitPeer.Get(v), health.Loaded: limitLoaded.Get(v), health.Gemm: limitGemm.Get(v),
+			health.Pod: limitPeer.Get(v), health.Network: limitNIC.Get(v), health.ToNIC: limitNIC.Get(v), health.FromNIC: limitNIC.Get(v),
+		},
+	}
+	if links, given := expectNVLinks.Lookup(v); given {
+		site.NVLinks = &links
+	}
+	sites := slices.Repeat([]health.Site{site}, r.Machine.NumRanks())
+	if !baselineFile.Given(v) {
+		return sites, nil
+	}
+	path := baselineFile.Get(v)
+	doc, err := result.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if reason := unfitBaseline(r, doc); reason != "" {
+		return nil, fmt.Errorf("%s cannot be the baseline: %s", path, reason)
+	}
+	rates := map[string]float64{}
+	for _, check := range doc.Checks {
+		rates[check.Name], _ = check.Rates().Measured.Value()
+	}
+	for rank, had := range hardwareOf(doc.Machine) {
+		site := &sites[rank]
+		if site.Baseline, site.BaselineNICs = rates, len(had.NICs); network == transfer.TCP {
+			site.BaselineNICs = len(had.Interfaces)
+		}
+		for _, gpu := range had.GPUs {
+			site.BaselinePCI = append(site.BaselinePCI, gpu.PCI)
+		}
+	}
+	return sites, nil
+}
+
+// hardwareOf returns that of each rank.
+func hardwareOf(m *result.Machine) (ranks []result.Hardware) {
+	if len(m.Ranks) == 0 {
+		return []result.Hardware{m.Hardware}
+	}
+	for _, rank := range m.Ranks {
+		ranks = append(ranks, rank.Hardware)
+	}
+	return ranks
+}
+
+func unfitBaseline(r *runner.Runner, doc *result.Document) string {
+	kinds := map[bool]string{false: "real", true: "simulated"}
+	ranks, transport := r.Machine.NumRanks(), settings.Transport.Get(r.Settings)
+	switch simulated, level := r.Machine.Simulated != "", healthLevel.Get(r.Settings); {
+	case len(doc.Checks) == 0 || doc.Machine == nil || len(doc.Machine.GPUs) == 0 && len(doc.Machine.Ranks) == 0:
+		return "it holds no figures of a healthcheck"
+	case doc.Verdict != result.Pass:
+		return fmt.Sprintf("its verdict is %s", doc.Verdict)
+	case doc.Simulated != simulated:
+		return fmt.Sprintf("its machine is %s, and this one is %s", kinds[doc.Simulated], kinds[simulated])
+	case doc.Settings[healthLevel.Name] != level:
+		return fmt.Sprintf("its level is %v, and this one is %s", doc.Settings[healthLevel.Name], level)
+	case len(hardwareOf(doc.Machine)) != ranks:
+		return fmt.Sprintf("it has %s, and this run has %d", plural.Count(len(hardwareOf(doc.Machine)), "rank"), ranks)
+	case ranks > 1 && !strings.EqualFold(fmt.Sprint(doc.Settings[settings.Transport.Name]), transport):
+		return fmt.Sprintf("its transport is %v, and this one is %s", doc.Settings[settings.Transport.Name], transport)
+	}
+	for rank, had := range hardwareOf(doc.Machine) {
+		where := ""
+		if ranks > 1 {
+			where = fmt.Sprintf("on R%d, ", rank)
+		}
+		switch has := r.Machine.Rank(rank).GPUs; {
+		case len(has) > len(had.GPUs):
+			return fmt.Sprintf("%sit has only %d of this machine's %d GPUs", where, len(had.GPUs), len(has))
+		case len(has) > 0 && had.GPUs[0].Model != has[0].Name:
+			return fmt.Sprintf("%sits GPUs are %s, and these are %s", where, had.GPUs[0].Model, has[0].Name)
+		}
+	}
+	return ""
+}

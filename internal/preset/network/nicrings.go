@@ -1,0 +1,90 @@
+package network
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/preset/shared"
+	"github.com/go-transferbench/transferbench/internal/runner"
+	"github.com/go-transferbench/transferbench/internal/settings"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// nearestSettings are those of the presets that run all NICs at once.
+func nearestSettings() []settings.Any {
+	return []settings.Any{settings.Transport, connections, nearestMemory.onHost, nearestMemory.kind, rdmaRead, shared.ShowDetails, shared.ReadSources}
+}
+
+func NICRings() command.Command {
+	return command.Command{
+		Name: "nicrings", Summary: "Copy from each rank to the next through every NIC, all at once",
+		Example: "nicrings 64M --use-rdma-read", Title: "NIC-Rings", SpansRanks: true,
+		Settings: nearestSettings(), Run: runNICRings,
+	}
+}
+
+// ringEndpoints returns, rank by rank, each GPU or NUMA node with each NIC that is nearest it. Every rank has as many.
+func (n network) ringEndpoints() ([]shared.Endpoint, error) {
+	sites, err := n.endpoints(nearestMemory)
+	if err != nil {
+		return nil, err
+	}
+	kind := sites[0].Mem.Kind
+	if kind.OnHost() {
+		n.findDown(everyAdapter)
+		return sites, nil
+	}
+	// A NIC that is down may be why the ranks differ.
+	n.findDown(onlyNearest)
+	count, err := shared.SameCount(n.Runner, "ring", func(m *transfer.Topology) (int, string) {
+		nearest := shared.Map(m.GPUs, func(gpu transfer.GPU) []int { return gpu.NICs })
+		return len(slices.Concat(nearest...)), fmt.Sprint("the NICs nearest its GPUs are ", nearest)
+	})
+	if err == nil && count == 0 {
+		err = fmt.Errorf("no NIC is known to be near a GPU; %s=1 tests each from host memory", nearestMemory.onHost.Name)
+	}
+	sites = nil
+	for rank, m := range shared.RankTopologies(n.Runner) {
+		for index, gpu := range m.GPUs {
+			for _, nic := range slices.Sorted(slices.Values(gpu.NICs)) {
+				sites = append(sites, n.endpoint(nic, transfer.Mem{Rank: rank, Kind: kind, Index: index}))
+			}
+		}
+	}
+	return sites, err
+}
+
+func runNICRings(r *runner.Runner) error {
+	n, err := newNetwork(r, rdmaRead.Get(r.Settings))
+	if err != nil {
+		return err
+	}
+	sites, err := n.ringEndpoints()
+	if err != nil {
+		return err
+	}
+	count := len(sites) / r.Machine.NumRanks()
+	pairs := shared.Map(shared.UpTo(len(sites)), func(i int) shared.Pair { return shared.Pair{From: i, To: (i + count) % len(sites)} })
+	protocol, _ := n.protocol()
+	operation := "write"
+	if n.reads(sites[0], sites[pairs[0].To]) {
+		operation = "read"
+	}
+	r.Printf("NIC Rings benchmark\n==============================\n%d parallel %s-%s rings(s) using %s memory across %d ranks\n",
+		count, protocol, operation, shared.MemoryNames[sites[0].Mem.Kind], r.Machine.NumRanks())
+	n.describe()
+	r.Print("\n")
+
+	e := n.exchange(sites, pairs)
+	columns := endpointColumns(r, sites, func(i int) shared.Cell { return shared.NewCell(e.Records[pairs[i]].GBps, e.Records[pairs[i]]) })
+	for i := range columns {
+		// The memory heads its NICs.
+		headings := &columns[i].headings
+		headings[0], headings[1] = headings[1], headings[0]
+		columns[i].startsGroup = i == 0 || headings[0] != columns[i-1].headings[0]
+	}
+	r.Printf("%s%s\n", rankTable(r, withTotal(columns)), &e.Notes)
+	shared.PrintBandwidth(r, "Aggregate", "CPU", e.HostTimed())
+	return nil
+}

@@ -1,0 +1,51 @@
+package shared
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/internal/runner"
+)
+
+// A CellWriter formats a figure for text, as [report.Test.Cell] does, or for CSV.
+type CellWriter func(format string, figure result.Figure) string
+
+func CSVCell(format string, figure result.Figure) string { return figure.Cell(format) }
+
+// JoinRemarks makes one CSV cell of the remarks that are not empty.
+func JoinRemarks(remarks ...string) string {
+	return strings.Join(slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" }), "; ")
+}
+
+// Itoas writes numbers as the cells of a row.
+func Itoas(numbers ...int) []string {
+	cells := make([]string, len(numbers))
+	for i, n := range numbers {
+		cells[i] = strconv.Itoa(n)
+	}
+	return cells
+}
+
+// Labels pairs names with numbers, to place a test within its preset.
+func Labels(names []string, numbers ...int) map[string]string {
+	pairs := map[string]string{}
+	for i, text := range Itoas(numbers...) {
+		pairs[names[i]] = text
+	}
+	return pairs
+}
+
+func RuledTable(r *runner.Runner, columns []string, rows [][]string, left ...int) string {
+	table := text.Table{Borders: r.Style().Borders, Left: left}
+	table.Rule()
+	table.Row(columns...)
+	table.Rule()
+	for _, row := range rows {
+		table.Row(row...)
+	}
+	table.Rule()
+	return table.String()
+}
