@@ -71,6 +71,12 @@ func problemAt(offset int, format string, args ...any) *problem {
 	return &problem{offset: offset, message: fmt.Sprintf(format, args...)}
 }
 
+// advise adds a hint to the message.
+func (p *problem) advise(hint string) *problem {
+	p.message += "; " + hint
+	return p
+}
+
 // omission marks p as a problem that can be passed over, with the given outcome.
 func omission(p *problem, outcome string) *problem {
 	p.outcome = outcome

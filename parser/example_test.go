@@ -6,7 +6,6 @@ import (
 	"log"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/textfile"
 	"github.com/go-transferbench/transferbench/parser"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -40,7 +39,7 @@ func ExampleRead() {
 	if bad, ok := errors.AsType[parser.Errors](err); ok {
 		for _, each := range bad {
 			fmt.Println(each)
-			fmt.Println(textfile.Excerpt(each.Text, each.Column))
+			fmt.Println(each.Text)
 		}
 	}
 	// Output:
@@ -48,5 +47,4 @@ func ExampleRead() {
 	// 2 1 4 (C0->C0->C1)
 	// host.cfg:3:10: expected an executor letter (C G D B T I N E), found "X0"
 	// 1 4 (C0->X0->C1)
-	//          ^
 }

@@ -109,13 +109,13 @@ func (x *expander) matchSlot(m *match, slot field, rank rankOf, at int) {
 		return
 	}
 	gpu := len(m.axes) - 1
-	m.axes = append(m.axes, axis{drawn: &drawn{wildcard: "the slot *", at: at, draw: func(chosen []int) (pool, int) {
+	m.axes = append(m.axes, axis{dependent: &dependentWildcard{wildcard: "the slot *", at: at, poolFor: func(chosen []int) (pool, int) {
 		return slotPool(x.machine, rank.in(chosen), chosen[gpu]), rank.in(chosen)
 	}}})
 }
 
-// A tally is what the expressions of a test stand for.
-type tally struct {
+// totals counts what the expressions of a test stand for.
+type totals struct {
 	transfers, buffers int
 	// unmatched counts the expressions that stand for nothing, and nothing is why the first does.
 	unmatched int
@@ -125,7 +125,7 @@ type tally struct {
 }
 
 // count sets the count of each expression, and lists no transfer. It passes on the warnings that are given once a file.
-func (x *expander) count(expressions []expression, note func(*problem)) (all tally, bad *problem) {
+func (x *expander) count(expressions []expression, note func(*problem)) (all totals, bad *problem) {
 	combinations := 0
 	for i := range expressions {
 		expr := &expressions[i]

@@ -2,6 +2,9 @@ package parser
 
 import (
 	"io"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/alecthomas/participle/v2/lexer"
@@ -14,7 +17,7 @@ const (
 	lapsWord // joins the halves of a ping-pong; only its place in a line tells it from a number
 )
 
-// A word is a number or a whole source, executor or destination. The zero word is one that is missing.
+// A word is a number or a whole source, executor or destination.
 type word = lexer.Token
 
 // lex splits a clean line into words. It is written by hand because the meaning of
@@ -79,8 +82,29 @@ func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 // endOf returns the offset just after a word.
 func endOf(w word) int { return w.Pos.Offset + len(w.Value) }
 
-// wordLexer tells participle the kinds of word, and feeds it words.
-type wordLexer struct{ words []word }
+// likeSource allows any index, unlike likeLocation: the line is already known not to be prose.
+var likeSource = regexp.MustCompile(`(?i)^(R\d+)?(N$|[A-Z][\d*\[])`)
+
+// markLaps finds the words that join the halves of a ping-pong. In an advanced line, a
+// number with a plus sign that no transfer follows is still a count or a size.
+func markLaps(words []word, advanced bool) {
+	first := slices.IndexFunc(words, func(w word) bool { return w.Type == otherWord })
+	for i, w := range words {
+		if first < 0 || i <= first || w.Value[0] != '+' {
+			continue
+		}
+		last := i == len(words)-1
+		if w.Value == "+" || last && !advanced && w.Type == numberWord || !last && likeSource.MatchString(words[i+1].Value) {
+			words[i].Type = lapsWord
+		}
+	}
+}
+
+// A wordLexer gives participle the kind of each word, with the word's position in place of its text.
+type wordLexer struct {
+	words []word
+	next  int
+}
 
 func (*wordLexer) Symbols() map[string]lexer.TokenType {
 	return map[string]lexer.TokenType{"EOF": lexer.EOF, "Number": numberWord, "Word": otherWord, "Laps": lapsWord}
@@ -88,14 +112,14 @@ func (*wordLexer) Symbols() map[string]lexer.TokenType {
 
 func (*wordLexer) Lex(_ string, r io.Reader) (lexer.Lexer, error) {
 	clean, err := io.ReadAll(r)
-	return &wordLexer{lex(nil, string(clean))}, err
+	return &wordLexer{words: lex(nil, string(clean))}, err
 }
 
 func (l *wordLexer) Next() (lexer.Token, error) {
-	if len(l.words) == 0 {
+	if l.next == len(l.words) {
 		return lexer.EOFToken(lexer.Position{}), nil
 	}
-	next := l.words[0]
-	l.words = l.words[1:]
-	return next, nil
+	token := lexer.Token{Type: l.words[l.next].Type, Value: strconv.Itoa(l.next)}
+	l.next++
+	return token, nil
 }

@@ -1,6 +1,6 @@
 package parser
 
-// Limits on a config, beside those of package transfer. They lie far above what
+// Limits on a config, beside those of package limits. They lie far above what
 // people write, and bound the time and memory that a wrong file can take.
 const (
 	maxFileBytes     = 32 << 20

@@ -55,23 +55,15 @@ type executor struct {
 	fromEnds bool
 }
 
-// A vocabulary parses each distinct word once: a config repeats few, and the
+// A memo parses each distinct word once: a config repeats few, and the
 // location grammar costs more than the rest of a line.
-type vocabulary struct {
-	ends      memo[end]
-	executors memo[executor]
-}
-
-func newVocabulary() vocabulary {
-	return vocabulary{
-		ends:      memo[end]{parse: parseEnd, known: map[string]*end{}},
-		executors: memo[executor]{parse: parseExecutor, known: map[string]*executor{}},
-	}
-}
-
 type memo[T any] struct {
 	parse func(text string) (*T, *problem)
 	known map[string]*T
+}
+
+func newMemo[T any](parse func(string) (*T, *problem)) memo[T] {
+	return memo[T]{parse: parse, known: map[string]*T{}}
 }
 
 // read returns the meaning of a word, which is shared and must not be changed.

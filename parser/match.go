@@ -15,14 +15,14 @@ var (
 // An axis is the values that one field of an expression takes.
 type axis struct {
 	values set
-	// drawn takes the place of values for a wildcard that depends on the fields before it.
-	drawn *drawn
+	// dependent takes the place of values for a wildcard that depends on the fields before it.
+	dependent *dependentWildcard
 }
 
-// drawn is a wildcard whose values differ from rank to rank, or from GPU to GPU.
-type drawn struct {
-	// draw also returns the rank that it drew on.
-	draw func(chosen []int) (pool, int)
+// A dependentWildcard is a wildcard whose values differ from rank to rank, or from GPU to GPU.
+type dependentWildcard struct {
+	// poolFor also returns the rank that the pool belongs to.
+	poolFor func(chosen []int) (pool, int)
 	// wildcard is as a message names it, and at is the offset of its location in the line.
 	wildcard string
 	at       int
@@ -90,7 +90,7 @@ func (m *match) addIndex(index field, from *pools, rank rankOf, letter byte, at 
 	case !index.wildcard:
 		return
 	case !from.even:
-		m.axes[len(m.axes)-1] = axis{drawn: &drawn{wildcard: string(letter) + "*", at: at, draw: func(chosen []int) (pool, int) {
+		m.axes[len(m.axes)-1] = axis{dependent: &dependentWildcard{wildcard: string(letter) + "*", at: at, poolFor: func(chosen []int) (pool, int) {
 			return from.on(rank.in(chosen)), rank.in(chosen)
 		}}}
 	case first.indices == nil:
@@ -109,7 +109,7 @@ func (m *match) addIndex(index field, from *pools, rank rankOf, letter byte, at 
 func (m *match) count() (transfers, combinations int) {
 	combinations, uneven := 1, false
 	for _, a := range m.axes {
-		if a.drawn != nil {
+		if a.dependent != nil {
 			uneven = true
 		} else {
 			combinations = min(combinations*a.values.size(), maxTestTransfers+1)
@@ -131,7 +131,7 @@ func (m *match) count() (transfers, combinations int) {
 }
 
 // choices yields every choice of one value from each axis, the last changing fastest, and nil
-// where a wildcard draws nothing. No other axis may be empty. The slice is reused.
+// where a wildcard matches nothing. No other axis may be empty. The slice is reused.
 func (m *match) choices(yield func([]int) bool) {
 	chosen := make([]int, len(m.axes))
 	var choose func(i int) bool
@@ -156,16 +156,16 @@ func (m *match) choices(yield func([]int) bool) {
 }
 
 func (m *match) valuesOf(a *axis, chosen []int) set {
-	if a.drawn == nil {
+	if a.dependent == nil {
 		return a.values
 	}
-	from, rank := a.drawn.draw(chosen)
+	from, rank := a.dependent.poolFor(chosen)
 	if from.indices == nil && m.nothing == nil {
 		where := ""
 		if m.notation == transfer.SeveralRanks {
 			where = " on " + m.notation.Rank(rank)
 		}
-		m.nothing = problemAt(a.drawn.at, "%s matches nothing%s: %s", a.drawn.wildcard, where, from.whyEmpty)
+		m.nothing = problemAt(a.dependent.at, "%s matches nothing%s: %s", a.dependent.wildcard, where, from.whyEmpty)
 	}
 	return from.indices
 }

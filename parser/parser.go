@@ -15,11 +15,10 @@ package parser
 //	clean.go      a line as saved to its plain form
 //	lex.go        a clean line to words
 //	prose.go      whether those words were meant as a test
-//	statement.go  counts, then transfers
-//	group.go      the grammar of the words of one transfer
-//	numbers.go    their sub-executors and sizes
-//	pingpong.go   two transfers that are joined by laps
-//	location.go   the grammar inside one word, remembered by word
+//	grammar.go    the syntax of the line, and of each source, executor and destination
+//	statement.go  the meaning of its counts, and of what follows the last transfer
+//	transfer.go   the meaning of each transfer: its route, its numbers, and the laps of a ping-pong
+//	location.go   the meaning of each source, executor and destination
 //	expand.go     wildcards and lists to transfers, drawing on pool.go and counted by match.go
 
 import (

@@ -1,7 +1,6 @@
 package parser
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +33,15 @@ type expression struct {
 	laps int
 }
 
+// buffers counts the sources and destinations of one transfer that the expression stands for.
+func (e *expression) buffers() int {
+	count := len(e.src.locations) + len(e.dst.locations)
+	if e.pong != nil {
+		count += e.pong.buffers()
+	}
+	return count
+}
+
 // offsetOf returns where a part of the expression stands in the clean line.
 func (e *expression) offsetOf(part transfer.Part, position int) int {
 	switch {
@@ -51,24 +59,26 @@ func (e *expression) offsetOf(part transfer.Part, position int) int {
 	return e.srcAt
 }
 
-// A lineParser reads one line after another.
+// A lineParser gives meaning to the syntax of one line after another.
 type lineParser struct {
-	vocabulary
-	shapes shapes
+	ends      memo[end]
+	executors memo[executor]
+	syntaxes  syntaxCache
 	// words and expressions are those of the latest line, whose memory the next one takes over.
 	words       []word
 	expressions []expression
 
-	clean    string
-	count    int
+	clean string
+	count int
+	// advanced reports a negative count, after which each transfer has its own numbers.
 	advanced bool
-	// counts are the numbers before the first transfer, and unread the words after the latest.
-	counts, unread []word
-	// firstNumbers counts those of the first transfer that takes any.
+	// firstNumbers counts the numbers of the first transfer that takes any.
 	firstNumbers int
 }
 
-func newLineParser() *lineParser { return &lineParser{vocabulary: newVocabulary(), shapes: shapes{}} }
+func newLineParser() *lineParser {
+	return &lineParser{ends: newMemo(parseEnd), executors: newMemo(parseExecutor)}
+}
 
 // parse reads a clean line. One that is no test has no expressions.
 func (p *lineParser) parse(clean string) (statement, *problem) {
@@ -77,7 +87,7 @@ func (p *lineParser) parse(clean string) (statement, *problem) {
 	}
 	p.clean, p.words, p.firstNumbers = clean, lex(p.words[:0], clean), 0
 	if len(p.words) > maxLineWords {
-		return statement{}, pastLimit(p.words[maxLineWords].Pos.Offset, "the line has more than %d words, which is the limit", maxLineWords)
+		return statement{}, pastLimit(p.offset(maxLineWords), "the line has more than %d words, which is the limit", maxLineWords)
 	}
 	if !meantAsTest(clean, p.words) {
 		return statement{ignored: skippedProse(p.words)}, nil
@@ -86,52 +96,19 @@ func (p *lineParser) parse(clean string) (statement, *problem) {
 		return statement{}, bad
 	}
 	if p.count == 0 {
-		return statement{ignored: omission(problemAt(p.words[0].Pos.Offset, "the count of transfers is 0"), "the line is skipped")}, nil
+		return statement{ignored: omission(problemAt(p.offset(0), "the count of transfers is 0"), "the line is skipped")}, nil
 	}
-	p.markLaps()
-	if bad := p.readCounts(); bad != nil {
-		return statement{}, bad
+	markLaps(p.words, p.advanced)
+	// The counts take two words, and a right transfer seven at most. The grammar need not see the end of a long remark.
+	syntax, err := p.syntaxes.parse(p.words[:min(len(p.words), 2+7*(p.count+1))])
+	if err != nil {
+		return statement{}, problemAt(0, "the line cannot be read: %v", err)
 	}
-	for p.expressions = p.expressions[:0]; len(p.expressions) < p.count; {
-		if len(p.unread) == 0 {
-			return statement{}, problemAt(len(clean), "expected transfer %d of %d, found the end of the line", len(p.expressions)+1, p.count)
-		}
-		p.expressions = append(p.expressions, expression{})
-		if bad := p.readExpression(&p.expressions[len(p.expressions)-1]); bad != nil {
-			return statement{}, bad
-		}
-	}
-	ignored, bad := p.readTail()
-	return statement{expressions: p.expressions, ignored: ignored}, bad
-}
-
-func (p *lineParser) readExpression(expr *expression) *problem {
-	next, bad := p.nextGroup()
-	switch {
-	case bad != nil:
-		return bad
-	case len(next.laps) > 0:
-		return p.readPingPong(next, expr)
-	}
-	return p.readGroup(next, expr, p.readNumbers)
-}
-
-func (p *lineParser) nextGroup() (group, *problem) {
-	next, bad := p.shapes.first(p.unread)
-	p.unread = p.unread[next.length:]
-	return next, bad
-}
-
-// readGroup reads a group, with a function for its numbers.
-func (p *lineParser) readGroup(g group, expr *expression, numbers func(group, *expression) *problem) *problem {
-	if bad := p.readRoute(g, expr); bad != nil {
-		return bad
-	}
-	return cmp.Or(numbers(g, expr), p.checkBrackets(g))
+	return p.readStatement(syntax)
 }
 
 // readCount reads the first word, whose sign decides the form of the line.
-func (p *lineParser) readCount() *problem {
+func (p *lineParser) readCount() (bad *problem) {
 	first := p.words[0]
 	if lead := strings.TrimLeft(p.clean[:first.Pos.Offset], "( "); lead != "" {
 		return problemAt(first.Pos.Offset-len(lead),
@@ -142,110 +119,44 @@ func (p *lineParser) readCount() *problem {
 			"the transfer has no counts; expected the number of transfers and of sub-executors before it, as in %s", exampleTest)
 	}
 	first.Value, p.advanced = strings.CutPrefix(first.Value, "-")
-	var bad *problem
 	p.count, bad = readNumber(first, "the number of transfers", maxTestTransfers)
 	return bad
 }
 
-// readCounts takes the numbers that stand before the first transfer, and checks how many they are.
-func (p *lineParser) readCounts() *problem {
-	n := 1
-	for n < len(p.words) && p.words[n].Type == numberWord {
-		n++
-	}
-	counts := p.words[:n]
-	p.counts, p.unread = counts, p.words[n:]
-	switch {
-	case p.advanced && len(counts) > 1:
-		return problemAt(counts[1].Pos.Offset,
-			"expected a source, found %s; after a negative count, each transfer ends with its own sub-executors", textfile.Quote(counts[1].Value))
-	case !p.advanced && len(counts) < 2:
-		bad := p.expected("the number of sub-executors", counts[0])
-		if len(p.unread) == 0 {
-			return bad
+func (p *lineParser) readStatement(syntax *lineSyntax) (test statement, bad *problem) {
+	switch numbers := len(syntax.SubExecutors); {
+	case p.advanced && numbers > 0:
+		return test, p.expected(1, "a source").advise("after a negative count, each transfer ends with its own sub-executors")
+	case !p.advanced && numbers == 0:
+		bad = p.expected(1, "the number of sub-executors")
+		if len(syntax.Transfers) > 0 && len(syntax.Transfers[0].Route.Numbers) > 0 {
+			bad.advise("for each transfer to have its own, begin the line with -" + strconv.Itoa(p.count))
 		}
-		if first, _ := p.nextGroup(); len(first.numbers) > 0 {
-			bad.message += "; for each transfer to have its own, begin the line with -" + strconv.Itoa(p.count)
+		return test, bad
+	case numbers > 1:
+		return test, p.expected(2, "a source")
+	}
+	p.expressions = p.expressions[:0]
+	for i := range p.count {
+		if i == len(syntax.Transfers) {
+			return test, problemAt(len(p.clean), "expected transfer %d of %d, found the end of the line", i+1, p.count)
 		}
-		return bad
-	case len(counts) > 2:
-		return p.expected("a source", counts[1])
-	}
-	return nil
-}
-
-// checkBrackets refuses brackets that group the words otherwise than their order
-// does. "(G0 G1 G0 G2)" is not a sum, and the transfers after it would be misread.
-func (p *lineParser) checkBrackets(g group) *problem {
-	start := g.src.Pos.Offset
-	if !strings.HasSuffix(strings.TrimRight(p.clean[:start], " "), "(") {
-		return nil
-	}
-	length := strings.IndexAny(p.clean[start:], "()")
-	if length < 0 || p.clean[start+length] == '(' {
-		return nil
-	}
-	n, fourth := 0, word{}
-	for _, w := range p.words[p.indexFrom(start):p.indexFrom(start+length)] {
-		if w.Type != otherWord {
-			continue
-		}
-		if n++; n == 4 {
-			fourth = w
+		p.expressions = append(p.expressions, expression{})
+		if bad := p.readTransfer(&syntax.Transfers[i], &p.expressions[i]); bad != nil {
+			return test, bad
 		}
 	}
-	switch {
-	case n == 2:
-		return problemAt(start+length, "expected a destination before the bracket closes")
-	case n < 2, n%3 == 0:
-		return nil
+	test.expressions = p.expressions
+	if len(syntax.Transfers) > p.count {
+		test.ignored, bad = p.readTail(p.words[syntax.Transfers[p.count].Route.Src:])
 	}
-	return strayWord(fourth, "the bracket to close")
-}
-
-// strayWord reports a word that follows a whole transfer.
-func strayWord(w word, expected string) *problem {
-	bad := problemAt(w.Pos.Offset, "expected %s after the transfer, found %s", expected, textfile.Quote(w.Value))
-	if looksLikeLocation(w) {
-		bad.message += "; several sources or destinations are joined with no space, as in G0G1"
-	}
-	return bad
-}
-
-// readRoute reads the source, executor and destination of a group.
-func (p *lineParser) readRoute(g group, expr *expression) (bad *problem) {
-	expr.srcAt, expr.exeAt, expr.dstAt = g.src.Pos.Offset, g.exe.Pos.Offset, g.dst.Pos.Offset
-	if expr.src, bad = p.ends.read(g.src); bad != nil {
-		return bad
-	}
-	if g.exe.Value == "" {
-		return p.expected("an executor", g.src)
-	}
-	if expr.exe, bad = p.executors.read(g.exe); bad != nil {
-		return bad
-	}
-	if g.dst.Value == "" {
-		return p.expected("a destination", g.exe)
-	}
-	if expr.dst, bad = p.ends.read(g.dst); bad != nil {
-		return bad
-	}
-	if len(expr.src.locations)+len(expr.dst.locations) == 0 {
-		return problemAt(expr.srcAt, "both ends are null; expected a source to read or a destination to write")
-	}
-	if expr.exe.fromEnds && (!expr.src.isOneGPU() || !expr.dst.isOneGPU()) {
-		return problemAt(expr.exeAt, "executor N without an index needs one GPU's memory at each end; otherwise name the GPUs, as in N0.1")
-	}
-	return nil
+	return test, bad
 }
 
 // readTail judges the words after the stated number of transfers. Prose is ignored with a warning, a
 // further transfer is a surplus, and what looks like the rest of the last transfer is an error.
-func (p *lineParser) readTail() (ignored, bad *problem) {
-	if len(p.unread) == 0 {
-		return nil, nil
-	}
-	at, tail := p.unread[0].Pos.Offset, p.unread
+func (p *lineParser) readTail(tail []word) (ignored, bad *problem) {
+	at := tail[0].Pos.Offset
 	isProse := func(w word) bool { return w.Type != numberWord && !looksLikeLocation(w) }
 	switch surplus := findTransfer(tail); {
 	case surplus >= 0 && !foreignComment.MatchString(p.clean[at:tail[surplus].Pos.Offset]):
@@ -261,23 +172,22 @@ func (p *lineParser) readTail() (ignored, bad *problem) {
 	return omission(ignored, "the rest of the line is ignored"), nil
 }
 
-// expected reports that something is missing after a word, and what stands there instead.
-func (p *lineParser) expected(what string, after word) *problem {
-	if next, ok := p.wordAfter(after); ok {
-		return problemAt(next.Pos.Offset, "expected %s, found %s", what, textfile.Quote(next.Value))
+// strayWord reports a word that follows a whole transfer.
+func strayWord(w word, expected string) *problem {
+	bad := problemAt(w.Pos.Offset, "expected %s after the transfer, found %s", expected, textfile.Quote(w.Value))
+	if looksLikeLocation(w) {
+		bad.advise("several sources or destinations are joined with no space, as in G0G1")
 	}
-	return problemAt(endOf(after), "expected %s, found the end of the line", what)
+	return bad
 }
 
-func (p *lineParser) wordAfter(w word) (word, bool) {
-	if i := p.indexFrom(endOf(w)); i < len(p.words) {
-		return p.words[i], true
-	}
-	return word{}, false
-}
+// offset returns where the word at a position begins in the clean line.
+func (p *lineParser) offset(position int) int { return p.words[position].Pos.Offset }
 
-// indexFrom returns the position of the first word that begins at or after an offset.
-func (p *lineParser) indexFrom(offset int) int {
-	i, _ := slices.BinarySearchFunc(p.words, offset, func(w word, offset int) int { return w.Pos.Offset - offset })
-	return i
+// expected reports that something else should stand at a position, which may be just past the last word.
+func (p *lineParser) expected(position int, what string) *problem {
+	if position == len(p.words) {
+		return problemAt(endOf(p.words[position-1]), "expected %s, found the end of the line", what)
+	}
+	return problemAt(p.offset(position), "expected %s, found %s", what, textfile.Quote(p.words[position].Value))
 }
