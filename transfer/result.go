@@ -16,7 +16,7 @@ type Result struct {
 	NoPeer [][2]Mem
 	// Iterations counts the timed iterations that finished.
 	Iterations int
-	// Warnings name what may keep the figures from meaning what they seem to.
+	// Warnings name what may keep the measurements from meaning what they seem to.
 	Warnings []string
 }
 
@@ -62,7 +62,7 @@ type TransferResult struct {
 	Queued bool
 	// Staged reports that the data went through host memory, for want of peer access.
 	Staged bool
-	// Cached reports that the buffers fit in the executor's cache, so the figure may not be memory's.
+	// Cached reports that the buffers fit in the executor's cache, so the rate may not be memory's.
 	Cached bool
 	// Method says what moved the data, such as "4 blocks of 1024 threads, 8 x 16 bytes".
 	Method string
@@ -92,7 +92,7 @@ type LoadResult struct {
 	// Method says what computed it, such as "cuBLASLt 12.9".
 	Method string
 	// Rate is in Unit, such as "TFLOP/s", over the Passes that ran beside the timed iterations.
-	// It is 0 where nothing true could be measured. Duty is the share of those passes' time for
+	// It is 0 where nothing true could be measured. Duty is the fraction of those passes' time for
 	// which transfers were running, so the rate shows their whole cost only when it is near 1.
 	Rate, Duty float64
 	Unit       string
@@ -100,7 +100,7 @@ type LoadResult struct {
 	// Start and Stop are when the workload was first and last seen running, in seconds on its
 	// rank's clock. The timed iterations lie between 0 and TimedStop.
 	Start, Stop, TimedStop float64
-	// Overlap is the share of those iterations' time for which the GPU is known to have had the workload.
+	// Overlap is the fraction of those iterations' time for which the GPU is known to have had the workload.
 	Overlap float64
 	// Validated reports that a sample of its output was right, and Mismatch is set when it was wrong.
 	Validated bool

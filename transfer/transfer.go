@@ -34,7 +34,7 @@ type Pong struct {
 	Laps int
 }
 
-// String returns the route as a config writes it, such as "G0->G0->G1",
+// String returns the transfer as a config writes it, such as "G0->G0->G1",
 // or "N->G0->G1 +1000 N->G1->G0" for a ping-pong.
 func (t Transfer) String() string { return OneRank.Transfer(t) }
 

@@ -111,11 +111,11 @@ func (op operation) compare(b *testing.B, cpus []int) {
 func (op operation) measure(b *testing.B, cpus []int, set instructionSet, t tuning) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(len(cpus) + 2))
 	words := len(slices.Concat(op.src, op.dst)[0]) / len(cpus) / pageWords * pageWords
-	share := func(buffers [][]uint32, thread int) (shares [][]uint32) {
+	slice := func(buffers [][]uint32, thread int) (parts [][]uint32) {
 		for _, buffer := range buffers {
-			shares = append(shares, buffer[thread*words:][:words])
+			parts = append(parts, buffer[thread*words:][:words])
 		}
-		return shares
+		return parts
 	}
 	var rates []float64
 	for b.Loop() {
@@ -125,7 +125,7 @@ func (op operation) measure(b *testing.B, cpus []int, set instructionSet, t tuni
 			times   = make([]time.Time, 2*len(cpus))
 		)
 		for i := range cpus {
-			job, stop := newJob(share(op.src, i), share(op.dst, i), true, set, t), new(atomic.Bool)
+			job, stop := newJob(slice(op.src, i), slice(op.dst, i), true, set, t), new(atomic.Bool)
 			done.Add(1)
 			err := numa.Go(cpus[i:i+1], func() {
 				defer done.Done()

@@ -69,8 +69,8 @@ func newBench(t *testing.T, s shape, words int) *bench {
 	return b
 }
 
-// trial is one job on a bench.
-type trial struct {
+// jobCase is one job on a bench.
+type jobCase struct {
 	streaming bool
 	tuning    tuning
 	words     int
@@ -79,8 +79,8 @@ type trial struct {
 	srcAt, dstAt, skew int
 }
 
-// check runs a trial, and compares it with the pure Go kernel.
-func (b *bench) check(t *testing.T, set instructionSet, c trial) {
+// check runs a jobCase, and compares it with the pure Go kernel.
+func (b *bench) check(t *testing.T, set instructionSet, c jobCase) {
 	var src, dst [][]uint32
 	for i, mem := range b.src {
 		src = append(src, mem[c.srcAt+i*c.skew:][:c.words])
@@ -114,12 +114,12 @@ func (b *bench) check(t *testing.T, set instructionSet, c trial) {
 }
 
 // forEachKernel runs a test on every instruction set and shape.
-func forEachKernel(t *testing.T, shapes []shape, words int, test func(check func(trial))) {
+func forEachKernel(t *testing.T, shapes []shape, words int, test func(check func(jobCase))) {
 	for _, set := range instructionSets() {
 		for _, s := range shapes {
 			t.Run(fmt.Sprintf("%s/%dto%d", set.name, s.sources, s.destinations), func(t *testing.T) {
 				b := newBench(t, s, words)
-				test(func(c trial) {
+				test(func(c jobCase) {
 					for _, c.streaming = range []bool{false, true} {
 						b.check(t, set, c)
 					}
@@ -130,12 +130,12 @@ func forEachKernel(t *testing.T, shapes []shape, words int, test func(check func
 }
 
 func TestEveryAlignmentAndTail(t *testing.T) {
-	forEachKernel(t, shapes, pageWords, func(check func(trial)) {
+	forEachKernel(t, shapes, pageWords, func(check func(jobCase)) {
 		for dstAt := range blockWords {
 			for words := range 3 * blockWords {
 				// Over the lengths, each place of the source in a line meets each of the destination.
 				for _, tuning := range []tuning{straight, byStrings} {
-					check(trial{tuning: tuning, words: words, dstAt: dstAt, srcAt: (dstAt + words/3) % blockWords})
+					check(jobCase{tuning: tuning, words: words, dstAt: dstAt, srcAt: (dstAt + words/3) % blockWords})
 				}
 			}
 		}
@@ -143,10 +143,10 @@ func TestEveryAlignmentAndTail(t *testing.T) {
 }
 
 func TestBuffersAlignedUnlikeEachOther(t *testing.T) {
-	forEachKernel(t, shapes, pageWords, func(check func(trial)) {
+	forEachKernel(t, shapes, pageWords, func(check func(jobCase)) {
 		for at := range lineWords * lineWords {
 			for skew := range lineWords + 1 {
-				check(trial{tuning: straight, words: 3*blockWords + 5, srcAt: at / lineWords, dstAt: at % lineWords, skew: skew})
+				check(jobCase{tuning: straight, words: 3*blockWords + 5, srcAt: at / lineWords, dstAt: at % lineWords, skew: skew})
 			}
 		}
 	})
@@ -154,12 +154,12 @@ func TestBuffersAlignedUnlikeEachOther(t *testing.T) {
 
 func TestEveryTuningAroundPageEdges(t *testing.T) {
 	edges := []int{0, 1, blockWords, pageWords - blockWords, pageWords - 1}
-	forEachKernel(t, shapes, 20*pageWords, func(check func(trial)) {
+	forEachKernel(t, shapes, 20*pageWords, func(check func(jobCase)) {
 		for _, tuning := range candidates {
 			for _, at := range edges {
 				for _, extra := range edges {
 					for _, pages := range []int{tuning.pages - 1, tuning.pages, 2 * tuning.pages} {
-						check(trial{tuning: tuning, words: pages*pageWords + extra, srcAt: at, dstAt: at})
+						check(jobCase{tuning: tuning, words: pages*pageWords + extra, srcAt: at, dstAt: at})
 					}
 				}
 			}
@@ -170,28 +170,28 @@ func TestEveryTuningAroundPageEdges(t *testing.T) {
 // A load past either end of a buffer faults here.
 func TestNothingOutsideTheBuffersIsRead(t *testing.T) {
 	const most = 16 * pageWords // whole pages, even where they have 64 KiB
-	forEachKernel(t, shapes, most, func(check func(trial)) {
+	forEachKernel(t, shapes, most, func(check func(jobCase)) {
 		farAhead := tuning{pages: 4, prefetch: prefetchL2, ahead: 4 * pageBytes}
 		for words := 0; words <= most; words += 1 + words/16 {
-			check(trial{tuning: farAhead, words: words, dstAt: min(3, most-words)})
-			check(trial{tuning: farAhead, words: words, srcAt: most - words, dstAt: max(most-words-3, 0)})
+			check(jobCase{tuning: farAhead, words: words, dstAt: min(3, most-words)})
+			check(jobCase{tuning: farAhead, words: words, srcAt: most - words, dstAt: max(most-words-3, 0)})
 		}
 	})
 }
 
 func TestSeveralChunks(t *testing.T) {
 	const words = chunkBytes/wordBytes + 7*pageWords + blockWords + 3
-	forEachKernel(t, shapes[:4], words+pageWords, func(check func(trial)) {
+	forEachKernel(t, shapes[:4], words+pageWords, func(check func(jobCase)) {
 		for _, pages := range []int{1, 3, 4} {
-			check(trial{tuning: tuning{pages: pages}, words: words, srcAt: 1, dstAt: 70})
+			check(jobCase{tuning: tuning{pages: pages}, words: words, srcAt: 1, dstAt: 70})
 		}
 	})
 }
 
 func TestMostBuffers(t *testing.T) {
-	forEachKernel(t, []shape{{64, 64}, {64, 0}, {0, 64}, {1, 64}}, 12*pageWords, func(check func(trial)) {
+	forEachKernel(t, []shape{{64, 64}, {64, 0}, {0, 64}, {1, 64}}, 12*pageWords, func(check func(jobCase)) {
 		for _, skew := range []int{0, 1} {
-			check(trial{tuning: tuning{pages: 2}, words: 10*pageWords + 9, srcAt: 2, dstAt: 5, skew: skew})
+			check(jobCase{tuning: tuning{pages: 2}, words: 10*pageWords + 9, srcAt: 2, dstAt: 5, skew: skew})
 		}
 	})
 }
@@ -276,7 +276,8 @@ func TestAQueueHasEveryWordDoneOnceInEachRepeat(t *testing.T) {
 			t.Errorf("checksum %#x, want %#x", got, want)
 		}
 		clear(b.dst[0])
-		if run(dst); !slices.Equal(dst[0], src[0]) || b.dst[0][0] != 0 || b.dst[0][words+1] != 0 {
+		run(dst)
+		if !slices.Equal(dst[0], src[0]) || b.dst[0][0] != 0 || b.dst[0][words+1] != 0 {
 			t.Error("the copy is wrong")
 		}
 	}

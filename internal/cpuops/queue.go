@@ -5,11 +5,11 @@ import "sync/atomic"
 const (
 	// queueUnitBytes is the least that a thread takes from a queue. It is a whole number of any tuning's groups.
 	queueUnitBytes = 64 << 10
-	// claimsPerThread is into how many pieces a thread's even share of the remaining work is cut.
+	// claimsPerThread is into how many pieces a thread's even part of the remaining work is cut.
 	claimsPerThread = 4
 )
 
-// A Queue shares repeats of one job among threads, so that they end together even where some cores are slower.
+// A Queue divides the repeats of one job among threads, so that they end together even where some cores are slower.
 // Each thread takes the next piece when it is free, and the pieces shrink towards the end.
 type Queue struct {
 	threads, repeats int64

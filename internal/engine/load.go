@@ -207,7 +207,7 @@ func (r *race) closeLoads() (first error) {
 
 // describeLoad says how a load went beside the timed iterations.
 func (r *route) describeLoad() transfer.LoadResult {
-	d, seen := r.Work.Describe(), r.feeder.Seen()
+	d, seen := r.Work.Describe(), r.feeder.Timeline()
 	load := transfer.LoadResult{
 		Name: d.Name, Exe: r.Exe, Method: r.pass.Method, Unit: d.Unit + "/s", Passes: seen.Passes,
 		Start: seen.Start.Seconds(), Stop: seen.Stop.Seconds(), TimedStop: seen.TimedStop.Seconds(),

@@ -120,7 +120,8 @@ func wantRun(t *testing.T, line string, bound bool, places ...place) observation
 			wantPagesAmong(t, seen.mappings, addr, 4*mib, policy, node)
 		}
 	}
-	if slices.Sort(cpus); !slices.Equal(seen.pinned, cpus) {
+	slices.Sort(cpus)
+	if !slices.Equal(seen.pinned, cpus) {
 		t.Errorf("%s: the kernel shows threads pinned to CPUs %v, want %v", line, seen.pinned, cpus)
 	}
 	return seen

@@ -222,7 +222,8 @@ func wantRoom(t *testing.T, m host.Machine, node int, least, most int64, limit s
 		t.Fatalf("room %d by %q, %v; want %d to %d by %q", room, phrase, err, least, most, limit)
 	}
 	_, err = m.Alloc(node, most)
-	if wantError(t, err, limit); !errors.Is(err, transfer.ErrNoMemory) {
+	wantError(t, err, limit)
+	if !errors.Is(err, transfer.ErrNoMemory) {
 		t.Errorf("%v is not ErrNoMemory", err)
 	}
 	// Room is live, so it may shrink a little before Alloc looks at it.

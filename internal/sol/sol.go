@@ -27,7 +27,7 @@ type Rating struct {
 	SMsDoubtful bool
 	// Rates has no entry for a type that the GPU lacks.
 	Rates map[Type]Rate
-	// Notes say how far the figures can be trusted, and what was done to them.
+	// Notes say how far the rates can be trusted, and what was done to them.
 	Notes []string
 }
 

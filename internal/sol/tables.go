@@ -18,9 +18,9 @@ var (
 	devicesCSV string
 )
 
-// heed has what each clause of a note does to its part. A clause that is not here is an
+// noteEffects has what each clause of a note does to its part. A clause that is not here is an
 // error, so that no note can be added and then ignored.
-var heed = map[string]func(*Rating){
+var noteEffects = map[string]func(*Rating){
 	"figures include 2x sparsity": func(r *Rating) {
 		r.multiply(0.5)
 		r.Notes[len(r.Notes)-1] = "halved, since the published figures include 2x sparsity"
@@ -39,9 +39,9 @@ var heed = map[string]func(*Rating){
 	"some rates extrapolated": nil,
 }
 
-type catalogue struct{ parts, devices []Rating }
+type ratingTables struct{ parts, devices []Rating }
 
-var tables = sync.OnceValue(func() (c catalogue) {
+var tables = sync.OnceValue(func() (c ratingTables) {
 	for _, row := range rows(partsCSV) {
 		c.parts = append(c.parts, part(row))
 	}
@@ -63,11 +63,12 @@ func part(row map[string]string) Rating {
 	}
 	for _, clause := range strings.FieldsFunc(row["note"], func(c rune) bool { return c == ';' }) {
 		clause = strings.TrimSpace(clause)
-		apply, ok := heed[clause]
+		apply, ok := noteEffects[clause]
 		if !ok {
-			panic(fmt.Sprintf("nothing heeds the note %q of %s", clause, r.Name))
+			panic(fmt.Sprintf("the note %q of %s has no entry in noteEffects", clause, r.Name))
 		}
-		if r.Notes = append(r.Notes, clause); apply != nil {
+		r.Notes = append(r.Notes, clause)
+		if apply != nil {
 			apply(&r)
 		}
 	}

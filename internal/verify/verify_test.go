@@ -48,7 +48,8 @@ func TestTheMostSourcesAddExactly(t *testing.T) {
 		var exact float64
 		for s := range uint32(limits.MaxEnds) {
 			term := float64(math.Float32frombits((&Pattern{Key: 99, First: s, Count: 1, Summable: true}).Word(i)))
-			if exact += term; term != math.Trunc(term) || math.Abs(term)*limits.MaxEnds > 1<<24 {
+			exact += term
+			if term != math.Trunc(term) || math.Abs(term)*limits.MaxEnds > 1<<24 {
 				t.Fatalf("the term %v could be rounded", term)
 			}
 		}

@@ -3,9 +3,25 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"math/bits"
 
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/transfer"
 )
+
+// AvgPool is 2-D average pooling, without padding, of a Batch × Channels × Height × Width tensor.
+// Backward takes the gradient of the pooled tensor instead, and gives that of the whole.
+// Sums are in float32 for both types.
+type AvgPool struct {
+	Batch, Channels, Height, Width int
+	WindowH, WindowW               int
+	StrideH, StrideW               int
+	Element                        Element
+	Backward                       bool
+}
 
 // Pooled returns the height and width of the pooled tensor.
 func (p AvgPool) Pooled() (height, width int) {
@@ -49,10 +65,10 @@ func (p AvgPool) Describe() Description {
 
 func (p AvgPool) Refusal(*transfer.GPU) string {
 	refusal := cmp.Or(
-		outside("the batch", p.Batch, mostExtent), outside("the number of channels", p.Channels, mostExtent),
-		outside("the height", p.Height, mostExtent), outside("the width", p.Width, mostExtent),
-		outside("the window's height", p.WindowH, mostExtent), outside("the window's width", p.WindowW, mostExtent),
-		outside("the vertical stride", p.StrideH, mostExtent), outside("the horizontal stride", p.StrideW, mostExtent),
+		outside("the batch", p.Batch, maxExtent), outside("the number of channels", p.Channels, maxExtent),
+		outside("the height", p.Height, maxExtent), outside("the width", p.Width, maxExtent),
+		outside("the window's height", p.WindowH, maxExtent), outside("the window's width", p.WindowW, maxExtent),
+		outside("the vertical stride", p.StrideH, maxExtent), outside("the horizontal stride", p.StrideW, maxExtent),
 	)
 	switch {
 	case refusal != "":
@@ -68,4 +84,95 @@ func (p AvgPool) Refusal(*transfer.GPU) string {
 func (p AvgPool) Operands() Operands {
 	in, out := p.counts()
 	return Operands{Inputs: []Input{p.Element.input(in)}, OutputBytes: wholeWords(out * int64(p.Element.Bytes()))}
+}
+
+// stripTuning is what a shape leaves open about a strip kernel.
+type stripTuning struct {
+	// rows is those of a strip, 4 or 8. A block has as many strips as fit into threads, and at least one.
+	rows, threads int
+	loads, stores ptx.Access
+}
+
+func (pool AvgPool) OnGPU(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, error) {
+	// A thread holds its whole strip in registers, so short strips leave room for more blocks.
+	tuning := stripTuning{rows: 4, threads: 128}
+	if pool.Element == BFloat16 && pool.WindowH > pool.StrideH {
+		// This has the most arithmetic for each byte, so it gains from handling fewer rows twice.
+		tuning.threads = 256
+		if pool.Backward {
+			tuning.rows = 8
+		}
+	}
+	return pool.tuned(gpu, inputs[0], output, tuning)
+}
+
+func (pool AvgPool) tuned(gpu *GPU, input, output cu.Ptr, t stripTuning) (Pass, error) {
+	pooledH, pooledW := pool.Pooled()
+	p := abi.AvgPoolParams{
+		Input: input, Output: output, Planes: uint64(pool.Batch) * uint64(pool.Channels),
+		Height: uint32(pool.Height), Width: uint32(pool.Width), WindowH: uint32(pool.WindowH), WindowW: uint32(pool.WindowW),
+		PooledH: uint32(pooledH), PooledW: uint32(pooledW),
+		StrideH: abi.DivideBy(uint32(pool.StrideH)), StrideW: abi.DivideBy(uint32(pool.StrideW)),
+		ElementBytes: uint32(pool.Element.Bytes()), Scale: float32(1 / (float64(pool.WindowH) * float64(pool.WindowW))),
+	}
+	family, direction := abi.AvgPoolKernel+"_f32", "forward"
+	if pool.Element == BFloat16 {
+		family = abi.AvgPoolKernel + "_bf16"
+	}
+	if pool.Backward {
+		direction, p.Backward = "backward", 1
+	}
+
+	maxShared := gpu.SharedBytes - ptx.StaticSharedBytes
+	if grid, ok := stripGrid(&p, t); ok && grid.SharedBytes <= maxShared {
+		entry := fmt.Sprintf("%s_%s_k%d_s%d_r%d", family, direction, p.WindowH, p.StrideH.Value, t.rows)
+		variant := ptx.Variant{Entry: entry, Loads: t.loads, Stores: t.stores, SharedBytes: maxShared}
+		return gpu.oneLaunch(variant, grid, abi.Bytes(&p), fmt.Sprintf("strips of %d rows", t.rows))
+	}
+	grid := generalGrid(&p)
+	return gpu.oneLaunch(ptx.Variant{Entry: family + "_any"}, grid, abi.Bytes(&p), "general kernel")
+}
+
+// stripGrid divides the work for a strip kernel, if one takes the shape.
+func stripGrid(p *abi.AvgPoolParams, t stripTuning) (_ cu.Grid, ok bool) {
+	window, stride, rowBytes := int(p.WindowH), int(p.StrideH.Value), int(p.Width)*int(p.ElementBytes)
+	compiled := window == 2 && stride == 2 || window == 3 && stride == 1
+	if !compiled || p.WindowW != p.WindowH || p.StrideW != p.StrideH || rowBytes%abi.AvgPoolChunk != 0 {
+		return cu.Grid{}, false
+	}
+	pooledRows := t.rows / stride
+	across, down, earlier := rowBytes/abi.AvgPoolChunk, ceilDiv(int(p.PooledH), pooledRows), 0
+	if p.Backward != 0 {
+		down, earlier = ceilDiv(int(p.Height), t.rows), (window-1)/stride
+	}
+	strips := int(p.Planes) * down
+	if across > abi.AvgPoolMaxThreads || strips > math.MaxInt32 {
+		return cu.Grid{}, false
+	}
+	inBlock := max(t.threads/across, 1)
+	p.Across, p.Down, p.BlockStrips = abi.DivideBy(uint32(across)), abi.DivideBy(uint32(down)), uint32(inBlock)
+	grid := cu.Grid{
+		Blocks:  ceilDiv(strips, inBlock),
+		Threads: ceilDiv(inBlock*across, abi.WarpThreads) * abi.WarpThreads,
+		// The rows may begin anywhere in a line, and end anywhere in a chunk.
+		SharedBytes: (inBlock*pooledRows+earlier)*int(p.PooledW*p.ElementBytes) + abi.AvgPoolLine + abi.AvgPoolChunk,
+	}
+	if p.Backward == 0 {
+		// Each thread has a chunk more, for what lies outside the plane.
+		grid.SharedBytes += grid.Threads * abi.AvgPoolChunk
+	}
+	return grid, true
+}
+
+// generalGrid divides the work for the kernel that takes any shape.
+func generalGrid(p *abi.AvgPoolParams) cu.Grid {
+	const threads, laneTerms = 128, 4
+	// terms is the most inputs of one row that an output sums.
+	down, across, terms := p.PooledH, p.PooledW, p.WindowW
+	if p.Backward != 0 {
+		down, across, terms = p.Height, p.Width, min((p.WindowW-1)/p.StrideW.Value+1, p.PooledW)
+	}
+	p.Down, p.Across = abi.DivideBy(down), abi.DivideBy(across)
+	p.Lanes = min(uint32(1)<<bits.Len32(terms/(2*laneTerms)), abi.WarpThreads)
+	return cu.Grid{Blocks: ceilDiv(int(p.Planes)*int(down)*int(across), threads/int(p.Lanes)*abi.AvgPoolDepth), Threads: threads}
 }

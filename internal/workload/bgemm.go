@@ -4,11 +4,18 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// mostBits is the last of the run of whole numbers that float32 holds.
-const mostBits = 1 << 24
+// BGemm is the product of an M × L and an L × K matrix of 32-bit words, whose bits stand for -1 (0)
+// and +1 (1). Only the first Bits of a row count, low bits first, and L is the fewest words that hold
+// them. The output is the M × K exact dot products, as float32.
+type BGemm struct{ M, K, Bits int }
+
+// maxBits is the last of the run of whole numbers that float32 holds.
+const maxBits = 1 << 24
 
 // Words returns L.
 func (b BGemm) Words() int { return (b.Bits + 31) / 32 }
@@ -18,18 +25,18 @@ func (b BGemm) Describe() Description {
 	if b.Refusal(nil) == "" {
 		operands := b.Operands()
 		d.Bytes = operands.Inputs[0].Bytes + operands.Inputs[1].Bytes + operands.OutputBytes
-		// A pair of bits counts as a multiplication and an addition, as in any other product.
+		// A pair of bits counts as a multiplication and an addition, as in any other GEMM.
 		d.Amount = 2 * float64(b.M) * float64(b.K) * float64(b.Bits) / 1e12
 	}
 	return d
 }
 
 func (b BGemm) Refusal(*transfer.GPU) string {
-	if b.Bits > mostBits {
-		return fmt.Sprintf("the number of bits must be at most %d for float32 to hold the results exactly, not %d", mostBits, b.Bits)
+	if b.Bits > maxBits {
+		return fmt.Sprintf("the number of bits must be at most %d for float32 to hold the results exactly, not %d", maxBits, b.Bits)
 	}
 	return cmp.Or(
-		outside("M", b.M, mostExtent), outside("K", b.K, mostExtent), outside("the number of bits", b.Bits, mostBits),
+		outside("M", b.M, maxExtent), outside("K", b.K, maxExtent), outside("the number of bits", b.Bits, maxBits),
 		oversized("A", b.M, b.Words(), wordBytes), oversized("B", b.Words(), b.K, wordBytes), oversized("C", b.M, b.K, wordBytes),
 	)
 }
@@ -42,4 +49,30 @@ func (b BGemm) Operands() Operands {
 		// Each packed row has a count.
 		ScratchBytes: (m + k) * int64(pitch(b.Words()*wordBytes)+wordBytes),
 	}
+}
+
+// OnGPU packs in every pass, since B comes with the words of a column far apart.
+func (b BGemm) OnGPU(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, error) {
+	return b.launch(gpu, inputs, output).prepare(gpu)
+}
+
+func (b BGemm) launch(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) gemmLaunch {
+	l := gemmLaunch{
+		kernel: abi.BGemmKernel, params: gemmParams(inputs, output, b.M, b.K, b.Bits, b.Words()*wordBytes),
+		pack: true, count: true, method: "one-bit tensor cores",
+	}
+	var lack string
+	switch {
+	case gpu.Major == 7 && gpu.Minor == 5:
+		l.tiling = abi.TuringTiling
+	case gpu.Major > 9:
+		// From Blackwell on, the compiler only imitates the instruction.
+		l.tiling, lack = abi.PlainTiling, noTensorCores
+	default:
+		l.tiling, lack = gpu.ampereTiling(abi.AmpereBinaryTilings)
+	}
+	if lack != "" {
+		l.method = "popc without tensor cores, since " + lack
+	}
+	return l
 }

@@ -35,7 +35,7 @@ func TestRandomShapesPassUntilOneElementIsWrong(t *testing.T) {
 	r := rand.New(rand.NewPCG(7, 1))
 	for range 300 {
 		for _, work := range randomWorks(r) {
-			s := newSpecimen(work, r.Uint64()).compute(1 + r.IntN(9))
+			s := newFixture(work, r.Uint64()).compute(1 + r.IntN(9))
 			if m := s.check(t); m != nil {
 				t.Fatalf("%+v: %s", work, m.Origin)
 			}
@@ -66,8 +66,8 @@ func TestReluAcceptsOneOutputForEachInput(t *testing.T) {
 }
 
 func TestALargeOutputIsReadOnceInLargePieces(t *testing.T) {
-	const elements = 3*mostReadBytes + 21
-	s := newSpecimen(Relu{Elements: elements}, 6).compute(1)
+	const elements = 3*maxReadBytes + 21
+	s := newFixture(Relu{Elements: elements}, 6).compute(1)
 	given, reads, total := s.given(), 0, 0
 	read := given.Read
 	given.Read = func(into []byte, offset int64) error {
@@ -78,7 +78,7 @@ func TestALargeOutputIsReadOnceInLargePieces(t *testing.T) {
 	if m := s.checkWith(t, given); m != nil || reads != 5 || total != len(s.output) {
 		t.Errorf("%d reads of %d bytes in all gave %+v", reads, total, m)
 	}
-	for _, i := range []int{8191, 8192, mostReadBytes - 1, mostReadBytes, 3*mostReadBytes + 15, elements - 1} {
+	for _, i := range []int{8191, 8192, maxReadBytes - 1, maxReadBytes, 3*maxReadBytes + 15, elements - 1} {
 		undo := s.change(i, plus(1))
 		if m := s.check(t); m == nil || m.Offset != int64(i) || !strings.HasSuffix(m.Origin, fmt.Sprintf("(1 wrong of %d checked)", elements)) {
 			t.Errorf("element %d wrong gave %+v", i, m)
@@ -91,7 +91,7 @@ func TestPoisonNeverPasses(t *testing.T) {
 	r := rand.New(rand.NewPCG(7, 2))
 	for range 50 {
 		for _, work := range randomWorks(r) {
-			s := newSpecimen(work, r.Uint64())
+			s := newFixture(work, r.Uint64())
 			_, elements := s.layout()
 			want := fmt.Sprintf("found the poison that was there before (%d wrong of %[1]d checked)", elements)
 			if m := s.check(t); m == nil || m.Offset != 0 || !strings.HasSuffix(m.Origin, want) {
@@ -102,7 +102,7 @@ func TestPoisonNeverPasses(t *testing.T) {
 }
 
 func TestMismatchNamesTheElement(t *testing.T) {
-	s := newSpecimen(Gemm{M: 2, N: 3, K: 2}, 0, bfloat16s(1, 2, 3, 4), bfloat16s(1, 1, 1, -1, 0.5, 2)).compute(1)
+	s := newFixture(Gemm{M: 2, N: 3, K: 2}, 0, bfloat16s(1, 2, 3, 4), bfloat16s(1, 1, 1, -1, 0.5, 2)).compute(1)
 	s.change(4, plus(3))
 	s.change(5, plus(float32(math.Inf(1))))
 	want := transfer.Mismatch{
@@ -116,9 +116,9 @@ func TestMismatchNamesTheElement(t *testing.T) {
 
 func TestTheRestOfTheLastWordMustStay(t *testing.T) {
 	for _, work := range []Work{Relu{Elements: 5}, Relu{Elements: 7}, Gemm{M: 3, N: 1, K: 4}, plane(1, 3, 1, 1, BFloat16, false)} {
-		size, elements := newSpecimen(work, 1).layout()
+		size, elements := newFixture(work, 1).layout()
 		for offset := size * elements; offset%4 != 0; offset++ {
-			s := newSpecimen(work, 1).compute(1)
+			s := newFixture(work, 1).compute(1)
 			s.output[offset] = 0
 			if m := s.check(t); m == nil || m.Offset != int64(offset) || !strings.Contains(m.Origin, "was written") {
 				t.Errorf("%+v with byte %d written gave %+v", work, offset, m)
@@ -141,7 +141,7 @@ var sampled = []struct {
 
 func TestASampleHasTheCornersAndSomeOfEveryRegion(t *testing.T) {
 	for _, c := range sampled {
-		s := newSpecimen(c.work, 3).compute(2)
+		s := newFixture(c.work, 3).compute(2)
 		brief := s.given()
 		brief.Brief = true
 		if m := s.checkWith(t, brief); m != nil {
@@ -175,7 +175,7 @@ func TestASampleHasTheCornersAndSomeOfEveryRegion(t *testing.T) {
 func TestScatterVisitsEachStrideAtAnyPlace(t *testing.T) {
 	seen := map[int64]bool{}
 	for range 500 {
-		places, strides := scatter(stretch{10, 45}, 8), map[int64]bool{}
+		places, strides := scatter(interval{10, 45}, 8), map[int64]bool{}
 		for i, place := range places {
 			seen[place], strides[(place-10)/8] = true, true
 			if i > 0 && place <= places[i-1] {
@@ -193,7 +193,7 @@ func TestScatterVisitsEachStrideAtAnyPlace(t *testing.T) {
 
 func TestOnlyWhatExistsIsChecked(t *testing.T) {
 	for _, c := range sampled {
-		s := newSpecimen(c.work, 4).compute(1)
+		s := newFixture(c.work, 4).compute(1)
 		size, elements := s.layout()
 		total := int64(len(s.output))
 		for _, kept := range []int64{40, 5000} {
@@ -216,7 +216,7 @@ func TestACheckThatCannotBeMadeIsAnError(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, work := range randomWorks(rand.New(rand.NewPCG(7, 3))) {
-		s := newSpecimen(work, 5).compute(1)
+		s := newFixture(work, 5).compute(1)
 		if m, err := work.Check(cancelled, s.given()); m != nil || !errors.Is(err, context.Canceled) {
 			t.Errorf("%+v, cancelled, gave %+v and %v", work, m, err)
 		}
@@ -239,9 +239,9 @@ func BenchmarkCheck(b *testing.B) {
 		BGemm{M: 8192, K: 8192, Bits: 8192}, Gemm{M: 8192, N: 8192, K: 8192}, Gemm{M: 16384, N: 16384, K: 16384},
 	}
 	for _, work := range works {
-		operands, result := work.Operands(), make([]byte, mostReadBytes)
-		if product, ok := work.(BGemm); ok {
-			result = abi.Cast[byte](slices.Repeat([]float32{float32(product.Bits)}, mostReadBytes/4))
+		operands, result := work.Operands(), make([]byte, maxReadBytes)
+		if gemm, ok := work.(BGemm); ok {
+			result = abi.Cast[byte](slices.Repeat([]float32{float32(gemm.Bits)}, maxReadBytes/4))
 		}
 		for _, brief := range []bool{false, true} {
 			given := CheckInput{

@@ -124,28 +124,28 @@ func (b BGemm) OnCPU(inputs [][]byte, output []byte, part, parts int) {
 	var counts [512]int32
 	for from, to := partOf(b.M*b.K, part, parts); from < to; {
 		row, column := left[from/b.K*words:][:words], from%b.K
-		unlike := counts[:min(len(counts), b.K-column, to-from)]
-		for j, word := range right[(words-1)*b.K+column:][:len(unlike)] {
-			unlike[j] = int32(bits.OnesCount32((row[words-1] ^ word) & used))
+		differing := counts[:min(len(counts), b.K-column, to-from)]
+		for j, word := range right[(words-1)*b.K+column:][:len(differing)] {
+			differing[j] = int32(bits.OnesCount32((row[words-1] ^ word) & used))
 		}
 		l := 0
 		for ; l+2 < words; l += 2 {
-			countUnlike(unlike, uint64(row[l])|uint64(row[l+1])<<32, right[l*b.K+column:], right[(l+1)*b.K+column:])
+			countDiffering(differing, uint64(row[l])|uint64(row[l+1])<<32, right[l*b.K+column:], right[(l+1)*b.K+column:])
 		}
 		if l+1 < words {
-			for j, word := range right[l*b.K+column:][:len(unlike)] {
-				unlike[j] += int32(bits.OnesCount32(row[l] ^ word))
+			for j, word := range right[l*b.K+column:][:len(differing)] {
+				differing[j] += int32(bits.OnesCount32(row[l] ^ word))
 			}
 		}
-		for j, count := range unlike {
+		for j, count := range differing {
 			out[from+j] = float32(b.Bits - 2*int(count))
 		}
-		from += len(unlike)
+		from += len(differing)
 	}
 }
 
-// countUnlike takes two words at once, which halves the population counts.
-func countUnlike(counts []int32, pair uint64, low, high []uint32) {
+// countDiffering takes two words at once, which halves the population counts.
+func countDiffering(counts []int32, pair uint64, low, high []uint32) {
 	low, high = low[:len(counts)], high[:len(counts)]
 	for j := range counts {
 		counts[j] += int32(bits.OnesCount64(pair ^ (uint64(low[j]) | uint64(high[j])<<32)))

@@ -133,8 +133,8 @@ var threadBound = regexp.MustCompile(`\.maxntid (\d+)`)
 
 func (e *emulator) Launch(_ cu.Stream, f cu.Function, grid cu.Grid, params []byte) error {
 	m := e.modules[f-1]
-	mostThreads, err := strconv.Atoi(threadBound.FindStringSubmatch(m.PTX)[1])
-	if err != nil || grid.Blocks < 1 || grid.Blocks >= 1<<31 || grid.Threads < 1 || grid.Threads > mostThreads ||
+	maxThreads, err := strconv.Atoi(threadBound.FindStringSubmatch(m.PTX)[1])
+	if err != nil || grid.Blocks < 1 || grid.Blocks >= 1<<31 || grid.Threads < 1 || grid.Threads > maxThreads ||
 		grid.SharedBytes > cmp.Or(m.SharedBytes, 48<<10) {
 		return fmt.Errorf("%s cannot run as %+v", m.Entry, grid)
 	}

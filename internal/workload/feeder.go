@@ -13,15 +13,15 @@ const (
 	batchTime  = time.Millisecond
 	queuedTime = 10 * time.Millisecond
 	// MinQueued is the fewest batches that are kept queued. The most keep well inside the driver's queue.
-	MinQueued               = 3
-	mostQueued, mostInBatch = 16, 16
+	MinQueued             = 3
+	maxQueued, maxInBatch = 16, 16
 )
 
-// MinOverlap is the share of the transfers' time that a load must cover to give them a true rate.
+// MinOverlap is the fraction of the transfers' time that a load must cover to give them a true rate.
 const MinOverlap = 0.99
 
-// A Feeder keeps a GPU at passes of a workload for as long as it is fed, on a stream of its
-// own, and notes how those lay in time against a test's timed iterations. Feeding allocates nothing.
+// A Feeder keeps a GPU running passes of a workload, on a stream of its own, for as long as Feed is called.
+// It records when the passes ran in relation to a test's timed iterations. Feeding allocates nothing.
 type Feeder struct {
 	context cu.Context
 	pass    Pass
@@ -29,7 +29,7 @@ type Feeder struct {
 	stream  cu.Stream
 
 	// The batches numbered from oldest up to next are queued.
-	ring         [mostQueued]batch
+	ring         [maxQueued]batch
 	oldest, next int
 	// passTime is that of the quickest pass, and 0 before the first. The latest may have been held up by a transfer.
 	passTime time.Duration
@@ -41,7 +41,7 @@ type Feeder struct {
 	// iteration is when the current timed iteration began, if timing, and origin when the first did.
 	iteration, origin time.Duration
 	timing, timed     bool
-	seen              Seen
+	timeline          Timeline
 	// firstWithin numbers the first batch that began after the current timed iteration did.
 	firstWithin int
 	// beside totals the batches that ran during some of a timed iteration, and within those that ran wholly inside one.
@@ -66,8 +66,8 @@ type batch struct {
 	beside bool
 }
 
-// Seen is how a load lay against the timed iterations, by the host's clock.
-type Seen struct {
+// A Timeline says when a load ran in relation to the timed iterations, by the host's clock.
+type Timeline struct {
 	// Start is when it was seen running before the first of them began, at time 0, and Stop when
 	// it was last known to be. TimedStop is when the last of them ended.
 	Start, Stop, TimedStop time.Duration
@@ -107,7 +107,7 @@ func (f *Feeder) Close() (first error) {
 	return first
 }
 
-func (f *Feeder) at(number int) *batch { return &f.ring[number%mostQueued] }
+func (f *Feeder) at(number int) *batch { return &f.ring[number%maxQueued] }
 
 // retire accounts for the batches that have ended, and reports whether one is left.
 func (f *Feeder) retire() (busy bool, err error) {
@@ -144,8 +144,8 @@ func (f *Feeder) Feed() error {
 	}
 	passes, batches := 1, MinQueued
 	if f.passTime > 0 {
-		passes = max(min(int(batchTime/f.passTime), mostInBatch/max(f.pass.Calls, 1)), 1)
-		batches = min(max(int(queuedTime/(f.passTime*time.Duration(passes))), MinQueued), mostQueued)
+		passes = max(min(int(batchTime/f.passTime), maxInBatch/max(f.pass.Calls, 1)), 1)
+		batches = min(max(int(queuedTime/(f.passTime*time.Duration(passes))), MinQueued), maxQueued)
 	}
 	for f.next-f.oldest < batches {
 		if err := f.queue(passes); err != nil {
@@ -154,13 +154,14 @@ func (f *Feeder) Feed() error {
 		if busy {
 			// The work before it may have ended while it was being queued.
 			done, err := f.context.Reached(f.at(f.next - 2).stop)
-			if busy = !done; err != nil {
+			if err != nil {
 				return err
 			}
+			busy = !done
 		}
 		if now := f.now(); !busy {
 			if f.timing {
-				f.seen.Dry += now - max(f.busy, f.iteration)
+				f.timeline.Dry += now - max(f.busy, f.iteration)
 			}
 			f.busy, busy = now, true
 		}
@@ -208,7 +209,7 @@ func (f *Feeder) BeginTimed() {
 	f.iteration, f.timing, f.firstWithin = f.now(), true, f.oldest+1
 	if !f.timed {
 		f.origin, f.timed = f.iteration, true
-		f.seen.Start = f.since - f.origin
+		f.timeline.Start = f.since - f.origin
 	}
 }
 
@@ -217,22 +218,22 @@ func (f *Feeder) EndTimed(lasted time.Duration) error {
 	end := f.iteration + lasted
 	busy, err := f.retire()
 	if !busy {
-		f.seen.Dry += max(end-max(f.busy, f.iteration), 0)
+		f.timeline.Dry += max(end-max(f.busy, f.iteration), 0)
 	}
 	f.timing = false
-	f.seen.Timed, f.seen.TimedStop = f.seen.Timed+lasted, end-f.origin
+	f.timeline.Timed, f.timeline.TimedStop = f.timeline.Timed+lasted, end-f.origin
 	return err
 }
 
-// Seen is whole once the stream has drained.
-func (f *Feeder) Seen() Seen {
-	seen := f.seen
-	seen.Stop, seen.Dry = f.busy-f.origin, min(seen.Dry, seen.Timed)
+// Timeline is complete once the stream has drained.
+func (f *Feeder) Timeline() Timeline {
+	timeline := f.timeline
+	timeline.Stop, timeline.Dry = f.busy-f.origin, min(timeline.Dry, timeline.Timed)
 	// A batch that straddles the start or end of an iteration ran partly alone, or beside the engine's checks.
 	counted := f.within
-	if 2*counted.time <= seen.Timed {
+	if 2*counted.time <= timeline.Timed {
 		counted = f.beside
 	}
-	seen.Passes, seen.PassTime = counted.passes, counted.time
-	return seen
+	timeline.Passes, timeline.PassTime = counted.passes, counted.time
+	return timeline
 }

@@ -21,12 +21,12 @@ func (g Gemm) Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, 
 }
 
 // reference is exact, since the inputs are small multiples of 2^-10.
-func (g Gemm) reference(given CheckInput) *product[float64] {
+func (g Gemm) reference(given CheckInput) *matrixCheck[float64] {
 	vector := func(input int) func([]float64, int64) {
 		return func(into []float64, i int64) { BFloat16.generate(into, &given.Inputs[input], i*int64(g.K)) }
 	}
-	return &product[float64]{
-		audit: newAudit(given, BFloat16.Bytes(), g.M, g.N), width: int64(g.N), depth: g.K,
+	return &matrixCheck[float64]{
+		checker: newChecker(given, BFloat16.Bytes(), g.M, g.N), width: int64(g.N), depth: g.K,
 		row: vector(0), column: vector(1), dot: dotProduct, generateCost: 2, dotCost: 0.5,
 		slack: math.Pow(float64(g.K), 1.5) * 0x1p-22,
 	}
@@ -51,22 +51,22 @@ func dotProduct(x, y []float64) float64 {
 // eight times the blur: at 16384 cubed T is 64, and that is an element off by its own typical size. Many smaller errors
 // in a tile count as the root of their sum of squares, give or take chance. A rare wrong low bit is beyond it, and
 // is found only if it is sampled. Shapes above about 18000 cubed are left out.
-func (g Gemm) screen(ctx context.Context, p *product[float64]) ([]patch, error) {
-	const mostTerms, mostProducts, mostHeld = 1 << 30, 1 << 30, 1 << 23
-	if m, n, k := float64(g.M), float64(g.N), float64(g.K); m*k+n*k+m*n > mostTerms {
+func (g Gemm) screen(ctx context.Context, p *matrixCheck[float64]) ([]rectangle, error) {
+	const maxTerms, maxMultiplications, maxHeld = 1 << 30, 1 << 30, 1 << 23
+	if m, n, k := float64(g.M), float64(g.N), float64(g.K); m*k+n*k+m*n > maxTerms {
 		return nil, nil
 	}
 	side := 8
 	bands := func(extent int) int { return (extent + side - 1) / side }
-	for bands(g.M)*bands(g.N)*g.K > mostProducts || (bands(g.M)+bands(g.N))*g.K > mostHeld {
+	for bands(g.M)*bands(g.N)*g.K > maxMultiplications || (bands(g.M)+bands(g.N))*g.K > maxHeld {
 		side *= 2
 	}
-	band := func(n, extent int) stretch { return stretch{int64(n * side), int64(min((n+1)*side, extent))} }
-	suspects := min(max(mostProducts/(side*side*g.K), 1), 4)
+	band := func(n, extent int) interval { return interval{int64(n * side), int64(min((n+1)*side, extent))} }
+	suspects := min(max(maxMultiplications/(side*side*g.K), 1), 4)
 	u, v := randomSigns(), randomSigns()
 
 	vB := make([]float64, bands(g.N)*g.K)
-	err := p.inParallel(ctx, bands(g.N), func(*auditor) func(int) {
+	err := p.inParallel(ctx, bands(g.N), func(*checkWorker) func(int) {
 		scratch := make([]float64, g.K)
 		return func(n int) { addVectors(vB[n*g.K:][:g.K], scratch, p.column, band(n, g.N), v) }
 	})
@@ -75,15 +75,15 @@ func (g Gemm) screen(ctx context.Context, p *product[float64]) ([]patch, error) 
 	}
 
 	type tile struct {
-		patch
+		rectangle
 		off float64
 	}
 	var worst []tile
-	err = p.inParallel(ctx, bands(g.M), func(reader *auditor) func(int) {
+	err = p.inParallel(ctx, bands(g.M), func(reader *checkWorker) func(int) {
 		uA, scratch, sums := make([]float64, g.K), make([]float64, g.K), make([]float64, bands(g.N))
 		return func(m int) {
 			rows := band(m, g.M)
-			reader.upcoming = stretch{rows.from * p.width, rows.to * p.width}
+			reader.upcoming = interval{rows.from * p.width, rows.to * p.width}
 			clear(uA)
 			clear(sums)
 			addVectors(uA, scratch, p.row, rows, u)
@@ -105,17 +105,17 @@ func (g Gemm) screen(ctx context.Context, p *product[float64]) ([]patch, error) 
 			for n, off := range sums {
 				// The order of cmp puts NaN first, and then the largest distance.
 				if off = -math.Abs(off); len(worst) < suspects || cmp.Less(off, worst[suspects-1].off) {
-					worst = append(worst[:min(len(worst), suspects-1)], tile{patch{rows, band(n, g.N)}, off})
+					worst = append(worst[:min(len(worst), suspects-1)], tile{rectangle{rows, band(n, g.N)}, off})
 					slices.SortFunc(worst, func(x, y tile) int { return cmp.Compare(x.off, y.off) })
 				}
 			}
 		}
 	})
-	var patches []patch
+	var rectangles []rectangle
 	for _, t := range worst {
-		patches = append(patches, t.patch)
+		rectangles = append(rectangles, t.rectangle)
 	}
-	return patches, err
+	return rectangles, err
 }
 
 // signs is a cycle of ±1.
@@ -132,7 +132,7 @@ func randomSigns() *signs {
 func (s *signs) at(i int64) float64 { return s[uint64(i)%uint64(len(s))] }
 
 // addVectors adds some rows of an input to sum, each with its sign.
-func addVectors(sum, scratch []float64, generate func([]float64, int64), rows stretch, s *signs) {
+func addVectors(sum, scratch []float64, generate func([]float64, int64), rows interval, s *signs) {
 	for i := rows.from; i < rows.to; i++ {
 		generate(scratch, i)
 		sign := s.at(i)

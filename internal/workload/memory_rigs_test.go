@@ -121,7 +121,7 @@ func TestEmulatedAvgPool(t *testing.T) {
 
 	t.Run("any shape", func(t *testing.T) {
 		shapes := []AvgPool{
-			square(1, 1, 1, 1, 1), square(3, 70, 70, 70, 1), square(2, 9, 9, 2, mostExtent), square(2, 9, 223, 3, 1),
+			square(1, 1, 1, 1, 1), square(3, 70, 70, 70, 1), square(2, 9, 9, 2, maxExtent), square(2, 9, 223, 3, 1),
 			square(1, 3, 4104, 3, 1), square(700, 2, 3, 2, 2),
 		}
 		for i := range 150 {

@@ -1,10 +1,20 @@
 package workload
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/verify"
+)
+
+// Element is a type of floating-point number.
+type Element string
+
+// The types.
+const (
+	Float32  Element = "float32"
+	BFloat16 Element = "bfloat16"
 )
 
 const wordBytes = 4
@@ -51,4 +61,34 @@ func (e Element) generate(into []float64, input *verify.Pattern, first int64) {
 		}
 		into, first = into[count:], first+int64(count)
 	}
+}
+
+const (
+	// maxExtent keeps each side of a matrix or tensor within a kernel's 32-bit parameters.
+	maxExtent = math.MaxInt32
+	// maxOperandBytes is far above any memory, and far enough below 2^63 that sums of sizes cannot overflow.
+	maxOperandBytes = 1 << 50
+)
+
+// outside refuses a value that is not from 1 to most.
+func outside[N int | int64](name string, value, most N) string {
+	switch {
+	case value < 1:
+		return fmt.Sprintf("%s must be at least 1, not %d", name, value)
+	case value > most:
+		return fmt.Sprintf("%s must be at most %d, not %d", name, most, value)
+	}
+	return ""
+}
+
+// oversized refuses an operand whose bytes, the product of the factors, no machine could address.
+func oversized(name string, factors ...int) string {
+	bytes := 1.0
+	for _, factor := range factors {
+		bytes *= float64(factor)
+	}
+	if bytes > maxOperandBytes {
+		return fmt.Sprintf("%s would take %.3g bytes, and the limit is 2^50", name, bytes)
+	}
+	return ""
 }

@@ -51,13 +51,13 @@ func TestPyTorchAgrees(t *testing.T) {
 		t.Run(fmt.Sprintf("%+v", work), func(t *testing.T) {
 			var (
 				ours   *sweep
-				theirs *specimen
+				theirs *fixture
 			)
 			if testing.Short() {
-				theirs = newSpecimen(work, r.Uint64())
+				theirs = newFixture(work, r.Uint64())
 			} else {
 				ours = newSweep(t, work)
-				theirs = ours.specimen
+				theirs = ours.fixture
 			}
 			if err := theirs.delegate(requests, replies); err != nil {
 				t.Fatal(err)
@@ -107,7 +107,7 @@ func (s *sweep) mustEqual(t *testing.T, other []byte) {
 }
 
 // delegate has the script compute the output.
-func (s *specimen) delegate(requests io.Writer, replies io.Reader) error {
+func (s *fixture) delegate(requests io.Writer, replies io.Reader) error {
 	d := s.work.Describe()
 	var sizes []int
 	for _, input := range s.inputs {

@@ -3,8 +3,18 @@ package workload
 import (
 	"fmt"
 
+	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/transfer"
 )
+
+// Relu is out[i] = max(in[i], 0) on int8.
+type Relu struct {
+	Elements int64
+	// ThreadBytes is 4, 8 or 16, and BlockThreads a multiple of 32. A CPU ignores both.
+	ThreadBytes, BlockThreads int
+}
 
 func (r Relu) Describe() Description {
 	d := Description{Name: "relu", Unit: "GB", Parameters: []Parameter{{"elements", r.Elements}}}
@@ -19,7 +29,7 @@ func (r Relu) Describe() Description {
 }
 
 func (r Relu) Refusal(gpu *transfer.GPU) string {
-	switch refusal := outside("the number of elements", r.Elements, mostOperandBytes); {
+	switch refusal := outside("the number of elements", r.Elements, maxOperandBytes); {
 	case refusal != "" || gpu == nil:
 		return refusal
 	case r.ThreadBytes != 4 && r.ThreadBytes != 8 && r.ThreadBytes != 16:
@@ -33,4 +43,21 @@ func (r Relu) Refusal(gpu *transfer.GPU) string {
 func (r Relu) Operands() Operands {
 	bytes := wholeWords(r.Elements)
 	return Operands{Inputs: []Input{{Bytes: bytes}}, OutputBytes: bytes}
+}
+
+func (r Relu) OnGPU(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, error) {
+	loads := ptx.Streaming
+	if 2*r.Elements <= gpu.CacheBytes {
+		// The next pass finds the input in the cache.
+		loads = ptx.Plain
+	}
+	return r.tuned(gpu, inputs[0], output, loads, ptx.Streaming)
+}
+
+func (r Relu) tuned(gpu *GPU, input, output cu.Ptr, loads, stores ptx.Access) (Pass, error) {
+	params := abi.ReluParams{Input: input, Output: output, Elements: uint64(r.Elements)}
+	return gpu.oneLaunch(
+		ptx.Variant{Entry: fmt.Sprintf("%s_w%d", abi.ReluKernel, r.ThreadBytes/4), Loads: loads, Stores: stores},
+		cu.Grid{Blocks: ceilDiv(int(r.Elements), r.BlockThreads*r.ThreadBytes), Threads: r.BlockThreads},
+		abi.Bytes(&params), fmt.Sprintf("%d bytes a thread", r.ThreadBytes))
 }

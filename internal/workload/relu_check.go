@@ -12,19 +12,19 @@ import (
 func (r Relu) Check(ctx context.Context, given CheckInput) (*transfer.Mismatch, error) {
 	// A tile of the input stays in the L1 cache between being generated and being compared.
 	const cost, tileBytes = 2, 8 << 10
-	a := newAudit(given, 1, int(r.Elements))
-	runs := a.sample(cost)
-	return a.verdict(a.inParallel(ctx, len(runs), func(u *auditor) func(int) {
+	c := newChecker(given, 1, int(r.Elements))
+	runs := c.sample(cost)
+	return c.verdict(c.inParallel(ctx, len(runs), func(w *checkWorker) func(int) {
 		words := make([]uint32, tileBytes/wordBytes+1)
 		return func(job int) {
-			u.upcoming = runs[job]
+			w.upcoming = runs[job]
 			for from, to := runs[job].from, runs[job].to; from < to; from += tileBytes {
 				given.Inputs[0].Generate(words, uint64(from/wordBytes))
 				input := abi.Cast[byte](words)[from%wordBytes:][:min(tileBytes, to-from)]
-				right := rectifiedPrefix(input, u.output(from))
-				u.own.checked += int64(right)
+				right := rectifiedPrefix(input, w.output(from))
+				w.own.checked += int64(right)
 				for i := right; i < len(input); i++ {
-					u.expect(from+int64(i), float64(max(int8(input[i]), 0)), 0)
+					w.expect(from+int64(i), float64(max(int8(input[i]), 0)), 0)
 				}
 			}
 		}

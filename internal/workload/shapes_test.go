@@ -35,7 +35,7 @@ func TestResultsWorkedOutOnPaper(t *testing.T) {
 		)
 	}
 	for _, e := range examples {
-		s := newSpecimen(e.work, 0, e.inputs...).compute(1)
+		s := newFixture(e.work, 0, e.inputs...).compute(1)
 		if got := abi.Cast[uint32](s.output); !slices.Equal(got, e.want) {
 			t.Errorf("%+v computed %08x, want %08x", e.work, got, e.want)
 		}
@@ -83,7 +83,7 @@ func TestImpossibleShapesAreRefusedByName(t *testing.T) {
 		{Gemm{M: 1, N: huge + 1, K: 1}, hopper, "N must"},
 		{Gemm{M: 1, N: 1, K: -1}, hopper, "K must be at least"},
 		{Gemm{M: 1, N: 1, K: 1<<18 + 1}, hopper, "close enough to check"},
-		{Gemm{M: huge, N: huge, K: 1}, hopper, "the product would take"},
+		{Gemm{M: huge, N: huge, K: 1}, hopper, "the output would take"},
 		{Gemm{M: 1, N: 1, K: 1}, nil, "does not run on a CPU"},
 	} {
 		if got := c.work.Refusal(c.gpu); !strings.Contains(got, c.want) {
@@ -123,7 +123,8 @@ func TestFloatInputsHaveBothSignsAndFourExponents(t *testing.T) {
 		numbers := make([]float64, 10000)
 		element.generate(numbers, &pattern, 0)
 		for i, x := range numbers {
-			if kinds[math.Float64bits(x)>>52], squares = true, squares+x*x; !(math.Abs(x) >= 0.125 && math.Abs(x) < 2) {
+			kinds[math.Float64bits(x)>>52], squares = true, squares+x*x
+			if !(math.Abs(x) >= 0.125 && math.Abs(x) < 2) {
 				t.Fatalf("%s %d is %v", element, i, x)
 			}
 		}
@@ -136,7 +137,7 @@ func TestFloatInputsHaveBothSignsAndFourExponents(t *testing.T) {
 
 func TestOnCPUAllocatesNothing(t *testing.T) {
 	for _, work := range []Work{Relu{Elements: 99}, plane(9, 9, 3, 2, Float32, false), plane(9, 9, 3, 2, BFloat16, true), BGemm{3, 5, 130}} {
-		s := newSpecimen(work, 1)
+		s := newFixture(work, 1)
 		if n := testing.AllocsPerRun(10, func() { s.compute(2) }); n > 0 {
 			t.Errorf("%+v allocates %v times", work, n)
 		}

@@ -14,7 +14,7 @@ import (
 // A sweep holds a workload's buffers on the first GPU.
 type sweep struct {
 	*GPU
-	*specimen
+	*fixture
 	in          []cu.Ptr
 	out         cu.Ptr
 	stream      cu.Stream
@@ -23,7 +23,8 @@ type sweep struct {
 
 func newSweep(b testing.TB, work Work) *sweep {
 	ok := func(err error) {
-		if b.Helper(); err != nil {
+		b.Helper()
+		if err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -31,7 +32,7 @@ func newSweep(b testing.TB, work Work) *sweep {
 	ok(err)
 	system, err := schedule.Open(driver, schedule.Config{})
 	ok(err)
-	s := &sweep{GPU: &GPU{GPU: system.GPUs()[0], Driver: driver.Version()}, specimen: newSpecimen(work, 7)}
+	s := &sweep{GPU: &GPU{GPU: system.GPUs()[0], Driver: driver.Version()}, fixture: newFixture(work, 7)}
 	ok(system.Close())
 	s.Context, err = driver.Open(0)
 	ok(err)

@@ -35,7 +35,7 @@ func TestGemmToleratesOnlyRounding(t *testing.T) {
 		passes bool
 		depths []int
 	}{
-		"truncated":         {truncated, true, []int{1, 33, 1024, 16384, mostDepth}},
+		"truncated":         {truncated, true, []int{1, 33, 1024, 16384, maxDepth}},
 		"split":             {split(plus(0)), true, []int{33, 16384}},
 		"split in bfloat16": {split(func(x float32) float32 { return widen(narrow[uint16](x)) }), false, []int{33, 1024}},
 		"last term dropped": {func(terms []float32) float32 { return sumInOrder(terms[:len(terms)-1]) }, false, []int{1, 33, 1024, 16384}},
@@ -44,9 +44,9 @@ func TestGemmToleratesOnlyRounding(t *testing.T) {
 		}, false, []int{33, 1024}},
 	} {
 		for _, k := range c.depths {
-			side := min(24, 1+mostDepth*2/k)
+			side := min(24, 1+maxDepth*2/k)
 			g := Gemm{M: side, N: side, K: k}
-			if m := newSpecimen(g, 11).multiply(g, c.sum).check(t); (m == nil) != c.passes {
+			if m := newFixture(g, 11).multiply(g, c.sum).check(t); (m == nil) != c.passes {
 				t.Errorf("%s, K = %d: got %+v", name, k, m)
 			}
 		}
@@ -60,7 +60,7 @@ func TestAvgPoolToleratesOnlyRounding(t *testing.T) {
 			{4, 8, 100, 100, 100, 100, 1, 1, element, false},
 			{4, 2, 2, 3000, 2, 1500, 1, 700, element, false}, {1, 2, 1, 2500, 1, 200, 1, 1, element, true},
 		} {
-			s := newSpecimen(p, 12).compute(1)
+			s := newFixture(p, 12).compute(1)
 			if m := s.check(t); m != nil {
 				t.Fatalf("%+v: %s", p, m.Origin)
 			}
@@ -85,15 +85,16 @@ func TestAvgPoolToleratesOnlyRounding(t *testing.T) {
 
 func TestWhatNoWindowReachesIsExactlyZero(t *testing.T) {
 	for _, element := range []Element{Float32, BFloat16} {
-		s := newSpecimen(plane(5, 5, 2, 3, element, true), 13).compute(1)
-		if s.change(2, plus(1e-30)); s.check(t) == nil {
+		s := newFixture(plane(5, 5, 2, 3, element, true), 13).compute(1)
+		s.change(2, plus(1e-30))
+		if s.check(t) == nil {
 			t.Errorf("%s passed", element)
 		}
 	}
 }
 
 func TestUnusedBitsMustNotCount(t *testing.T) {
-	s := newSpecimen(BGemm{M: 4, K: 4, Bits: 45}, 14)
+	s := newFixture(BGemm{M: 4, K: 4, Bits: 45}, 14)
 	BGemm{M: 4, K: 4, Bits: 64}.OnCPU(s.inputs, s.output, 0, 1)
 	for i := range 16 {
 		s.change(i, plus(45-64)) // This would be right if they were all 0.
@@ -103,8 +104,8 @@ func TestUnusedBitsMustNotCount(t *testing.T) {
 	}
 }
 
-// screened runs a product's full check with a budget for only a few elements, as is the lot of a large one.
-func screened(t *testing.T, s *specimen) *transfer.Mismatch {
+// screened runs a GEMM's full check with a budget for only a few elements, as a large one has.
+func screened(t *testing.T, s *fixture) *transfer.Mismatch {
 	t.Helper()
 	var (
 		m   *transfer.Mismatch
@@ -133,7 +134,7 @@ func TestScreensFindOneWrongElementAnywhere(t *testing.T) {
 		// A typical element is 12, and the tiles of this shape have a side of 8.
 		Gemm{M: 70, N: 131, K: 250}: {4, -4, float32(math.Inf(1)), float32(math.NaN())},
 	} {
-		s := newSpecimen(work, 15).compute(1)
+		s := newFixture(work, 15).compute(1)
 		if m := screened(t, s); m != nil {
 			t.Fatalf("%+v: %s", work, m.Origin)
 		}
@@ -153,14 +154,15 @@ func TestScreensFindOneWrongElementAnywhere(t *testing.T) {
 func TestASampleShowsSwappedTiles(t *testing.T) {
 	const side, tile = 512, 64
 	for _, work := range []Work{BGemm{M: side, K: side, Bits: 2000}, Gemm{M: side, N: side, K: 128}} {
-		s := newSpecimen(work, 16).compute(1)
+		s := newFixture(work, 16).compute(1)
 		size, _ := s.layout()
 		for row := 3 * tile; row < 4*tile; row++ {
 			pair := s.output[(row*side+2*tile)*size:][:2*tile*size]
 			copy(pair, slices.Concat(pair[tile*size:], pair[:tile*size]))
 		}
 		brief := s.given()
-		if brief.Brief = true; s.checkWith(t, brief) == nil {
+		brief.Brief = true
+		if s.checkWith(t, brief) == nil {
 			t.Errorf("%+v passed", work)
 		}
 	}

@@ -3,14 +3,13 @@
 //
 // The engine runs a [Work] as it does a transfer: it fills the inputs, poisons the
 // output, times passes behind the start gate, and then asks for the check.
+// All tensors and matrices are dense and in row-major order.
 package workload
 
 import (
 	"context"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/cuda/cublas"
-	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -96,54 +95,4 @@ type CheckInput struct {
 	Read func(into []byte, offset int64) error
 	// Brief asks for a sample that takes some milliseconds, since the check follows each of many tests.
 	Brief bool
-}
-
-// GPU is one that runs workloads. It keeps their kernels and libraries from one test to the next.
-type GPU struct {
-	cu.Context
-	transfer.GPU
-	// Driver is as [cu.Driver.Version]. Simulated means that no real library can use the context.
-	Driver    int
-	Simulated bool
-
-	kernels ptx.Cache
-	stream  cu.Stream
-	// blas is cuBLASLt once it is open, and noBLAS why it cannot be.
-	blas   cublas.Library
-	noBLAS error
-	// releases undo what has been kept.
-	releases []func() error
-}
-
-func (g *GPU) kernel(variant ptx.Variant) (cu.Function, error) {
-	return g.kernels.Load(g.Context, variant)
-}
-
-// ownStream returns the one stream of rehearsals and loads. The driver deals streams out over a few hardware
-// queues, so one of a series of new ones could share the queue of a transfer, which would wait behind its passes.
-func (g *GPU) ownStream() (cu.Stream, error) {
-	if g.stream != 0 {
-		return g.stream, nil
-	}
-	stream, err := g.NewStream()
-	if err != nil {
-		return 0, err
-	}
-	g.stream = stream
-	g.releases = append(g.releases, func() error {
-		g.stream = 0
-		return g.DestroyStream(stream)
-	})
-	return stream, nil
-}
-
-// Release gives back what the GPU has kept, but not its context.
-func (g *GPU) Release() (first error) {
-	for _, release := range g.releases {
-		if err := release(); first == nil {
-			first = err
-		}
-	}
-	g.releases = nil
-	return first
 }

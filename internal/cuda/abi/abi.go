@@ -15,17 +15,17 @@ const (
 	DigestKernel = "digest"    // takes ScanParams
 )
 
-// These end the names of the move kernels that carry out each share once, with a block for each. A share has one source,
-// one destination and no Offset, and its buffers and its Bytes are multiples of 16.
+// These end the names of the move kernels that carry out each BlockWork once, with a block for each.
+// The work has one source, one destination and no Offset, and its buffers and its Bytes are multiples of 16.
 const (
-	ShortCopySuffix   = "_short"         // takes the Common share, and writes no stamps
+	ShortCopySuffix   = "_short"         // takes the Common work, and writes no stamps
 	StampedCopySuffix = "_short_stamped" // takes WorkList and Stamps
 )
 
 // WarpThreads is the number of threads in a warp.
 const WarpThreads = 32
 
-// BulkUnit is the bytes that count as one load in the share of a bulk kernel.
+// BulkUnit is the bytes that count as one load in the BlockWork of a bulk kernel.
 const BulkUnit = 16
 
 // Sizes of the structs that come in arrays.
@@ -36,14 +36,14 @@ const (
 
 // MoveParams is the parameter of a kernel that carries out transfers.
 type MoveParams struct {
-	// Common is the share of every sub-executor if WorkList is 0. Its position in the launch is then its Rank.
+	// Common is the work of every sub-executor if WorkList is 0. Its position in the launch is then its Rank.
 	Common   BlockWork
-	WorkList uint64 // Count WorkList, in device memory, or 0
-	Stamps   uint64 // Count Stamps, in mapped host memory, or 0 for none
+	WorkList uint64 // Count of BlockWork, in device memory, or 0
+	Stamps   uint64 // Count of Stamp, in mapped host memory, or 0 for none
 	Count    uint32
 	// Lanes is the threads of one sub-executor: the whole block, or one warp.
 	Lanes uint32
-	// Repeats is how many times each share is carried out.
+	// Repeats is how many times each BlockWork is carried out.
 	Repeats uint32
 	Fence   Fence
 }
@@ -64,7 +64,7 @@ type BlockWork struct {
 	// Src and Dst repeat the first source and destination of Ends, to save a load.
 	Src, Dst uint64
 	// Ends points to the addresses of the sources, then of the destinations, then a counter of 0.
-	// The shares of one transfer have the same Ends.
+	// The sub-executors of one transfer have the same Ends.
 	Ends          uint64
 	Offset, Bytes uint64
 	Rank, Team    uint32
@@ -72,7 +72,7 @@ type BlockWork struct {
 	TeamStride, WarpStride, UnrollStride uint32
 	// Unroll is the loads in a thread's batch, or the stages of a bulk kernel.
 	Unroll uint8
-	// DynamicTiles hands out tiles of TeamStride loads through the counter, instead of by rank.
+	// DynamicTiles selects dynamic tile scheduling: blocks claim tiles of TeamStride loads through the counter, instead of by Rank.
 	// It needs the order WUC, a block for each member, and fewer than 2^31 tiles in all repeats.
 	DynamicTiles          bool
 	Sources, Destinations uint8
@@ -82,7 +82,7 @@ type BlockWork struct {
 type Stamp struct {
 	// Start and Stop are the GPU's clock in nanoseconds, and never 0.
 	Start, Stop uint64
-	// Checksum is the sum of the 32-bit words read, over all repeats, by a share with no destination.
+	// Checksum is the sum of the 32-bit words read, over all repeats, by a sub-executor with no destination.
 	Checksum uint64
 	_        uint64
 }

@@ -37,7 +37,7 @@ type AvgPoolParams struct {
 	// Scale multiplies each sum. It is 1 over the window's area.
 	Scale float32
 
-	// The rest deals out the work. A plane has Down rows of Across items: strips of chunks,
+	// The other fields divide the work. A plane has Down rows of Across items: strips of chunks,
 	// or for any shape, rows of the output's elements.
 	Down, Across Divisor
 	// BlockStrips is the strips in a block of a strip kernel.

@@ -2,8 +2,8 @@ package abi
 
 import "fmt"
 
-// The kernels of the matrix products, which all take GemmParams. Their side is in
-// internal/cuda/ptx/kernels/gemm_common.h. An entry's name is a product, then PackSuffix or a [Tiling.Suffix].
+// The GEMM kernels, which all take GemmParams. Their side is in
+// internal/cuda/ptx/kernels/gemm_common.h. An entry's name is one of these two names, then PackSuffix or a [Tiling.Suffix].
 const (
 	BGemmKernel = "bgemm"
 	GemmKernel  = "gemm"
@@ -23,7 +23,7 @@ const (
 	MaxGemmSide = 1<<31 - 1
 )
 
-// GemmParams is the parameter of all the kernels of one product.
+// GemmParams is the parameter of all the kernels of one GEMM.
 type GemmParams struct {
 	// For gemm, A is Rows × Depth, B is Columns × Depth and C is Rows × Columns, in bfloat16.
 	// For bgemm, with L words to hold Depth bits, A is Rows × L, B is L × Columns, and C is float32.

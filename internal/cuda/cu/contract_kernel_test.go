@@ -171,24 +171,25 @@ var kernelClauses = clauses{
 		sum := g.Fill(a, large, plain) + g.Fill(b, large, verify.Pattern{Key: 1, Count: 1})
 		move := g.NewMove(256, g.Team(ptrs(a, b), nil, large, 5, 256))
 		move.Params.Repeats = 3
-		if r.OK(move.Run()); move.Checksum() != 3*sum {
+		r.OK(move.Run())
+		if move.Checksum() != 3*sum {
 			r.Errorf("got checksum %#x, want %#x", move.Checksum(), 3*sum)
 		}
 	},
-	"move keeps to the slices of its shares": func(r *rig, g *gpu) {
+	"move keeps to the slices of its blocks": func(r *rig, g *gpu) {
 		src, dst := g.Memory(cu.DeviceMemory, small), g.Memory(cu.DeviceMemory, small)
 		g.Fill(src, small, plain)
 		g.Fill(dst, small, poison)
-		shares := slices.Repeat(g.Team(ptrs(src), ptrs(dst), 0, 1, 128), 3)
-		shares[0].Bytes, shares[2].Offset, shares[2].Bytes = 1004, 1012, small-1016
-		move := g.NewMove(128, shares)
+		work := slices.Repeat(g.Team(ptrs(src), ptrs(dst), 0, 1, 128), 3)
+		work[0].Bytes, work[2].Offset, work[2].Bytes = 1004, 1012, small-1016
+		move := g.NewMove(128, work)
 		r.OK(move.Run())
 		if got, want := g.Check(dst, small, plain), (verify.Tally{Wrong: 3, Unwritten: 3, NotFirst: ^uint64(251)}); got != want {
 			r.Errorf("got %+v, want %+v", got, want)
 		}
 		for i, stamp := range move.Stamps {
 			if stamp.Start == 0 || stamp.Stop < stamp.Start {
-				r.Errorf("share %d has the stamp %+v", i, stamp)
+				r.Errorf("block %d has the stamp %+v", i, stamp)
 			}
 		}
 	},
@@ -207,7 +208,8 @@ var kernelClauses = clauses{
 		for threads, want := range map[int]bool{512: true, 1024: false} {
 			move := g.NewMove(threads, g.Team(ptrs(src), ptrs(dst), large, 2*g.SMs, threads))
 			move.Params.Repeats = 100
-			if r.OK(move.Run()); overlapped(move.Stamps) != want {
+			r.OK(move.Run())
+			if overlapped(move.Stamps) != want {
 				r.Errorf("two blocks of %d threads for each SM all ran at once: got %v, want %v", threads, !want, want)
 			}
 		}

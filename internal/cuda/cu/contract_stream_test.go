@@ -35,7 +35,8 @@ func staysHeld(r *rig, g *gpu, e cu.Event) {
 func release(r *rig, g *gpu, gate *drivertest.Gate, e cu.Event) {
 	r.Helper()
 	gate.Open()
-	if r.OK(g.Await(e)); gate.Expired() {
+	r.OK(g.Await(e))
+	if gate.Expired() {
 		r.Error("the gate expired")
 	}
 }
@@ -90,7 +91,8 @@ var streamClauses = clauses{
 		after := g.Mark(g.Stream)
 		staysHeld(r, g, after)
 		gate.State.Opened = 3
-		if r.OK(g.Await(after)); gate.Expired() {
+		r.OK(g.Await(after))
+		if gate.Expired() {
 			r.Error("a newer ticket did not open the gate")
 		}
 	},
@@ -213,17 +215,20 @@ var copyClauses = clauses{
 		g.Hold(g.Stream, gate)
 		r.OK(g.Copy(g.Stream, dst, src, page))
 		after := g.Mark(g.Stream)
-		if staysHeld(r, g, after); !bytes.Equal(seen, make([]byte, page)) {
+		staysHeld(r, g, after)
+		if !bytes.Equal(seen, make([]byte, page)) {
 			r.Error("data arrived before the gate opened")
 		}
-		if release(r, g, gate, after); !bytes.Equal(seen, data) {
+		release(r, g, gate, after)
+		if !bytes.Equal(seen, data) {
 			r.Error("the data did not arrive")
 		}
 	},
 	"download waits for its stream": func(r *rig, g *gpu) {
 		p, gate := g.Memory(cu.DeviceMemory, page), g.NewGate(briefly)
 		g.Hold(g.Stream, gate)
-		if g.Read(p, 4); !gate.Expired() {
+		g.Read(p, 4)
+		if !gate.Expired() {
 			r.Error("Download returned before the gate expired")
 		}
 	},
@@ -233,23 +238,23 @@ var copyClauses = clauses{
 	"pageable to device blocks":       stalls(true, onDevice, pageable),
 	"device to pageable blocks":       stalls(true, pageable, onDevice),
 	"pinned to pinned blocks":         stalls(true, registered, registered),
-	"a crew issues a blocking copy": func(r *rig, g *gpu) {
+	"a thread pool issues a blocking copy": func(r *rig, g *gpu) {
 		data := randomBytes(small, 1)
 		src, dst, start, stop := g.Holding(data), r.Pageable(r.Node(), small), g.AddEvent(), g.AddEvent()
-		crew, err := r.Host.StartThreads([]host.Task{{Node: host.AnyNode, Call: func() error {
+		pool, err := r.Host.StartThreads([]host.Task{{Node: host.AnyNode, Call: func() error {
 			return errors.Join(g.Record(g.Stream, start), g.Copy(g.Stream, dst, src, small), g.Record(g.Stream, stop))
 		}}})
 		r.OK(err)
-		defer crew.Stop()
-		crew.Arm()
-		crew.Open()
-		if !crew.Wait(drivertest.Patience) {
-			r.Fatal("the crew did not finish")
+		defer pool.Stop()
+		pool.Arm()
+		pool.Open()
+		if !pool.Wait(drivertest.Patience) {
+			r.Fatal("the thread pool did not finish")
 		}
 		if !bytes.Equal(abi.Cast[byte](r.Host.Spans(dst, small)[0].Words), data) {
 			r.Error("the task ended before its data arrived")
 		}
-		if report, took := crew.Report(0), g.Seconds(start, stop); !report.Done || report.Err != nil || report.Stop <= report.Start || took <= 0 {
+		if report, took := pool.Report(0), g.Seconds(start, stop); !report.Done || report.Err != nil || report.Stop <= report.Start || took <= 0 {
 			r.Errorf("got %+v, and %g s between the events", report, took)
 		}
 	},

@@ -51,8 +51,8 @@ func onStub(t *testing.T, test func(*testing.T, stubbed), flags ...string) {
 	}
 }
 
-// share exports memory, imports it twice, and undoes whatever succeeded.
-func (g stubbed) share(kind cu.HandleKind, bytes int64) (err error) {
+// export exports memory, imports it twice, and undoes whatever succeeded.
+func (g stubbed) export(kind cu.HandleKind, bytes int64) (err error) {
 	p, handle, err := g.AllocShared(kind, bytes)
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func TestSharing(t *testing.T) { onStub(t, sharing, standIn) }
 func sharing(t *testing.T, g stubbed) {
 	for _, kind := range []cu.HandleKind{cu.IPCHandle, cu.FabricHandle} {
 		for _, bytes := range []int64{4, 8 << 20, 5<<30 + 4} {
-			if err := g.share(kind, bytes); err != nil {
+			if err := g.export(kind, bytes); err != nil {
 				t.Errorf("kind %d, %d bytes: %v", kind, bytes, err)
 			}
 		}
@@ -124,13 +124,13 @@ func sharingFails(t *testing.T, g stubbed) {
 		{cu.FabricHandle, "cuMemSetAccess", cu.ErrInvalidDevice, "cuMemSetAccess"},
 	} {
 		t.Setenv("STUB_FAIL", fmt.Sprintf("%s %d", c.call, c.code))
-		if err := g.share(c.kind, 4); !errors.Is(err, c.code) || !strings.Contains(err.Error(), c.says) {
+		if err := g.export(c.kind, 4); !errors.Is(err, c.code) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: got %v, want code %d and %q", c.call, err, c.code, c.says)
 		}
 	}
 	t.Setenv("STUB_FAIL", "")
 	t.Setenv("STUB_LACKS", "fabric")
-	if err := g.share(cu.FabricHandle, 4); err == nil || !strings.Contains(err.Error(), "no fabric handles") {
+	if err := g.export(cu.FabricHandle, 4); err == nil || !strings.Contains(err.Error(), "no fabric handles") {
 		t.Errorf("without fabric handles: %v", err)
 	}
 	t.Setenv("STUB_LACKS", "dma-buf")
@@ -142,7 +142,7 @@ func sharingFails(t *testing.T, g stubbed) {
 func TestSharingOnAnOldDriver(t *testing.T) {
 	onStub(t, func(t *testing.T, g stubbed) {
 		_, _, noDMABuf := g.DMABuf(0, 4)
-		for _, err := range []error{g.share(cu.IPCHandle, 4), g.share(cu.FabricHandle, 4), noDMABuf} {
+		for _, err := range []error{g.export(cu.IPCHandle, 4), g.export(cu.FabricHandle, 4), noDMABuf} {
 			if !errors.Is(err, cu.ErrNotSupported) {
 				t.Errorf("got %v", err)
 			}

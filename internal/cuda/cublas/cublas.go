@@ -13,12 +13,12 @@ type Library interface {
 	// Version is such as "12.9".
 	Version() string
 	// Plan chooses how to multiply an m × k matrix by the transpose of an n × k one.
-	// They and the product are dense, in row-major order and aligned to 256 bytes. Sums are in float32.
+	// They and the result are dense, in row-major order and aligned to 256 bytes. Sums are in float32.
 	Plan(m, n, k int) (Plan, error)
 	Close() error
 }
 
-// A Plan is a product of one shape.
+// A Plan is a GEMM of one shape.
 type Plan interface {
 	WorkspaceBytes() int64
 	// Launch queues it, and allocates nothing. The first launch may load kernels, and so wait for the GPU.

@@ -71,7 +71,7 @@ func pinned[T any](t *testing.T, values []T) cu.Ptr {
 	return cu.Ptr(uintptr(unsafe.Pointer(&values[0])))
 }
 
-func TestAProductIsInRowMajorOrder(t *testing.T) {
+func TestAGemmIsInRowMajorOrder(t *testing.T) {
 	const m, n, k, stream = 3, 5, 7, 99
 	bfloat16 := func(x int) uint16 { return uint16(math.Float32bits(float32(x)) >> 16) }
 	random := rand.New(rand.NewPCG(1, 2))

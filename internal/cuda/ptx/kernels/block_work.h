@@ -2,7 +2,7 @@
 #pragma once
 #include "abi.h"
 
-// workOf returns the share of one of a launch's sub-executors.
+// workOf returns the work of one of a launch's sub-executors.
 DEVICE BlockWork workOf(const MoveParams& p, u32 index) {
   BlockWork s = p.common;
   s.rank = index;
@@ -30,7 +30,7 @@ DEVICE u64 destination(const S& s, u32 i) {
   return at<const u64>(s.ends)[s.sources + i];
 }
 
-// Body is the part of a share that moves in vectors of some size. It starts on a cache
+// Body is the part of a BlockWork that moves in vectors of some size. It starts on a cache
 // line. The few bytes of head and tail around it move a word at a time.
 struct Body {
   u64 offset, bytes;
@@ -55,13 +55,13 @@ struct Body {
   }
 };
 
-// draw returns n for a team's nth draw, which wins tile n + team if there is one. Member r
-// begins with tile r and draws once for each tile that it handles. That makes as
-// many draws as tiles, so the counter wraps to 0 just as the launch ends.
+// claimTile returns n for a team's nth claim, which wins tile n + team if there is one. Member r
+// begins with tile r and claims once for each tile that it handles. That makes as
+// many claims as tiles, so the counter wraps to 0 just as the launch ends.
 template <class S>
 DEVICE u32 claimTile(const S& s, u32 tiles) {
   u64 counter = s.ends + sizeof(u64) * (s.sources + s.destinations);
-  u32 drawn;
-  asm volatile("atom.global.inc.u32 %0, [%1], %2;" : "=r"(drawn) : "l"(counter), "r"(tiles - 1));
-  return drawn;
+  u32 claimed;
+  asm volatile("atom.global.inc.u32 %0, [%1], %2;" : "=r"(claimed) : "l"(counter), "r"(tiles - 1));
+  return claimed;
 }

@@ -59,7 +59,7 @@ DEVICE void copyTiles(const BlockWork& s, const Body& body, u32 repeats) {
 
   // Loads go into the ring at head and stores leave it at tail. One stage is always being stored.
   u32 head = 0, tail = 0, parity = 0, loading = 0;
-  // The next tile is step + team. A draw is not waited for until its tile is due.
+  // The next tile is step + team. A claim is not waited for until its tile is due.
   u64 step = u64(s.rank) - s.team;
   for (;;) {
     while (loading < s.unroll - 1u && step + s.team < total) {

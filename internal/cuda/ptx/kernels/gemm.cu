@@ -1,4 +1,4 @@
-// The kernels of the matrix products that need no tensor cores.
+// The GEMM kernels that need no tensor cores.
 #include "op_binary.h"
 #include "op_bf16.h"
 #include "gemm_pack.h"

@@ -1,4 +1,4 @@
-// The matrix products on the tensor cores of Ampere and later.
+// The GEMMs on the tensor cores of Ampere and later.
 #include "op_binary.h"
 #include "op_bf16.h"
 #include "gemm_tensor.h"

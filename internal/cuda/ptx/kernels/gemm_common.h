@@ -1,6 +1,6 @@
-// What the kernels of the matrix products share. Package abi explains GemmParams.
+// What the GEMM kernels share. Package abi explains GemmParams.
 //
-// Once packed, both products are rows of bytes against rows of bytes, so each kernel is a template over an Op:
+// Once packed, both GEMMs are rows of bytes against rows of bytes, so each kernel is a template over an Op:
 //   Input, Sum, Output     the types of an element as it is read, summed and written
 //   valuesPerInput         how many of the Depth values an Input holds
 //   term(p, row)           what a packed row, counted through both operands, adds to each of its results

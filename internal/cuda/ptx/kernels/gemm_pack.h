@@ -1,4 +1,4 @@
-// Packing gives both operands of a product aligned rows with nothing but zeros after their values.
+// Packing gives both operands of a GEMM aligned rows with nothing but zeros after their values.
 #pragma once
 #include "gemm_common.h"
 

@@ -1,4 +1,4 @@
-// A matrix product without tensor cores. Op::add(sum, a, b) adds the product of two packed words.
+// A GEMM without tensor cores. Op::add(sum, a, b) adds the product of two packed words.
 #pragma once
 #include "gemm_common.h"
 

@@ -1,4 +1,4 @@
-// A matrix product on the tensor cores. Op::multiply(sums, a, b0, b1) is one of the steps that tensor.h describes.
+// A GEMM on the tensor cores. Op::multiply(sums, a, b0, b1) is one of the steps that tensor.h describes.
 //
 // A block walks along its rows of both operands a slice at a time, through a ring of stages in
 // shared memory. Each warp keeps the sums of a 64 × 64 part of the tile in its registers.
@@ -86,7 +86,7 @@ class TensorProduct {
   typename Op::Sum sums[stepsDown][stepsAcross][4] = {};
 
   // rowOfColumn says which row of a stage holds that of B for a column of the tile. A step gives
-  // a lane only two neighbouring sums, so the rows are dealt in a way that joins those into runs.
+  // a lane only two neighbouring sums, so the rows are assigned in a way that joins those into runs.
   static DEVICE u32 rowOfColumn(u32 column) {
     u32 span = column / spanColumns, run = column % spanColumns / runColumns, pair = column % runColumns / 2;
     return tileRows + span * spanColumns + pair * stepColumns + run * 2 + column % 2;

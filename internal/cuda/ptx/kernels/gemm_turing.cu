@@ -1,4 +1,4 @@
-// The binary product on Turing's tensor cores.
+// The binary GEMM on Turing's tensor cores.
 #include "op_binary.h"
 #include "gemm_tensor.h"
 

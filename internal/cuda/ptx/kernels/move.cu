@@ -107,12 +107,12 @@ struct Read {
   }
 };
 
-// Only the tuned kernel has the code for dealt shares.
+// Only the tuned kernel has the code for dynamic tile scheduling.
 template <int Floats, int Depth>
 constexpr bool hasDynamicTiles = Floats == 4 && Depth == 8;
 
-// walk applies the operation to one thread's fixed part of a share, which is all but the
-// whole tiles of a dealt one. The thread is number lane of lanes.
+// walk applies the operation to one thread's fixed part of a BlockWork, which is all but the
+// whole tiles of one with dynamic tiles. The thread is number lane of lanes.
 template <int Floats, int Depth, class Operation>
 DEVICE void walk(Operation& operation, const volatile BlockWork& s, u32 lane, u32 lanes) {
   constexpr u32 size = sizeof(Vector<Floats>);
@@ -122,7 +122,7 @@ DEVICE void walk(Operation& operation, const volatile BlockWork& s, u32 lane, u3
   if (hasDynamicTiles<Floats, Depth> && s.dynamicTiles) left %= s.teamStride * size;
   u64 offset = body.offset + body.bytes - left;
 
-  // Registers are scarce in this loop, so what can be worked out again from the share is.
+  // Registers are scarce in this loop, so what can be computed again from the BlockWork is.
   auto teamBytes = [&] { return s.team * lanes * size; };
   auto first = [&] { return u64(s.rank * s.teamStride + lane / warpThreads * s.warpStride + lane % warpThreads) * size; };
   Batch b = {offset + first(), s.unrollStride * size, s.unroll};
@@ -138,7 +138,7 @@ DEVICE void walk(Operation& operation, const volatile BlockWork& s, u32 lane, u3
   if (b.count > 0) operation.template batch<Floats, Depth>(s, b);
 }
 
-SHARED u32 drawn[2];
+SHARED u32 claimed[2];
 
 // runDynamicTiles applies the operation to whole tiles, each block taking the next that is free. When
 // memory is the limit, that keeps all blocks within the same few pages and lets them end together.
@@ -150,12 +150,12 @@ DEVICE void runDynamicTiles(Operation& operation, const volatile BlockWork& s, u
   u64 first = body.offset + lane * size;
 #pragma nounroll
   for (u32 tile = s.rank, side = 0; tile < tiles * p.repeats; side ^= 1) {
-    // The draw travels while the data does.
+    // The claim travels while the data does.
     u32 next = lane == 0 ? claimTile(s, tiles * p.repeats) : 0;
     operation.template batch<Floats, Depth>(s, {first + u64(tile % tiles) * (s.teamStride * size), p.lanes * size, s.unroll});
-    if (lane == 0) drawn[side] = next;
+    if (lane == 0) claimed[side] = next;
     __syncthreads();
-    tile = drawn[side] + s.team;
+    tile = claimed[side] + s.team;
   }
 }
 
@@ -170,7 +170,7 @@ DEVICE Operation repeat(const MoveParams& p, const volatile BlockWork& s, u32 la
 
 // Each warp's. They are kept here to leave the registers to the data.
 constexpr u32 maxWarps = maxBlockThreads / warpThreads;
-SHARED BlockWork shares[maxWarps];
+SHARED BlockWork warpWork[maxWarps];
 SHARED u64 stamps[maxWarps], starts[maxWarps], checksums[maxWarps];
 
 template <int Floats, int Depth>
@@ -185,9 +185,9 @@ DEVICE void move(const MoveParams& p) {
     stamps[warp] = p.stamps + index * sizeof(Stamp);
   }
 
-  if (lane % warpThreads == 0) shares[warp] = workOf(p, index);
+  if (lane % warpThreads == 0) warpWork[warp] = workOf(p, index);
   __nvvm_bar_warp_sync(allLanes);
-  const volatile BlockWork& s = shares[warp];
+  const volatile BlockWork& s = warpWork[warp];
   u64 checksum = 0;
   if (s.destinations == 0) {
     checksum = warpSum(repeat<Floats, Depth, Read>(p, s, lane).checksum);

@@ -1,4 +1,4 @@
-// The bfloat16 product's operations.
+// The bfloat16 GEMM's operations.
 #pragma once
 #include "bfloat16.h"
 #include "gemm_common.h"

@@ -1,4 +1,4 @@
-// The binary product's operations. Of n pairs of bits, each that differs counts -1 and each other +1.
+// The binary GEMM's operations. Of n pairs of bits, each that differs counts -1 and each other +1.
 #pragma once
 #include "gemm_common.h"
 

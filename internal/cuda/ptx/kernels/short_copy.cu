@@ -7,7 +7,7 @@
 
 namespace {
 
-// shortCopy copies the part of a share that falls to one of a team of blocks.
+// shortCopy copies the part of a BlockWork that falls to one of a team of blocks.
 template <int Depth>
 DEVICE void shortCopy(const BlockWork& s, u32 rank, u32 team) {
   constexpr u32 size = sizeof(Vector<4>);

@@ -13,18 +13,18 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A specimen is a workload's buffers in host memory.
-type specimen struct {
+// A fixture is a workload's buffers in host memory.
+type fixture struct {
 	work     Work
 	patterns []verify.Pattern
 	inputs   [][]byte
 	output   []byte
 }
 
-// newSpecimen fills the inputs, with the given words if any, and poisons the output.
-func newSpecimen(work Work, key uint64, given ...[]uint32) *specimen {
+// newFixture fills the inputs, with the given words if any, and poisons the output.
+func newFixture(work Work, key uint64, given ...[]uint32) *fixture {
 	operands := work.Operands()
-	s := &specimen{work: work, output: bytes.Repeat([]byte{0xFF}, int(operands.OutputBytes))}
+	s := &fixture{work: work, output: bytes.Repeat([]byte{0xFF}, int(operands.OutputBytes))}
 	for i, input := range operands.Inputs {
 		pattern := verify.Pattern{Key: key, First: uint32(i), Count: 1, Overlay: input.Overlay}
 		if given != nil {
@@ -42,7 +42,7 @@ func newSpecimen(work Work, key uint64, given ...[]uint32) *specimen {
 	return s
 }
 
-func (s *specimen) compute(parts int) *specimen {
+func (s *fixture) compute(parts int) *fixture {
 	if g, ok := s.work.(Gemm); ok {
 		return s.multiply(g, sumInOrder)
 	}
@@ -53,7 +53,7 @@ func (s *specimen) compute(parts int) *specimen {
 }
 
 // multiply stands in for a GPU, with one way of adding up the terms of an element.
-func (s *specimen) multiply(g Gemm, sum func(terms []float32) float32) *specimen {
+func (s *fixture) multiply(g Gemm, sum func(terms []float32) float32) *fixture {
 	numbers := func(data []byte) (all []float32) {
 		for ; len(data) > 0; data = data[2:] {
 			all = append(all, widen(binary.LittleEndian.Uint16(data)))
@@ -80,7 +80,7 @@ func sumInOrder(terms []float32) (sum float32) {
 }
 
 // given offers the given parts of the output, or else all of it, and refuses to read any other.
-func (s *specimen) given(present ...partition.Slice) CheckInput {
+func (s *fixture) given(present ...partition.Slice) CheckInput {
 	if present == nil {
 		present = []partition.Slice{{Bytes: int64(len(s.output))}}
 	}
@@ -95,7 +95,7 @@ func (s *specimen) given(present ...partition.Slice) CheckInput {
 	}}
 }
 
-func (s *specimen) checkWith(t *testing.T, given CheckInput) *transfer.Mismatch {
+func (s *fixture) checkWith(t *testing.T, given CheckInput) *transfer.Mismatch {
 	t.Helper()
 	mismatch, err := s.work.Check(t.Context(), given)
 	if err != nil {
@@ -104,13 +104,13 @@ func (s *specimen) checkWith(t *testing.T, given CheckInput) *transfer.Mismatch 
 	return mismatch
 }
 
-func (s *specimen) check(t *testing.T) *transfer.Mismatch {
+func (s *fixture) check(t *testing.T) *transfer.Mismatch {
 	t.Helper()
 	return s.checkWith(t, s.given())
 }
 
 // layout returns the size of an element of the output, and how many there are.
-func (s *specimen) layout() (size, elements int) {
+func (s *fixture) layout() (size, elements int) {
 	switch w := s.work.(type) {
 	case Relu:
 		return 1, int(w.Elements)
@@ -124,7 +124,7 @@ func (s *specimen) layout() (size, elements int) {
 }
 
 // change replaces element i by a function of it, and returns what undoes that.
-func (s *specimen) change(i int, to func(float32) float32) (undo func()) {
+func (s *fixture) change(i int, to func(float32) float32) (undo func()) {
 	size, _ := s.layout()
 	data := s.output[i*size:][:size]
 	before := bytes.Clone(data)

@@ -13,8 +13,8 @@ const tileGroup = 16
 
 const noTensorCores = "the GPU has none for this type"
 
-// A productLaunch is a matrix product by our own kernels.
-type productLaunch struct {
+// A gemmLaunch is a GEMM by our own kernels.
+type gemmLaunch struct {
 	// kernel begins the names of their entries.
 	kernel string
 	tiling abi.Tiling
@@ -27,8 +27,8 @@ type productLaunch struct {
 // pitch returns the bytes of a row once it is packed.
 func pitch(rowBytes int) int { return ceilDiv(rowBytes, abi.ChunkBytes) * abi.ChunkBytes }
 
-// productParams describes operands whose rows hold so many bytes, as if they were packed already.
-func productParams(inputs []cu.Ptr, output cu.Ptr, rows, columns, depth, rowBytes int) abi.GemmParams {
+// gemmParams describes operands whose rows hold so many bytes, as if they were packed already.
+func gemmParams(inputs []cu.Ptr, output cu.Ptr, rows, columns, depth, rowBytes int) abi.GemmParams {
 	return abi.GemmParams{
 		A: inputs[0], B: inputs[1], C: output, PackedA: inputs[0], PackedB: inputs[1],
 		Rows: uint32(rows), Columns: uint32(columns), Depth: uint32(depth),
@@ -52,12 +52,12 @@ func (g *GPU) ampereTiling(tilings []abi.Tiling) (_ abi.Tiling, lack string) {
 	return abi.PlainTiling, "the GPU has too little shared memory"
 }
 
-func (l productLaunch) prepare(gpu *GPU) (Pass, error) {
+func (l gemmLaunch) prepare(gpu *GPU) (Pass, error) {
 	p := &l.params
 	grid := cu.Grid{Blocks: l.tiling.Blocks(p), Threads: l.tiling.Threads, SharedBytes: l.tiling.SharedBytes()}
-	product, err := gpu.oneLaunch(ptx.Variant{Entry: l.kernel + l.tiling.Suffix(), SharedBytes: grid.SharedBytes}, grid, abi.Bytes(p), l.method)
+	gemm, err := gpu.oneLaunch(ptx.Variant{Entry: l.kernel + l.tiling.Suffix(), SharedBytes: grid.SharedBytes}, grid, abi.Bytes(p), l.method)
 	if err != nil || !l.pack {
-		return product, err
+		return gemm, err
 	}
 	rows := int(p.Rows) + int(p.Columns)
 	grid = cu.Grid{Blocks: ceilDiv(rows, abi.PackRows), Threads: abi.PackThreads}
@@ -84,8 +84,8 @@ func (l productLaunch) prepare(gpu *GPU) (Pass, error) {
 			if err := pack.Launch(s); err != nil {
 				return err
 			}
-			return product.Launch(s)
+			return gemm.Launch(s)
 		},
-		Calls: pack.Calls + product.Calls, Method: l.method, Close: func() error { return gpu.Free(cu.DeviceMemory, scratch) },
+		Calls: pack.Calls + gemm.Calls, Method: l.method, Close: func() error { return gpu.Free(cu.DeviceMemory, scratch) },
 	}, nil
 }

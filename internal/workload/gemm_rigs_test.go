@@ -10,7 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
-func TestEmulatedProducts(t *testing.T) {
+func TestEmulatedGemms(t *testing.T) {
 	e, r := emulate(t, "gemm.cu", "gemm_turing.cu", "gemm_ampere.cu"), rand.New(rand.NewPCG(7, 4))
 	upTo := func(n int) int { return 1 + r.IntN(n) }
 	// Between them, these are given every tiling.
@@ -21,7 +21,7 @@ func TestEmulatedProducts(t *testing.T) {
 	for _, name := range []string{"Volta", "Turing", "A100", "Ada", "Hopper"} {
 		gpu := gpus[name]
 		t.Run(name, func(t *testing.T) {
-			// both runs each product with rows of about so many bytes.
+			// both runs each GEMM with rows of about so many bytes.
 			both := func(rows, columns, rowBytes, spare int, filled, checked int64) {
 				for _, work := range []Work{
 					BGemm{M: rows, K: columns, Bits: 8*rowBytes - spare}, Gemm{M: rows, N: columns, K: rowBytes / 2, Own: true},

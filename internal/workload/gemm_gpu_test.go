@@ -12,14 +12,14 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
-// The benchmarks sweep what the launchers of the products leave to tuning:
+// The benchmarks sweep what the launchers of the GEMMs leave to tuning:
 //
 //	./workload.test -test.run '^$' -test.bench Gemm -test.benchtime 2x
 
-// tiled is a product whose tiling a test can choose.
+// tiled is a GEMM whose tiling a test can choose.
 type tiled interface {
 	Work
-	launch(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) productLaunch
+	launch(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) gemmLaunch
 }
 
 func (s *sweep) tiled(tiling abi.Tiling, group uint32) func() (Pass, error) {

@@ -23,7 +23,8 @@ type ledger struct {
 }
 
 func (l *ledger) note(call string, holds int) error {
-	if l.calls = append(l.calls, call); call == l.failing {
+	l.calls = append(l.calls, call)
+	if call == l.failing {
 		return errors.New("no " + call)
 	}
 	l.held += holds
@@ -123,7 +124,7 @@ func TestGemmFallsBackFromTheLibraryAndSaysWhy(t *testing.T) {
 		{false, "alloc", "plan alloc gemm_128x256_s4 launch", own + "; cuBLASLt could not have its workspace (no alloc)"},
 		{false, "matmul", "plan alloc stream matmul wait free gemm_128x256_s4 launch destroy", own + "; no matmul"},
 		// A GPU that fails is not given a second chance by another kernel.
-		{false, "wait", "plan alloc stream matmul wait free destroy", "a first product through cuBLASLt 12.9 failed: no wait"},
+		{false, "wait", "plan alloc stream matmul wait free destroy", "a first GEMM through cuBLASLt 12.9 failed: no wait"},
 	} {
 		l := &ledger{failing: c.failing}
 		gpu := l.gpu(90, 227, 13000)
