@@ -37,11 +37,11 @@ func Main(args []string) int {
 	line, err := parseFlags(nvbw.TranslateOptions(args))
 	switch {
 	case err != nil:
-		line = placeFlags(args)
+		line = rankFlags(args)
 	case line.Help:
-		return say(help(line))
+		return printText(help(line))
 	case line.Version:
-		return say(versionText())
+		return printText(versionText())
 	}
 	r := newRequest(line)
 	var outputs *outputs
@@ -49,7 +49,7 @@ func Main(args []string) int {
 		outputs, err = openOutputs(line, !r.follows())
 	}
 	r.err = cmp.Or(err, r.err)
-	r.stopper = watch(line.Timeout)
+	r.stopper = watchSignals(line.Timeout)
 	r.driver = watchDriver(r.values, r.stopper)
 	switch {
 	case r.follows():
@@ -70,8 +70,8 @@ func refuse(err error) int {
 	return exitCannotRun
 }
 
-// giveUp is refuse for a rank of a job, which a lost rank or an interruption may have stopped.
-func giveUp(err error) int {
+// refuseRank is refuse for a rank of a job, which a lost rank or an interruption may have stopped.
+func refuseRank(err error) int {
 	code := exitCannotRun
 	for _, each := range flatten(err) {
 		var stop *interruption
@@ -85,7 +85,7 @@ func giveUp(err error) int {
 	return code
 }
 
-func say(text string) int {
+func printText(text string) int {
 	if _, err := io.WriteString(os.Stdout, text); err != nil && !errors.Is(err, syscall.EPIPE) {
 		return refuse(err)
 	}
@@ -109,7 +109,7 @@ func run(r *request, outputs *outputs) int {
 			Host: host, Simulated: line.Simulate != "", Version: version(), Job: r.joins() || line.Ranks > 1,
 			Command: p.Name, DryRun: dryRun || p.Name == "dryrun", Started: time.Now().UTC().Truncate(time.Second),
 		},
-		layout, values, render.NewConsole(&impatient{ctx: ctx, to: os.Stderr}, statusWidth()), outputs.list(ctx, values))
+		layout, values, render.NewConsole(&interruptibleWriter{ctx: ctx, to: os.Stderr}, statusWidth()), outputs.list(ctx, values))
 	for _, note := range values.Notes() {
 		w.Warn(note)
 	}

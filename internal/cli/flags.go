@@ -144,9 +144,9 @@ func parseFlags(args []string) (*commandLine, error) {
 	return line, nil
 }
 
-// placeFlags rescues, from a line with a bad flag, those that say where in a job this process is.
+// rankFlags rescues, from a line with a bad flag, those that say where in a job this process is.
 // It still has to join, or the other ranks would wait for it in vain.
-func placeFlags(args []string) *commandLine {
+func rankFlags(args []string) *commandLine {
 	rescued := &commandLine{settings: map[string]string{}}
 	for i, arg := range args {
 		for end := i + 1; strings.HasPrefix(arg, "--tb-") && end <= min(i+2, len(args)); end++ {

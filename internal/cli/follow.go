@@ -22,13 +22,13 @@ import (
 // follow is the whole run of a rank other than 0.
 func follow(r *request) int {
 	ctx, console := r.stopper.context(), render.NewConsole(os.Stderr, 0)
-	m := newMeeting(r)
+	m := newRendezvous(r)
 	announced := m.announceProblems(console)
 	follower, err := m.follow(ctx)
 	announced()
 	defer m.leave()
 	if err != nil {
-		return giveUp(errors.Join(r.err, err))
+		return refuseRank(errors.Join(r.err, err))
 	}
 	// Heartbeats must not wait for the launcher.
 	go m.leave()
@@ -54,7 +54,7 @@ func follow(r *request) int {
 	}
 	if err != nil {
 		// Even with TB_SINGLE_LOG, since rank 0 is not there to say it.
-		return giveUp(err)
+		return refuseRank(err)
 	}
 	if code != 0 && !told {
 		console.Error(fmt.Sprintf("rank R%d exits with code %d, for the reason that rank 0 reports", r.job.Rank, code))

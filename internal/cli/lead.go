@@ -23,7 +23,7 @@ type followers struct {
 
 // gather waits for the other ranks. Its error has the request's own, beside theirs.
 func (f *followers) gather(ctx context.Context, r *request, console *render.Console) (err error) {
-	m := newMeeting(r)
+	m := newRendezvous(r)
 	defer m.announceProblems(console)()
 	console.Status(fmt.Sprintf("Waiting for %d ranks", r.job.Size))
 	f.leader, err = m.lead(ctx, console, f.stop)
@@ -97,9 +97,9 @@ func (f *followers) release(exitCode int) {
 // refuseJob is refuse for rank 0 of several, which first has to tell the others.
 func refuseJob(r *request) int {
 	ctx, others := r.stopper.context(), &followers{stopper: r.stopper}
-	code := giveUp(others.gather(ctx, r, render.NewConsole(os.Stderr, 0)))
+	code := refuseRank(others.gather(ctx, r, render.NewConsole(os.Stderr, 0)))
 	for _, lost := range others.settle(ctx) {
-		code = max(code, giveUp(lost))
+		code = max(code, refuseRank(lost))
 	}
 	others.release(code)
 	return code

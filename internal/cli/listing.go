@@ -1,22 +1,12 @@
 package cli
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/command"
-	"github.com/go-transferbench/transferbench/internal/preset"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
-
-// A Command is what the first argument names.
-type Command = command.Command
-
-// Commands lists all that is run by name, in the order that help shows it.
-func Commands() []Command {
-	return slices.Concat(preset.All(), comparingCommands(), []Command{reportCommand()}, listingCommands())
-}
 
 func listingCommands() []Command {
 	return []Command{
@@ -62,14 +52,4 @@ func overview() string {
 		rows = append(rows, p.Name+"\t"+p.Summary)
 	}
 	return command.Section("Presets", rows)
-}
-
-// Named returns the command with exactly that name.
-func Named(name string) (Command, bool) {
-	for _, p := range Commands() {
-		if p.Name == name {
-			return p, true
-		}
-	}
-	return Command{}, false
 }

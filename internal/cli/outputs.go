@@ -128,7 +128,7 @@ func dumpTests(line *commandLine, p Command, r *runner.Runner) error {
 
 // list settles the format of stdout, and returns every output.
 func (o *outputs) list(ctx context.Context, values *settings.Values) []*render.Output {
-	o.stdout.To = &impatient{ctx: ctx, to: os.Stdout}
+	o.stdout.To = &interruptibleWriter{ctx: ctx, to: os.Stdout}
 	switch {
 	case o.stdout.Format != nil:
 	case settings.OutputToCSV.Get(values):

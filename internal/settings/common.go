@@ -10,6 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/bytesize"
 	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/internal/limits"
+	"github.com/go-transferbench/transferbench/internal/workload"
 )
 
 // Common lists the settings that every run reads.
@@ -116,7 +117,7 @@ var (
 		Detail: "They are stored last byte first, so that DEADBEEF reads as the word 0xDEADBEEF.",
 	}
 	fillCompress = Setting[[]int]{
-		Name: "FILL_COMPRESS", Type: sharesType,
+		Name: "FILL_COMPRESS", Type: percentagesType,
 		Help: "Make source data compressible",
 		Detail: "The shares of 64-byte lines with these bytes zeroed: none; every second; the last 2 of every 4; " +
 			"the last 4 of every 8; the last 32. It overrides FILL_PATTERN.",
@@ -254,7 +255,7 @@ var patternType = Type[[]byte]{
 	},
 }
 
-var sharesType = Type[[]int]{
+var percentagesType = Type[[]int]{
 	Range: "up to 5 percentages with commas, totalling 100",
 	Parse: func(text string) ([]int, bool) {
 		shares, ok := List(Int(0, 100)).Parse(text)
@@ -277,3 +278,28 @@ var validationType = Type[int]{
 		return OneOf(-1, 0, 1).Parse(text)
 	},
 }
+
+// Explain is read by the presets that run a user's own lines.
+var Explain = Setting[bool]{
+	Name: "EXPLAIN", Source: FlagOnly, Type: Switch, Default: "0",
+	Help:   "Run each transfer of a test alone too, and name what limits them together",
+	Detail: "It works for config files too. The runs alone are not counted as tests.",
+}
+
+const noLoad = "none"
+
+// Load is the workload that runs beside every test's transfers.
+var Load = Setting[string]{
+	Name: "LOAD", Source: FlagOnly, Default: noLoad, quiet: true,
+	Type: Type[string]{Range: strings.Join(workload.Names(), ", ") + " or " + noLoad, Parse: func(text string) (string, bool) {
+		if text == noLoad {
+			return "", true
+		}
+		return text, slices.Contains(workload.Names(), text)
+	}},
+	Help:   "Keep this workload running on the GPUs while transfers are timed",
+	Detail: "It runs on each GPU that a test uses, or on all if it uses none. A result lists it only when there is one.",
+}
+
+// NoLoad is for a preset that times no transfers to list.
+var NoLoad = Load.Fixed(noLoad)

@@ -18,8 +18,8 @@ const (
 
 var digits = regexp.MustCompile(`\d+`)
 
-// unsaidBound returns what a range must add if a text was refused only for passing [Unbounded], which no range mentions.
-func unsaidBound(text string, d Description) string {
+// upperBoundHint returns what a range must add if a text was refused only for passing [Unbounded], which no range mentions.
+func upperBoundHint(text string, d Description) string {
 	smaller := digits.ReplaceAllStringFunc(text, func(number string) string {
 		if _, err := strconv.ParseInt(number, 10, 32); err != nil {
 			return strconv.Itoa(Unbounded &^ 3) // some counts are of whole words

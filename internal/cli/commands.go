@@ -64,3 +64,21 @@ func hint(name string, rest []string) string {
 	}
 	return "--help lists the presets"
 }
+
+// A Command is what the first argument names.
+type Command = command.Command
+
+// Commands lists all that is run by name, in the order that help shows it.
+func Commands() []Command {
+	return slices.Concat(preset.All(), comparingCommands(), []Command{reportCommand()}, listingCommands())
+}
+
+// Named returns the command with exactly that name.
+func Named(name string) (Command, bool) {
+	for _, p := range Commands() {
+		if p.Name == name {
+			return p, true
+		}
+	}
+	return Command{}, false
+}

@@ -16,19 +16,19 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// patience is how long ranks may take to meet before one that cannot run says so by itself.
-const patience = 2 * time.Second
+// rendezvousWarnDelay is how long ranks may take to meet before one that cannot run says so by itself.
+const rendezvousWarnDelay = 2 * time.Second
 
-// An invitation is how to join a job. Where it can, the launcher passes it on from rank 0.
-type invitation struct {
+// An joinInfo is how to join a job. Where it can, the launcher passes it on from rank 0.
+type joinInfo struct {
 	Addresses []string
 	Secret    string
 	// Error says why rank 0 does not listen.
 	Error string
 }
 
-// A meeting is a rank's way into its job.
-type meeting struct {
+// A rendezvous is a rank's way into its job.
+type rendezvous struct {
 	job    launch.Job
 	place  cluster.Place
 	secret string
@@ -37,8 +37,8 @@ type meeting struct {
 	leave func()
 }
 
-func newMeeting(r *request) *meeting {
-	m := &meeting{
+func newRendezvous(r *request) *rendezvous {
+	m := &rendezvous{
 		job: r.job, secret: settings.Token.Get(r.values), leave: func() {},
 		place: cluster.Place{Host: r.job.Host, Port: r.job.Port, Interface: settings.MasterInterface.Get(r.values)},
 		config: cluster.Config{
@@ -54,8 +54,8 @@ func newMeeting(r *request) *meeting {
 }
 
 // announceProblems tells the user of this rank's own if the meeting drags on. Call the result when it is over.
-func (m *meeting) announceProblems(console *render.Console) (stop func() bool) {
-	return time.AfterFunc(patience, func() {
+func (m *rendezvous) announceProblems(console *render.Console) (stop func() bool) {
+	return time.AfterFunc(rendezvousWarnDelay, func() {
 		for _, problem := range m.config.Intent.Problems {
 			console.Warn(fmt.Sprintf("rank R%d waits for the others, to tell them that it cannot run: %s", m.job.Rank, problem))
 		}
@@ -63,7 +63,7 @@ func (m *meeting) announceProblems(console *render.Console) (stop func() bool) {
 }
 
 // lead opens rank 0's door, and invites the others.
-func (m *meeting) lead(ctx context.Context, console *render.Console, stop func(error)) (leader *cluster.Leader, err error) {
+func (m *rendezvous) lead(ctx context.Context, console *render.Console, stop func(error)) (leader *cluster.Leader, err error) {
 	if m.config.Key, err = cluster.NewKey(m.secret); err != nil {
 		return nil, err
 	}
@@ -73,27 +73,27 @@ func (m *meeting) lead(ctx context.Context, console *render.Console, stop func(e
 	}
 	switch {
 	case m.job.Exchanges() && err != nil:
-		_, _ = m.share(ctx, invitation{Error: err.Error()}) // the first error says more
+		_, _ = m.exchange(ctx, joinInfo{Error: err.Error()}) // the first error says more
 	case m.job.Exchanges():
-		_, err = m.share(ctx, invitation{Addresses: addresses, Secret: m.secret})
+		_, err = m.exchange(ctx, joinInfo{Addresses: addresses, Secret: m.secret})
 	case err == nil && m.place.Host == "" && m.place.Confined:
 		console.Print(fmt.Sprintf("[INFO] Without %s, rank 0 listens only at %s\n", settings.Token.Name, addresses[0]))
 	case err == nil && m.place.Host == "":
 		console.Print(fmt.Sprintf("[INFO] Rank 0 listens at %s\n", strings.Join(addresses, ", ")))
 	}
-	return leader, withRemedy(err)
+	return leader, withTokenAdvice(err)
 }
 
 // follow finds rank 0, and is admitted.
-func (m *meeting) follow(ctx context.Context) (_ *cluster.Follower, err error) {
-	invited := invitation{Secret: m.secret}
+func (m *rendezvous) follow(ctx context.Context) (_ *cluster.Follower, err error) {
+	invited := joinInfo{Secret: m.secret}
 	if m.job.Exchanges() {
-		invited, err = m.share(ctx, invitation{})
+		invited, err = m.exchange(ctx, joinInfo{})
 	} else {
 		invited.Addresses, err = m.place.Addresses(ctx)
 	}
 	if err != nil {
-		return nil, withRemedy(err)
+		return nil, withTokenAdvice(err)
 	}
 	if m.config.Key, err = cluster.NewKey(invited.Secret); err != nil {
 		return nil, err
@@ -101,8 +101,8 @@ func (m *meeting) follow(ctx context.Context) (_ *cluster.Follower, err error) {
 	return cluster.Join(ctx, invited.Addresses, m.config)
 }
 
-// share returns rank 0's invitation on every rank.
-func (m *meeting) share(ctx context.Context, own invitation) (shared invitation, err error) {
+// exchange returns rank 0's invitation on every rank.
+func (m *rendezvous) exchange(ctx context.Context, own joinInfo) (shared joinInfo, err error) {
 	limit := m.config.JoinLimit
 	limited, cancel := context.WithDeadlineCause(ctx, m.config.Began.Add(limit), fmt.Errorf("%s have passed", limit))
 	defer cancel()
@@ -123,7 +123,7 @@ func (m *meeting) share(ctx context.Context, own invitation) (shared invitation,
 	return shared, nil
 }
 
-func withRemedy(err error) error {
+func withTokenAdvice(err error) error {
 	if !errors.Is(err, cluster.ErrBeyondLoopback) {
 		return err
 	}
