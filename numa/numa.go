@@ -1,6 +1,10 @@
 // Package numa places memory and threads on the NUMA nodes of a Linux machine,
 // within what the process's cpuset and cgroup allow.
 //
+// [Open] reads the machine, and [Machine.Nodes] and [Machine.NodeOfPCI] describe it. [Machine.Alloc] and
+// [Machine.OnNode] put memory on a node, [Machine.Room] says how much fits, and [Machine.CheckPlacement]
+// asks the kernel where it landed. [Go] runs a pinned thread, on CPUs in the order of [Machine.Spread].
+//
 // Nodes and CPUs are named by the kernel's numbers. The package needs no libnuma:
 // it reads sysfs and procfs, and makes the system calls itself.
 package numa

@@ -180,7 +180,7 @@ func (w *checkWorker) expect(i int64, want, slack float64) {
 	if w.size == 2 {
 		slack += halfStep(math.Abs(want) + slack)
 	}
-	if got, bits := w.element(i); math.Abs(got-want) <= slack { // No NaN is.
+	if got, bits := w.element(i); math.Abs(got-want) <= slack { // A NaN never passes.
 		w.own.checked++
 	} else {
 		w.own.add(tally{checked: 1, wrong: 1, first: i, want: want, tolerance: slack, got: bits})

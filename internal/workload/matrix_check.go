@@ -24,35 +24,35 @@ type rectangle struct{ rows, columns interval }
 // A sampleGrid is the elements where some rows cross some columns.
 type sampleGrid struct{ rows, columns []int64 }
 
-// every returns a sampleGrid with an element in each tile of so many rows and columns, the corners, and some of each edge.
+// every returns a grid with an element in each tile of so many rows and columns, the corners, and some of each edge.
 func (p rectangle) every(rows, columns int64) sampleGrid {
 	return sampleGrid{scatter(p.rows, rows), scatter(p.columns, columns)}
 }
 
-// check covers all that exists if the budget allows, and otherwise the finest sampleGrid that it does.
+// check covers all that exists if the budget allows, and otherwise the finest grid that it does.
 // If that is right and the check is a full one, screen may name rectangles to cover as well.
 func (p *matrixCheck[T]) check(ctx context.Context, screen func(context.Context, *matrixCheck[T]) ([]rectangle, error)) error {
-	var sampleGrids []sampleGrid
+	var grids []sampleGrid
 	rectangles, whole, screens := p.rectangles(), true, !p.given.Brief && p.complete()
 	for _, each := range rectangles {
 		rows, columns := p.strides(each, p.budget/float64(len(rectangles)))
 		if rows*columns > 1 && screens {
 			rows, columns = p.strides(each, p.budget/3) // The rest is for the screen.
 		}
-		sampleGrids, whole = append(sampleGrids, each.every(rows, columns)), whole && rows*columns == 1
+		grids, whole = append(grids, each.every(rows, columns)), whole && rows*columns == 1
 	}
-	if err := p.cover(ctx, sampleGrids); err != nil || whole || p.total.wrong > 0 || !screens {
+	if err := p.cover(ctx, grids); err != nil || whole || p.total.wrong > 0 || !screens {
 		return err
 	}
 	suspects, err := screen(ctx, p)
 	if err != nil || len(suspects) == 0 {
 		return err
 	}
-	sampleGrids, p.total.checked = nil, 0 // Else some elements would count twice.
+	grids, p.total.checked = nil, 0 // Else some elements would count twice.
 	for _, suspect := range suspects {
-		sampleGrids = append(sampleGrids, suspect.every(1, 1))
+		grids = append(grids, suspect.every(1, 1))
 	}
-	return p.cover(ctx, sampleGrids)
+	return p.cover(ctx, grids)
 }
 
 // rectangles cuts each part that exists into the end of a row, whole rows, and the start of a row.
@@ -94,10 +94,10 @@ func (p *matrixCheck[T]) strides(of rectangle, budget float64) (rowStride, colum
 	}
 }
 
-// cover checks every element of the sampleGrids.
-func (p *matrixCheck[T]) cover(ctx context.Context, sampleGrids []sampleGrid) error {
+// cover checks every element of the grids.
+func (p *matrixCheck[T]) cover(ctx context.Context, grids []sampleGrid) error {
 	var jobs []sampleGrid
-	for _, l := range sampleGrids {
+	for _, l := range grids {
 		for rows := range slices.Chunk(l.rows, p.side()) {
 			for columns := range slices.Chunk(l.columns, p.side()) {
 				jobs = append(jobs, sampleGrid{rows, columns})
@@ -109,7 +109,7 @@ func (p *matrixCheck[T]) cover(ctx context.Context, sampleGrids []sampleGrid) er
 		var columns []T
 		return func(job int) {
 			l := jobs[job]
-			// Reading ahead is of use only if it reaches the next row of the sampleGrid.
+			// Reading ahead is of use only if it reaches the next row of the grid.
 			sparseRows := (l.rows[len(l.rows)-1]-l.rows[0])*p.width*p.size >= int64(len(l.rows))*readAheadBytes/2
 			columns = slices.Grow(columns[:0], len(l.columns)*p.depth)
 			for n, j := range l.columns {
