@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/compare"},
 	{"internal/health"},
 	{"internal/runner"},
-	{"internal/render"},
+	{"internal/render", "internal/diagnose"},
 	{"internal/result"},
 	{"internal/settings", "internal/machine/fabric", "internal/cuda/nvml", "internal/cluster", "internal/machine/hostinfo"},
 	{"parser", "executor", "cudaops", "internal/cluster/launch"},

@@ -3,7 +3,9 @@ package compare
 import (
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 )
 
@@ -12,10 +14,10 @@ import (
 const spreadAllowance = 1.5
 
 // couldBeContention reports whether other users of the host or the network could account for the difference
-// between two figures of a health check. They only ever slow a transfer, and in bursts that outlast many
+// between two measurements of a health check. They only ever slow a transfer, and in bursts that outlast many
 // samples, so the samples are not independent and a significance test alone is too sure of itself. The
 // difference stands only if the slower run, at its best, stayed below what was usual in the faster one.
-func couldBeContention(a, b figure, threshold float64) bool {
+func couldBeContention(a, b measurement, threshold float64) bool {
 	if !a.contended() {
 		return false
 	}
@@ -23,7 +25,7 @@ func couldBeContention(a, b figure, threshold float64) bool {
 	if a.value() > b.value() {
 		slower, faster = b, a
 	}
-	usual, reachable := median(faster.samples), slower.value()+spreadAllowance*slower.roundSpread()
+	usual, reachable := result.Median(faster.samples), slower.value()+spreadAllowance*slower.roundSpread()
 	if a.check == health.Duplex {
 		return reachable >= min(1-threshold, thresholds.Duplex.Baseline)*usual
 	}
@@ -31,8 +33,8 @@ func couldBeContention(a, b figure, threshold float64) bool {
 	return reachable >= (1-threshold)*usual || slices.Max(slower.samples) >= (1-threshold/2)*usual
 }
 
-// contended reports whether a figure is of a health check whose path others may share: any but a GPU's own memory and NVLink.
-func (f figure) contended() bool {
+// contended reports whether a measurement is of a health check whose path others may share: any but a GPU's own memory and NVLink.
+func (f measurement) contended() bool {
 	area := f.place.area
-	return f.check != "" && (area == health.HostLink || area == health.Route || area == health.PairLink && !f.nvlink)
+	return f.check != "" && (area == diagnose.HostLink || area == diagnose.Route || area == diagnose.PairLink && !f.nvlink)
 }

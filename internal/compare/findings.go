@@ -1,33 +1,34 @@
 package compare
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // addSlow adds the slow parts that a comparison found to the result's own findings, so that each fault stands once.
-func (r *savedRun) addSlow(found diagnosis) {
+func (r *savedRun) addSlow(found slowParts) {
 	explained := map[string]bool{}
 	for _, p := range found.explained {
 		explained[p.String()] = true
 	}
 	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
-		return own.Kind == string(health.Slow) && explained[unordered(own.Part)]
+		return own.Kind == string(diagnose.Slow) && explained[unordered(own.Part)]
 	})
 	own, slow := byPart(r.findings), byPart(found.findings)
 	// An own finding that was found again stands for that one alone.
 	coversLinks := func(gpu result.Identity) bool {
 		return slices.ContainsFunc(own[gpu.Name], func(o result.Finding) bool {
-			return o.Area == string(health.PeerLinks) && !slices.ContainsFunc(slow[gpu.Name], func(f result.Finding) bool { return sameArea(o, f) })
+			return o.Area == string(diagnose.PeerLinks) && !slices.ContainsFunc(slow[gpu.Name], func(f result.Finding) bool { return sameArea(o, f) })
 		})
 	}
 	for _, f := range found.findings {
 		r.degraded = true
 		if !slices.ContainsFunc(own[f.Part], func(o result.Finding) bool { return sameArea(o, f) }) &&
-			(f.Area != string(health.PairLink) || !slices.ContainsFunc(f.GPUs, coversLinks)) {
+			(f.Area != string(diagnose.PairLink) || !slices.ContainsFunc(f.GPUs, coversLinks)) {
 			r.findings = append(r.findings, f)
 		}
 	}
@@ -45,7 +46,7 @@ func byPart(findings []result.Finding) map[string][]result.Finding {
 // unordered writes a pair as a place does, whichever way its data went.
 func unordered(part string) string {
 	if a, b, isPair := strings.Cut(part, "-"); isPair {
-		return between(health.Route, a, b).String()
+		return between(diagnose.Route, a, b).String()
 	}
 	return part
 }
@@ -53,16 +54,16 @@ func unordered(part string) string {
 // sameArea reports whether a result's own finding of a part is of what was found slow there.
 // Only a GPU has several areas.
 func sameArea(own, slow result.Finding) bool {
-	inNetwork := slices.Contains([]health.Area{health.WholeRank, health.Adapter, health.Route}, health.Area(slow.Area))
-	return own.Kind != string(health.Missing) && (own.Area == slow.Area || own.Area == string(health.WholeGPU) || inNetwork)
+	inNetwork := slices.Contains([]diagnose.Area{diagnose.WholeRank, diagnose.Adapter, diagnose.Route}, diagnose.Area(slow.Area))
+	return own.Kind != string(diagnose.Missing) && (own.Area == slow.Area || own.Area == string(diagnose.WholeGPU) || inNetwork)
 }
 
 // goneGPUs names the GPUs that a rank lacks beside a larger one.
 func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
-	for _, f := range health.Gone(have.addresses(), whole.addresses(), len(whole.gpus)) {
+	for _, gpu := range diagnose.MissingGPUs(have.addresses(), whole.addresses(), len(whole.gpus)) {
 		gone = append(gone, result.Finding{
-			Part: rank + f.Part, Kind: string(f.Trouble), Message: f.Message,
-			Particulars: result.Particulars{Area: string(f.Area), Advice: f.Advice()},
+			Part: fmt.Sprint(rank, "G", gpu.Index), Kind: string(diagnose.Missing), Message: gpu.Message,
+			Particulars: result.Particulars{Area: string(diagnose.WholeGPU), Advice: gpu.Advice},
 		})
 	}
 	return gone
@@ -73,10 +74,10 @@ func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
 func (r *savedRun) addMissing(whole hardware) {
 	var guesses []result.Finding
 	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
-		if own.Kind == string(health.Missing) {
+		if own.Kind == string(diagnose.Missing) {
 			guesses = append(guesses, own)
 		}
-		return own.Kind == string(health.Missing) || own.Kind == string(health.LinkDown)
+		return own.Kind == string(diagnose.Missing) || own.Kind == string(diagnose.LinkDown)
 	})
 	gone := goneGPUs("", r.hardware, whole)
 	// The result's own stand where it knows as much: it may have had a baseline, or say why it has no GPU.

@@ -13,7 +13,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
-// Fleet judges each figure of the results in some files and folders by the same figure on the
+// Fleet judges each measurement of the results in some files and folders by the same measurement on the
 // other machines of that kind. It is worse when it falls short of theirs by more than they differ
 // among themselves, and by more than threshold. Own, if not nil, is the file that the output goes to.
 func Fleet(ctx context.Context, paths []string, own fs.FileInfo, threshold float64) Judgement {
@@ -28,22 +28,22 @@ func Fleet(ctx context.Context, paths []string, own fs.FileInfo, threshold float
 
 func (j *Judgement) judgeNodes(nodes []*node, threshold float64) {
 	slices.SortFunc(nodes, func(a, b *node) int { return byHostAndPath(a.savedRun, b.savedRun) })
-	figures := 0
+	measurements := 0
 	for _, n := range nodes {
 		j.Simulated = j.Simulated || n.simulated
-		figures += len(n.readings)
+		measurements += len(n.readings)
 	}
-	deviations := math.Sqrt2 * math.Erfcinv(2*falseAlarms/float64(max(figures, 1)))
+	deviations := math.Sqrt2 * math.Erfcinv(2*falseAlarms/float64(max(measurements, 1)))
 	groups := j.divide(nodes)
 	for _, g := range groups {
 		record := g.record(groups)
-		voters := j.latestOfEachHost(g)
-		if len(voters) < minHosts {
+		latest := j.latestOfEachHost(g)
+		if len(latest) < minHosts {
 			j.fail(result.Incomplete, "%s could not be judged: it takes %d hosts that are alike, and only %d ran %s",
-				strings.Join(record.Hosts, " and "), minHosts, len(voters), Describe(record))
+				strings.Join(record.Hosts, " and "), minHosts, len(latest), Describe(record))
 		} else {
-			norms := normsOf(voters, deviations)
-			record.Figures = len(norms.bySlot)
+			norms := normsOf(latest, deviations)
+			record.Figures = len(norms.byMetric)
 			for _, n := range g {
 				j.judge(n, norms, threshold)
 			}
@@ -77,32 +77,32 @@ func (j *Judgement) latestOfEachHost(g group) (latest group) {
 	return latest
 }
 
-// A norm is what a group's machines show in one slot.
+// A norm is what a group's machines show in one metric.
 type norm struct {
 	// centre is their median, and margin how far from it noise can take one of them.
 	centre, margin float64
 }
 
 type norms struct {
-	bySlot map[unique.Handle[slot]]norm
-	// usual lists the slots that most of the machines measured.
-	usual []unique.Handle[slot]
+	byMetric map[unique.Handle[metric]]norm
+	// usual lists the metrics that most of the machines measured.
+	usual []unique.Handle[metric]
 }
 
-// normsOf returns the norm of each slot that enough machines have. Its margin is that many standard deviations.
+// normsOf returns the norm of each metric that enough machines have. Its margin is that many standard deviations.
 func normsOf(g group, deviations float64) norms {
-	var slots []unique.Handle[slot]
-	values, noises := map[unique.Handle[slot]][]float64{}, map[unique.Handle[slot]][]float64{}
+	var metrics []unique.Handle[metric]
+	values, noises := map[unique.Handle[metric]][]float64{}, map[unique.Handle[metric]][]float64{}
 	for _, n := range g {
 		for _, r := range n.readings {
-			if values[r.slot] == nil {
-				slots = append(slots, r.slot)
+			if values[r.metric] == nil {
+				metrics = append(metrics, r.metric)
 			}
-			values[r.slot], noises[r.slot] = append(values[r.slot], r.value), append(noises[r.slot], r.noise)
+			values[r.metric], noises[r.metric] = append(values[r.metric], r.value), append(noises[r.metric], r.noise)
 		}
 	}
-	all := norms{bySlot: map[unique.Handle[slot]]norm{}}
-	for _, s := range slots {
+	all := norms{byMetric: map[unique.Handle[metric]]norm{}}
+	for _, s := range metrics {
 		count := len(values[s])
 		if count < minHosts {
 			continue
@@ -113,7 +113,7 @@ func normsOf(g group, deviations float64) norms {
 		centre, spread := middle(values[s], s.Value().isRate())
 		// A few machines can agree by chance, but not more closely than their own samples allow.
 		// Their median has an error of its own.
-		all.bySlot[s] = norm{centre, deviations * max(spread, median(noises[s])*math.Sqrt(1+math.Pi/2/float64(count)))}
+		all.byMetric[s] = norm{centre, deviations * max(spread, result.Median(noises[s])*math.Sqrt(1+math.Pi/2/float64(count)))}
 	}
 	return all
 }
@@ -136,22 +136,22 @@ func middle(values []float64, higherIsBetter bool) (centre, spread float64) {
 	return centre, deviationsPerDistance * distances[half]
 }
 
-// judge holds one node to the norms of its group.
+// judge compares one node with the norms of its group.
 func (j *Judgement) judge(n *node, norms norms, threshold float64) {
-	rulings := make([]ruling, 0, len(n.readings))
-	measured := make(map[unique.Handle[slot]]bool, len(n.readings))
+	comparisons := make([]comparison, 0, len(n.readings))
+	measured := make(map[unique.Handle[metric]]bool, len(n.readings))
 	var alone, lacking, better, noisy []string
 	for _, each := range n.readings {
-		measured[each.slot] = true
-		norm, ok := norms.bySlot[each.slot]
-		r := ruling{slot: each.slot.Value(), nvlink: each.nvlink, value: each.value, reference: norm.centre}
+		measured[each.metric] = true
+		norm, ok := norms.byMetric[each.metric]
+		r := comparison{metric: each.metric.Value(), nvlink: each.nvlink, value: each.value, reference: norm.centre}
 		if !ok {
 			alone = append(alone, r.name)
 			continue
 		}
 		r.margin = max(threshold, norm.margin/math.Abs(norm.centre))
 		r.outcome = outcomeOf(r.lost(), threshold, func() bool { return math.Abs(r.value-norm.centre) > norm.margin })
-		rulings = append(rulings, r)
+		comparisons = append(comparisons, r)
 		switch {
 		case r.outcome == result.Worse:
 			change := r.change()
@@ -168,22 +168,22 @@ func (j *Judgement) judge(n *node, norms norms, threshold float64) {
 			lacking = append(lacking, s.Value().name)
 		}
 	}
-	n.addSlow(blame(n.savedRun, rulings, "across the fleet"))
+	n.addSlow(findSlowParts(n.savedRun, comparisons, "across the fleet"))
 	switch {
 	case n.verdict != result.Pass:
 		// Its own verdict accounts for what it lacks.
 	case len(n.readings) == 0:
 		j.fail(result.Incomplete, "%s holds no measurement", n)
 	case len(lacking) > 0:
-		j.fail(result.Incomplete, "%s did not measure %s, as most of its like did", n, some(lacking, "figure"))
+		j.fail(result.Incomplete, "%s did not measure %s, as most hosts of its kind did", n, some(lacking, "figure"))
 	case len(alone) > 0:
 		j.fail(result.Incomplete, "%s measured %s, which fewer than %s did", n, some(alone, "figure"), plural.Count(minHosts, "host"))
 	}
 	if len(noisy) > 0 {
-		j.fail(result.Incomplete, "%s is over %.0f%% worse than its like in %s, but they differ too much among themselves to judge it",
+		j.fail(result.Incomplete, "%s is over %.0f%% worse than the other hosts in %s, but they differ too much among themselves to judge it",
 			n, 100*grossLoss, some(noisy, "figure"))
 	}
 	if len(better) > 0 {
-		j.warn("%s is clearly better than most of its like in %s: they may share a fault", n, some(better, "figure"))
+		j.warn("%s is clearly better than most hosts of its kind in %s: they may share a fault", n, some(better, "figure"))
 	}
 }

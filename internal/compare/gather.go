@@ -26,25 +26,25 @@ type node struct {
 	readings []reading
 }
 
-// A reading is what is kept of a figure.
+// A reading is what is kept of a measurement.
 type reading struct {
-	slot   unique.Handle[slot]
+	metric unique.Handle[metric]
 	nvlink bool
-	// value is the figure's, and noise its standard error. That of a best round is about half the spread of the rounds.
+	// value is the measurement's, and noise its standard error. That of a best round is about half the spread of the rounds.
 	value, noise float64
 }
 
 func loadNode(path string) (*node, error) {
-	r, figures, err := load(path)
+	r, measurements, err := load(path)
 	if err != nil {
 		return nil, err
 	}
 	if len(r.ranks) > 1 {
 		return nil, fmt.Errorf("%s: it is of a run with %d ranks, and a fleet has a result for each host; compare takes two such runs", path, len(r.ranks))
 	}
-	n := &node{r, make([]reading, len(figures))}
-	for i, f := range figures {
-		n.readings[i] = reading{unique.Make(f.slot), f.nvlink, f.value(), max(medianError(f.samples), f.roundSpread()/2)}
+	n := &node{r, make([]reading, len(measurements))}
+	for i, f := range measurements {
+		n.readings[i] = reading{unique.Make(f.metric), f.nvlink, f.value(), max(medianError(f.samples), f.roundSpread()/2)}
 	}
 	return n, nil
 }
@@ -119,8 +119,8 @@ func Gathers(paths []string, file string) bool {
 	if err != nil {
 		return false
 	}
-	var unheard Judgement
-	if len(unheard.listFiles(paths, own)) == len(unheard.listFiles(paths, nil)) {
+	var discarded Judgement
+	if len(discarded.listFiles(paths, own)) == len(discarded.listFiles(paths, nil)) {
 		return false
 	}
 	doc, err := result.ReadSamples(file)

@@ -16,16 +16,22 @@ const minHosts = 3
 // A group is nodes that are alike in some way, in the order of their hosts.
 type group []*node
 
-// groupBy returns the groups of nodes with the same key, the largest first.
-func groupBy(nodes []*node, key func(*node) string) (groups []group) {
-	at := map[string]int{}
-	for _, n := range nodes {
-		k := key(n)
+// splitBy splits items by a key, in the order in which the keys first appear.
+func splitBy[S ~[]T, T any, K comparable](items S, key func(T) K) (groups []S) {
+	at := map[K]int{}
+	for _, item := range items {
+		k := key(item)
 		if _, ok := at[k]; !ok {
 			at[k], groups = len(groups), append(groups, nil)
 		}
-		groups[at[k]] = append(groups[at[k]], n)
+		groups[at[k]] = append(groups[at[k]], item)
 	}
+	return groups
+}
+
+// groupBy returns the groups of nodes with the same key, the largest first.
+func groupBy(nodes group, key func(*node) string) []group {
+	groups := splitBy(nodes, key)
 	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(len(b), len(a)) })
 	return groups
 }
@@ -43,7 +49,7 @@ func (g group) hosts() (hosts []string) {
 	return slices.Compact(hosts)
 }
 
-// divide returns the groups whose figures can be compared. A node that has lost a GPU is in
+// divide returns the groups whose measurements can be compared. A node that has lost a GPU is in
 // none, since the driver numbers the rest anew.
 func (j *Judgement) divide(nodes []*node) (groups []group) {
 	builds := groupBy(nodes, sameHardware)

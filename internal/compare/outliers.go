@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
@@ -35,9 +36,9 @@ type peerGroup struct {
 	byName  map[string]int
 }
 
-// A member has the median of a figure's samples as its value, and the best of them as its best.
+// A member has the median of a measurement's samples as its value, and the best of them as its best.
 type member struct {
-	ruling
+	comparison
 	best float64
 }
 
@@ -47,13 +48,13 @@ func (o *Outliers) Add(machine *result.Machine, test result.Test) {
 		return
 	}
 	test.Labels = nil // they name the cells of a table, and say nothing of the hardware
-	for i, f := range testFigures(test) {
+	for i, f := range testMeasurements(test) {
 		if len(f.samples) == 0 {
 			continue
 		}
 		if len(test.Workloads) > 0 {
 			w := test.Workloads[i]
-			if models := ranksOf(machine)[0].models; f.place.rank == "" && f.place.area != hostMemory {
+			if models := ranksOf(machine)[0].models; f.place.rank == "" && f.place.area != diagnose.HostMemory {
 				o.add(peerKey{work: w.Name + w.Shape + w.Method + models[f.place.devices[0]]}, w.String(), f, thresholds.Outlier)
 			}
 			continue
@@ -77,8 +78,8 @@ func (o *Outliers) Add(machine *result.Machine, test result.Test) {
 	}
 }
 
-// add keeps a figure, unless the same route has done better. It would be an outlier below the given share.
-func (o *Outliers) add(key peerKey, name string, f figure, share float64) {
+// add keeps a measurement, unless the same route has done better. It would be an outlier below the given share.
+func (o *Outliers) add(key peerKey, name string, f measurement, share float64) {
 	group := o.byKey[key]
 	if group == nil {
 		if len(o.groups) == maxPeerGroups {
@@ -90,7 +91,7 @@ func (o *Outliers) add(key peerKey, name string, f figure, share float64) {
 		group = &peerGroup{byName: map[string]int{}}
 		o.groups, o.byKey[key] = append(o.groups, group), group
 	}
-	m := member{ruling{slot: f.slot, nvlink: f.nvlink, value: median(f.samples), margin: 1 - share}, f.best(f.samples)}
+	m := member{comparison{metric: f.metric, nvlink: f.nvlink, value: result.Median(f.samples), margin: 1 - share}, f.best(f.samples)}
 	switch i, again := group.byName[name]; {
 	case !again:
 		group.byName[name], group.members = len(group.members), append(group.members, m)
@@ -99,17 +100,17 @@ func (o *Outliers) add(key peerKey, name string, f figure, share float64) {
 	}
 }
 
-// Find names the fewest parts that explain the outlying figures.
+// Find names the fewest parts that explain the outlying measurements.
 func (o *Outliers) Find(machine *result.Machine) []result.Finding {
-	var rulings []ruling
+	var comparisons []comparison
 	for _, group := range o.groups {
-		rulings = append(rulings, group.rulings()...)
+		comparisons = append(comparisons, group.comparisons()...)
 	}
-	return blame(&savedRun{ranks: ranksOf(machine)}, rulings, "on comparable parts").findings
+	return findSlowParts(&savedRun{ranks: ranksOf(machine)}, comparisons, "on comparable parts").findings
 }
 
-// rulings sets each member against the group's median, or the faster of its two middle values.
-func (g *peerGroup) rulings() (rulings []ruling) {
+// comparisons sets each member against the group's median, or the faster of its two middle values.
+func (g *peerGroup) comparisons() (comparisons []comparison) {
 	first := g.members[0]
 	if !slices.ContainsFunc(g.members, func(m member) bool { return m.place != first.place }) {
 		return nil
@@ -120,12 +121,12 @@ func (g *peerGroup) rulings() (rulings []ruling) {
 	usual := fastestFirst[(len(fastestFirst)-1)/2].value
 	for _, m := range g.members {
 		m.reference, m.outcome = usual, result.Same
-		atBest := m.ruling
+		atBest := m.comparison
 		atBest.value = m.best
 		if 1-atBest.share() > m.margin {
 			m.outcome = result.Worse
 		}
-		rulings = append(rulings, m.ruling)
+		comparisons = append(comparisons, m.comparison)
 	}
-	return rulings
+	return comparisons
 }

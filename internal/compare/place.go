@@ -6,40 +6,34 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// hostMemory is the area of what involves no GPU. Its devices are NUMA nodes.
-const hostMemory health.Area = "host memory"
-
-// A pair is two devices, the lower first. For one device alone, both are the same.
-type pair [2]int
-
-// A place is the part of a machine that a figure speaks of.
+// A place is the part of a machine that a measurement speaks of.
 type place struct {
-	area health.Area
+	area diagnose.Area
 	// rank is as it is written, and so empty in a run with one.
 	rank    string
-	devices pair
+	devices diagnose.Pair
 	// ends take the place of both for what lies between adapters or ranks. One part alone is at both.
-	ends [2]string
+	ends diagnose.Ends
 }
 
 // between returns the place of two ends, in either order.
-func between(area health.Area, a, b string) place {
-	return place{area: area, ends: result.Link{a, b}.Ordered()}
+func between(area diagnose.Area, a, b string) place {
+	return place{area: area, ends: diagnose.Ends{diagnose.Location(a), diagnose.Location(b)}.Ordered()}
 }
 
 func (p place) inNetwork() bool {
-	return p.area == health.Route || p.area == health.PodLinks || p.ends[0] != ""
+	return p.area == diagnose.Route || p.area == diagnose.PodLinks || p.ends[0] != ""
 }
 
 // String returns the part, such as G3 or G1-G2.
 func (p place) String() string {
 	name := func(i int) string {
-		return cmp.Or(p.ends[i], p.rank+result.Device{GPU: p.area != hostMemory, Index: p.devices[i]}.String())
+		return cmp.Or(p.ends[i].String(), p.rank+result.Device{GPU: p.area != diagnose.HostMemory, Index: p.devices[i]}.String())
 	}
 	if name(0) == name(1) {
 		return name(0)
@@ -47,16 +41,12 @@ func (p place) String() string {
 	return name(0) + "-" + name(1)
 }
 
-func (p place) involves(gpu int) bool {
-	return p.area != hostMemory && !p.inNetwork() && slices.Contains(p.devices[:], gpu)
-}
-
 var location = regexp.MustCompile(`(R\d+)?([A-Z])(\d+)`)
 
 // placeOf returns the place of a transfer or a ping-pong.
 func placeOf(t result.Transfer) place {
 	if kindOf(t.Exe).Networked() {
-		return between(health.Route, t.SrcAdapter, t.DstAdapter)
+		return between(diagnose.Route, t.SrcAdapter, t.DstAdapter)
 	}
 	locations := []string{executorHome(t.Exe), t.Src, t.Dst}
 	if p := t.Pong; p != nil {
@@ -68,7 +58,7 @@ func placeOf(t result.Transfer) place {
 // locate returns the place of some executors.
 func locate(executors ...string) place {
 	if len(executors) > 0 && kindOf(executors[0]).Networked() {
-		return between(health.Route, executors[0], executors[0])
+		return between(diagnose.Route, executors[0], executors[0])
 	}
 	homes := make([]string, len(executors))
 	for i, exe := range executors {
@@ -99,14 +89,16 @@ func kindOf(exe string) transfer.ExeKind {
 func placeOfMemory(locations []string) place {
 	var gpus, nodes []int
 	if len(locations) == 0 {
-		return place{area: hostMemory}
+		return place{area: diagnose.HostMemory}
 	}
 	onHost, rank := false, result.RankPart(locations[0])
-	at := func(area health.Area, a, b int) place { return place{area: area, rank: rank, devices: pair{a, b}} }
+	at := func(area diagnose.Area, a, b int) place {
+		return place{area: area, rank: rank, devices: diagnose.Pair{a, b}}
+	}
 	for _, list := range locations {
 		for _, match := range location.FindAllStringSubmatch(list, -1) {
 			if match[1] != rank {
-				return between(health.PodLinks, locations[0], match[1]+string(transfer.Device)+match[3])
+				return between(diagnose.PodLinks, locations[0], match[1]+string(transfer.Device)+match[3])
 			}
 			kind := transfer.MemKind(match[2][0])
 			index, _ := strconv.Atoi(match[3]) // too large a number only gives an odd name
@@ -120,15 +112,15 @@ func placeOfMemory(locations []string) place {
 	}
 	switch {
 	case len(gpus) == 0 && len(nodes) == 0:
-		return at(hostMemory, 0, 0)
+		return at(diagnose.HostMemory, 0, 0)
 	case len(gpus) == 0:
-		return at(hostMemory, slices.Min(nodes), slices.Max(nodes))
+		return at(diagnose.HostMemory, slices.Min(nodes), slices.Max(nodes))
 	case len(gpus) == 1 && onHost:
-		return at(health.HostLink, gpus[0], gpus[0])
+		return at(diagnose.HostLink, gpus[0], gpus[0])
 	case len(gpus) == 1:
-		return at(health.GPUMemory, gpus[0], gpus[0])
+		return at(diagnose.GPUMemory, gpus[0], gpus[0])
 	case len(gpus) == 2 && !onHost:
-		return at(health.PairLink, slices.Min(gpus), slices.Max(gpus))
+		return at(diagnose.PairLink, slices.Min(gpus), slices.Max(gpus))
 	}
-	return at(health.WholeGPU, gpus[0], gpus[0])
+	return at(diagnose.WholeGPU, gpus[0], gpus[0])
 }

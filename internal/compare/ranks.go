@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
@@ -51,7 +51,7 @@ func lostParts(older, newer *savedRun) (findings []result.Finding) {
 				return other.PCI == nic.PCI && (nic.PCI != "" || other.Device == nic.Device)
 			}) {
 				findings = append(findings, result.Finding{
-					Part: nic.Name, Kind: string(health.Missing), Particulars: result.Particulars{Area: string(health.Adapter)},
+					Part: nic.Name, Kind: string(diagnose.Missing), Particulars: result.Particulars{Area: string(diagnose.Adapter)},
 					Message: fmt.Sprintf("the machine shows %d of its %d NICs; %s is gone", len(is.nics), len(was.nics), nic.Device),
 				})
 			}
@@ -68,7 +68,7 @@ func (r *savedRun) addLost(lost []result.Finding) {
 	for _, f := range lost {
 		known[kind(f)] = true
 	}
-	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == string(health.Missing) && known[kind(own)] })
+	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == string(diagnose.Missing) && known[kind(own)] })
 	r.findings, r.degraded = append(lost, r.findings...), true
 }
 

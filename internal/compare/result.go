@@ -1,7 +1,7 @@
 // Package compare judges saved results by one another: a new one by an old one, or each
-// machine of a fleet by its like.
+// machine of a fleet by the others of its kind.
 //
-// A savedRun is first reduced to its figures, each under a name that is the same from run to
+// A result is first reduced to its measurements, each under a name that is the same from run to
 // run. What differs is then traced to the fewest parts that explain it.
 package compare
 
@@ -16,10 +16,10 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// falseAlarms is the chance that noise alone shows as a change, however many figures are compared.
+// falseAlarms is the chance that noise alone shows as a change, however many measurements are compared.
 const falseAlarms = 0.001
 
-// grossLoss is a loss that does not pass merely because the figures are noisy.
+// grossLoss is a loss that does not pass merely because the measurements are noisy.
 const grossLoss = 0.25
 
 // A Judgement is what a comparison found.
@@ -73,7 +73,7 @@ func isComparison(doc *result.Document) bool {
 	return doc.Command == "compare" || doc.Command == "fleet"
 }
 
-func newResult(path string, doc *result.Document) (*savedRun, error) {
+func newSavedRun(path string, doc *result.Document) (*savedRun, error) {
 	switch {
 	case isComparison(doc):
 		return nil, fmt.Errorf("%s: %w", path, errComparison)
@@ -89,7 +89,7 @@ func newResult(path string, doc *result.Document) (*savedRun, error) {
 		path: path, host: doc.Host, command: doc.Command, started: doc.Started.Unix(), simulated: doc.Simulated,
 		verdict: doc.Verdict, errors: doc.Errors, findings: doc.Findings,
 		ranks: ranks, networked: networked, loaded: loaded, hardware: ranks[0].hardware,
-		settings: bearingSettings(doc), expectedGPUs: fmt.Sprint(doc.Settings["EXPECT_GPUS"]),
+		settings: relevantSettings(doc), expectedGPUs: fmt.Sprint(doc.Settings["EXPECT_GPUS"]),
 	}, nil
 }
 
@@ -100,13 +100,6 @@ func (r *savedRun) endless() bool { return r.command == "sweep" || r.command == 
 
 // some names the first of a list, and counts the rest.
 func some(names []string, noun string) string { return plural.AndOthers(names[0], len(names), noun) }
-
-// median returns the middle of some numbers, of which there is at least one.
-func median(numbers []float64) float64 {
-	sorted := slices.Clone(numbers)
-	slices.Sort(sorted)
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
 
 func byHostAndPath(a, b *savedRun) int {
 	return cmp.Or(cmp.Compare(a.host, b.host), cmp.Compare(a.path, b.path))

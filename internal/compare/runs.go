@@ -7,11 +7,11 @@ import (
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
-// Runs judges the result in one file by an older one. A figure has changed when it differs by
-// more than the noise of its samples, and by more than threshold, a share of the old figure.
+// Runs judges the result in one file by an older one. A measurement has changed when it differs by
+// more than the noise of its samples, and by more than threshold, a share of the old measurement.
 func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
-	older, oldFigures, oldErr := load(oldPath)
-	newer, newFigures, newErr := load(newPath)
+	older, oldMeasurements, oldErr := load(oldPath)
+	newer, newMeasurements, newErr := load(newPath)
 	for _, err := range []error{oldErr, newErr} {
 		if err != nil {
 			j.fail(result.Incomplete, "%v", err)
@@ -21,7 +21,7 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 		return j
 	}
 	j.Simulated = older.simulated || newer.simulated
-	if !j.admit(older, newer) {
+	if !j.checkComparable(older, newer) {
 		return j
 	}
 	if len(newer.ranks) == 1 && newer.hardware.partOf(older.hardware) {
@@ -30,8 +30,8 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 	} else if lost := lostParts(older, newer); len(lost) > 0 {
 		newer.addLost(lost)
 		j.fail(result.Degraded, "no figure was compared: %s has fewer GPUs or NICs than %s, so their numbers may not mean the same", newPath, oldPath)
-	} else if before, after := j.match(older, newer, oldFigures, newFigures); len(before) > 0 {
-		newer.addSlow(blame(newer, j.test(before, after, threshold), "before"))
+	} else if before, after := j.match(older, newer, oldMeasurements, newMeasurements); len(before) > 0 {
+		newer.addSlow(findSlowParts(newer, j.test(before, after, threshold), "before"))
 	} else if newer.command == "rsweep" {
 		j.fail(result.Incomplete, "%s and %s have no measurement in common; the same SWEEP_SEED gives the same tests", oldPath, newPath)
 	} else {
@@ -42,20 +42,20 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 	return j
 }
 
-func load(path string) (*savedRun, []figure, error) {
+func load(path string) (*savedRun, []measurement, error) {
 	doc, err := result.ReadSamples(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	r, err := newResult(path, doc)
+	r, err := newSavedRun(path, doc)
 	if err != nil {
 		return nil, nil, err
 	}
-	return r, figuresOf(doc), nil
+	return r, measurementsOf(doc), nil
 }
 
 // admit says what is to be said of two results as a whole, and reports whether they can be compared.
-func (j *Judgement) admit(older, newer *savedRun) bool {
+func (j *Judgement) checkComparable(older, newer *savedRun) bool {
 	refuse := func(what, was, is string) {
 		j.fail(result.Incomplete, "the results cannot be compared: %s is %s in %s, and %s in %s", what, was, older.path, is, newer.path)
 	}
@@ -75,7 +75,7 @@ func (j *Judgement) admit(older, newer *savedRun) bool {
 	if newer.hardware.partOf(older.hardware) || lostParts(older, newer) != nil {
 		return true
 	}
-	if names := unlikeSettings(older, newer); len(names) > 0 {
+	if names := differingSettings(older, newer); len(names) > 0 {
 		for _, name := range names {
 			refuse(name, older.settings[name], newer.settings[name])
 		}
@@ -88,29 +88,29 @@ func (j *Judgement) admit(older, newer *savedRun) bool {
 	return true
 }
 
-// match returns the figures that both results have, in the same order, and reports the rest.
-func (j *Judgement) match(older, newer *savedRun, oldFigures, newFigures []figure) (before, after []figure) {
-	unmatched := map[slot]figure{}
-	for _, f := range newFigures {
-		unmatched[f.slot] = f
+// match returns the measurements that both results have, in the same order, and reports the rest.
+func (j *Judgement) match(older, newer *savedRun, oldMeasurements, newMeasurements []measurement) (before, after []measurement) {
+	unmatched := map[metric]measurement{}
+	for _, f := range newMeasurements {
+		unmatched[f.metric] = f
 	}
 	var gone, added []string
-	for _, f := range oldFigures {
-		if now, ok := unmatched[f.slot]; ok {
+	for _, f := range oldMeasurements {
+		if now, ok := unmatched[f.metric]; ok {
 			before, after = append(before, f), append(after, now)
-			delete(unmatched, f.slot)
+			delete(unmatched, f.metric)
 		} else {
 			gone = append(gone, f.name)
 		}
 	}
-	for _, f := range newFigures {
-		if _, ok := unmatched[f.slot]; ok {
+	for _, f := range newMeasurements {
+		if _, ok := unmatched[f.metric]; ok {
 			added = append(added, f.name)
 		}
 	}
 	if newer.endless() && len(before) > 0 {
 		if len(gone)+len(added) > 0 {
-			j.warn("the sweeps ran different tests, and only the figures that both have were compared: %d of %d in %s", len(before), len(newFigures), newer.path)
+			j.warn("the sweeps ran different tests, and only the figures that both have were compared: %d of %d in %s", len(before), len(newMeasurements), newer.path)
 		}
 		return before, after
 	}
@@ -124,13 +124,13 @@ func (j *Judgement) match(older, newer *savedRun, oldFigures, newFigures []figur
 	return before, after
 }
 
-// test rules on each pair of figures.
-func (j *Judgement) test(before, after []figure, threshold float64) (rulings []ruling) {
+// test compares each pair of measurements.
+func (j *Judgement) test(before, after []measurement, threshold float64) (comparisons []comparison) {
 	tests := newSignificance(before, after)
 	var untested, doubtful []string
 	for i, old := range before {
 		now := after[i]
-		r := ruling{slot: old.slot, nvlink: old.nvlink, value: now.value(), reference: old.value(), margin: threshold, outcome: result.Untested}
+		r := comparison{metric: old.metric, nvlink: old.nvlink, value: now.value(), reference: old.value(), margin: threshold, outcome: result.Untested}
 		var p result.Figure
 		if test := tests.choose(old.samples, now.samples); test != nil {
 			r.outcome = outcomeOf(r.lost(), threshold, func() bool {
@@ -138,7 +138,7 @@ func (j *Judgement) test(before, after []figure, threshold float64) (rulings []r
 				p = result.Known(chance)
 				return significant && !couldBeContention(old, now, threshold)
 			})
-			rulings = append(rulings, r)
+			comparisons = append(comparisons, r)
 		} else {
 			untested = append(untested, old.name)
 		}
@@ -155,5 +155,5 @@ func (j *Judgement) test(before, after []figure, threshold float64) (rulings []r
 	if len(doubtful) > 0 {
 		j.fail(result.Incomplete, "every sample is over %.0f%% worse in %s, but the samples are too noisy to judge it", 100*grossLoss, some(doubtful, "figure"))
 	}
-	return rulings
+	return comparisons
 }

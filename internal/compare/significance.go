@@ -19,17 +19,17 @@ const (
 // and whether that is small enough to call the difference a change.
 type significanceTest func(a, b []float64) (p float64, significant bool)
 
-// significance tests the figures of one comparison. They share the chance of a false alarm equally (Bonferroni's correction).
+// significance tests the measurements of one comparison. They share the chance of a false alarm equally (Bonferroni's correction).
 type significance struct {
-	figures float64
+	measurements float64
 	// leastRankP caches the p-value of two sets that do not overlap, by their sizes.
 	leastRankP map[[2]int]float64
-	// largestVariance is that of the noisiest figure that needs the t-test, and freedom the degrees of freedom of all such figures.
+	// largestVariance is that of the noisiest measurement that needs the t-test, and freedom the degrees of freedom of all such measurements.
 	largestVariance, freedom float64
 }
 
-func newSignificance(before, after []figure) *significance {
-	s := &significance{figures: float64(len(before)), leastRankP: map[[2]int]float64{}}
+func newSignificance(before, after []measurement) *significance {
+	s := &significance{measurements: float64(len(before)), leastRankP: map[[2]int]float64{}}
 	for i := range before {
 		if a, b := before[i].samples, after[i].samples; !s.canRank(a, b) && hasLogVariance(a, b) {
 			_, variance, freedom := logMoments(a, b)
@@ -54,14 +54,14 @@ func (s *significance) choose(a, b []float64) significanceTest {
 
 // canRank reports whether there are enough samples for the rank test to find any change.
 func (s *significance) canRank(a, b []float64) bool {
-	return s.leastP(len(a), len(b)) <= mostFalseAlarms/s.figures
+	return s.leastP(len(a), len(b)) <= mostFalseAlarms/s.measurements
 }
 
 // rankTest is Mann and Whitney's. Sets that do not overlap always differ by it.
 func (s *significance) rankTest(a, b []float64) (p float64, significant bool) {
 	p = rankP(a, b)
-	// With ties, the same chance is worked out another way and may be rounded up.
-	return p, p <= max(falseAlarms/s.figures, s.leastP(len(a), len(b))*(1+1e-6))
+	// With ties, the same chance is computed another way and may be rounded up.
+	return p, p <= max(falseAlarms/s.measurements, s.leastP(len(a), len(b))*(1+1e-6))
 }
 
 func (s *significance) leastP(n, m int) float64 {
@@ -85,8 +85,8 @@ func rankP(a, b []float64) float64 {
 }
 
 // tTest is Student's, on the logarithms of the samples. Two or three samples say little of their own
-// noise, so it is made a second time with the noise of the noisiest figure, which rests on all the
-// figures' samples. Either may show the change, and each has half the chance of a false alarm.
+// noise, so it is made a second time with the noise of the noisiest measurement, which rests on all the
+// measurements' samples. Either may show the change, and each has half the chance of a false alarm.
 func (s *significance) tTest(a, b []float64) (p float64, significant bool) {
 	difference, variance, freedom := logMoments(a, b)
 	chance := func(variance, freedom float64) float64 {
@@ -94,7 +94,7 @@ func (s *significance) tTest(a, b []float64) (p float64, significant bool) {
 		return 2 * stats.TDist{V: freedom}.CDF(-t)
 	}
 	p = min(2*chance(variance, freedom), 2*chance(s.largestVariance, s.freedom), 1)
-	return p, p <= falseAlarms/s.figures
+	return p, p <= falseAlarms/s.measurements
 }
 
 func hasLogVariance(a, b []float64) bool {

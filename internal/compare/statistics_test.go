@@ -9,26 +9,27 @@ import (
 	"testing"
 	"unique"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 const threshold = 0.03
 
-// noisyRun returns as many figures as a health check of eight GPUs has, with the first at a share of its rate.
-func noisyRun(dice *rand.Rand, samples int, noise, share float64) (figures []figure) {
+// noisyRun returns as many measurements as a health check of eight GPUs has, with the first at a share of its rate.
+func noisyRun(dice *rand.Rand, samples int, noise, share float64) (measurements []measurement) {
 	for i := range 192 {
-		f := figure{slot: slot{name: fmt.Sprint("figure ", i), unit: rateUnit, place: place{area: health.HostLink, devices: pair{i, i}}}}
+		f := measurement{metric: metric{name: fmt.Sprint("figure ", i), unit: rateUnit, place: place{area: diagnose.HostLink, devices: diagnose.Pair{i, i}}}}
 		for range samples {
 			f.samples = append(f.samples, 50*share*math.Exp(noise*dice.NormFloat64()))
 		}
-		figures, share = append(figures, f), 1
+		measurements, share = append(measurements, f), 1
 	}
-	return figures
+	return measurements
 }
 
-func changed(rulings []ruling) (names []string) {
-	for _, r := range rulings {
+func changed(comparisons []comparison) (names []string) {
+	for _, r := range comparisons {
 		if r.outcome == result.Worse || r.outcome == result.Better {
 			names = append(names, r.name+" "+string(r.outcome))
 		}
@@ -83,19 +84,19 @@ func TestFewSamplesShowALossAndRaiseNoFalseAlarm(t *testing.T) {
 	for _, c := range []struct {
 		samples      int
 		noise, share float64
-		// wild is the noise of every tenth figure, as of small transfers among large ones.
+		// wild is the noise of every tenth measurement, as of small transfers among large ones.
 		wild float64
 	}{
 		{2, 0.01, 0.8, 0.01}, {3, 0.01, 0.88, 0.01}, {5, 0.01, 0.9, 0.01}, {3, 0.03, 0.65, 0.03},
 		{2, 0.01, 0.1, 0.1}, {3, 0.001, 0.9, 0.1}, {5, 0.005, 0.9, 0.2},
 	} {
 		dice := rand.New(rand.NewPCG(5, 6))
-		run := func(share float64) []figure {
-			figures, wild := noisyRun(dice, c.samples, c.noise, share), noisyRun(dice, c.samples, c.wild, 1)
-			for i := 5; i < len(figures); i += 10 {
-				figures[i] = wild[i]
+		run := func(share float64) []measurement {
+			measurements, wild := noisyRun(dice, c.samples, c.noise, share), noisyRun(dice, c.samples, c.wild, 1)
+			for i := 5; i < len(measurements); i += 10 {
+				measurements[i] = wild[i]
 			}
-			return figures
+			return measurements
 		}
 		alarms, misses := 0, 0
 		for range trials {
@@ -122,21 +123,21 @@ func TestWhatCannotBeJudgedIsNoPass(t *testing.T) {
 		{[]float64{50, 30}, []float64{20, 10}, result.Noisy, "too noisy to judge"},
 	} {
 		var j Judgement
-		rate := slot{unit: rateUnit}
-		j.test([]figure{{slot: rate, samples: c.before}}, []figure{{slot: rate, samples: c.after}}, threshold)
+		rate := metric{unit: rateUnit}
+		j.test([]measurement{{metric: rate, samples: c.before}}, []measurement{{metric: rate, samples: c.after}}, threshold)
 		if j.Verdict != result.Incomplete || j.Changes[0].Outcome != c.outcome || !strings.Contains(fmt.Sprint(j.Errors), c.says) {
 			t.Errorf("%+v: %s, %s, %q", c, j.Verdict, j.Changes[0].Outcome, j.Errors)
 		}
 	}
 }
 
-// judgeFleet judges a host for each share, which is that of its first figure.
+// judgeFleet judges a host for each share, which is that of its first measurement.
 func judgeFleet(dice *rand.Rand, noise float64, shares ...float64) (j Judgement, named string) {
 	var nodes []*node
 	for i, share := range shares {
 		n := &node{savedRun: &savedRun{host: fmt.Sprint("n", i)}}
 		for _, f := range noisyRun(dice, 20, noise, share) {
-			n.readings = append(n.readings, reading{slot: unique.Make(f.slot), value: median(f.samples), noise: medianError(f.samples)})
+			n.readings = append(n.readings, reading{metric: unique.Make(f.metric), value: result.Median(f.samples), noise: medianError(f.samples)})
 		}
 		nodes = append(nodes, n)
 	}

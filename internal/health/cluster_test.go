@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -20,7 +21,7 @@ type rig struct {
 	level   Level
 	// share is the part of its line that a hop reaches, or one of the outcomes below.
 	share func(*hop) float64
-	node  func(rank int, c Check) float64
+	node  func(rank int, c Measurement) float64
 
 	cluster *Cluster
 	tests   int
@@ -37,7 +38,7 @@ const (
 func newRig(ranks, gpus int) *rig {
 	r := &rig{
 		network: transfer.NIC, level: Prolog,
-		share: func(*hop) float64 { return goodShare }, node: func(_ int, c Check) float64 { return healthy(c) },
+		share: func(*hop) float64 { return goodShare }, node: func(_ int, c Measurement) float64 { return healthy(c) },
 	}
 	for rank := range ranks {
 		machine, _ := machineOf(h100, gpus)
@@ -71,7 +72,7 @@ func (r *rig) strike(share float64, patterns ...string) {
 	}
 }
 
-func (r *rig) run() Diagnosis {
+func (r *rig) run() *Diagnosis {
 	var before [][]telemetry.GPU
 	for _, machine := range r.ranks {
 		before = append(before, slices.Repeat([]telemetry.GPU{h100.GPU}, len(machine.GPUs)))
@@ -93,22 +94,22 @@ func (r *rig) run() Diagnosis {
 func (r *rig) do(task Task) {
 	h, between := task.(*hop)
 	if reason := task.Unavailable(); reason != "" {
-		task.Unmade(reason)
+		task.Skip(reason)
 		return
 	}
-	if product, computes := task.(Product); computes {
-		task = product.nodeTask
+	if gemmRun, computes := task.(GemmTask); computes {
+		task = gemmRun.nodeTask
 	}
 	if !between {
-		task.Measured(r.node(task.Rank(), task.(nodeTask).check))
+		task.Measured(r.node(task.Rank(), task.(nodeTask).measurement))
 		return
 	}
 	switch share := r.share(h); share {
 	case wrongData, neverEnds:
-		h.Failed(h.Transfers(r.level)[0], share == neverEnds, "it failed")
+		h.Failed(h.Transfers()[0], map[float64]diagnose.Kind{wrongData: diagnose.Corrupt, neverEnds: diagnose.Stuck}[share], "it failed")
 	case refusal:
 		h.Refused(errors.New("no"))
-		h.Unmade("no")
+		h.Skip("no")
 	default:
 		line := min(h.ends[0].LineGBps, h.ends[1].LineGBps)
 		if h.kind == Pod {
@@ -135,10 +136,10 @@ func matches(pattern, name string) bool {
 	}
 }
 
-func parts(d Diagnosis) string {
+func parts(d *Diagnosis) string {
 	var all []string
 	for _, f := range d.Findings {
-		all = append(all, f.Part+" "+string(f.Trouble))
+		all = append(all, f.Part+" "+string(f.Kind))
 	}
 	return strings.Join(all, ", ")
 }
@@ -213,19 +214,19 @@ func TestClusterDiagnoses(t *testing.T) {
 			r.each(func(_ int, m *transfer.Topology) {
 				m.Interfaces = append(m.Interfaces, transfer.Adapter{Name: "eth1", Down: "down"})
 			})
-		}, gap: "R0E1 and its like are down"},
+		}, gap: "R0E1 and the other ports of its rail are down"},
 		"a port down on most":    {ranks: 3, change: func(r *rig) { r.ranks[0].NICs[1].Down, r.ranks[1].NICs[1].Down = "down", "down" }, gap: "R2I1"},
 		"a declared port unused": {ranks: 3, change: func(r *rig) { r.site.NICs = 2; r.each(func(_ int, m *transfer.Topology) { m.NICs[1].Down = "down" }) }, want: "R*I1 link-down"},
 		"a management port":      {ranks: 3, change: withManagementPort},
 		"a declared rate spares it": {ranks: 3, change: func(r *rig) {
 			withManagementPort(r)
-			r.site = Site{NICs: 2, LineGBps: 50, Floors: map[Kind]float64{Network: 45}}
+			r.site = Site{NICs: 2, LineGBps: 50, Limits: map[Kind]float64{Network: 45}}
 		}},
 		"negotiated less":         {ranks: 2, change: func(r *rig) { r.ranks[1].NICs[1].LineGBps = 25 }, want: "R1I1 slow"},
 		"negotiated less on most": {ranks: 3, change: func(r *rig) { r.ranks[0].NICs[1].LineGBps, r.ranks[1].NICs[1].LineGBps = 25, 25 }, gap: "--expect-nic-rate"},
 		"less than declared":      {ranks: 3, change: func(r *rig) { r.site.LineGBps = 100 }, want: "R* slow"},
-		"a limit":                 {ranks: 3, change: func(r *rig) { r.site.Floors = map[Kind]float64{Network: 49} }, want: "R* slow"},
-		"a lenient limit":         {ranks: 3, change: func(r *rig) { r.site.Floors = map[Kind]float64{Network: 20}; r.strike(0.5, "by RDMA") }},
+		"a limit":                 {ranks: 3, change: func(r *rig) { r.site.Limits = map[Kind]float64{Network: 49} }, want: "R* slow"},
+		"a lenient limit":         {ranks: 3, change: func(r *rig) { r.site.Limits = map[Kind]float64{Network: 20}; r.strike(0.5, "by RDMA") }},
 		"the baseline": {ranks: 2, change: func(r *rig) {
 			r.site = Site{BaselineNICs: 2, Baseline: map[string]float64{"R0I1 to R1I1 by RDMA": 49.5}}
 			r.strike(0.9, "by RDMA")
@@ -243,7 +244,7 @@ func TestClusterDiagnoses(t *testing.T) {
 		"all NICs gone":     {ranks: 3, change: func(r *rig) { r.ranks[0].NICs = nil }, want: "R0 missing"},
 		"no NICs":           {ranks: 3, change: func(r *rig) { r.each(func(_ int, m *transfer.Topology) { m.NICs = nil }) }, gap: "--transport tcp"},
 		"a model with none": {ranks: 3, change: func(r *rig) { r.ranks[2].NICs, r.ranks[2].GPUs[0].Name = nil, "other" }, gap: "the network of R2"},
-		"unlike protocols":  {ranks: 2, change: func(r *rig) { r.ranks[1].NICs[1].Protocol = "RoCE" }, gap: "no like adapter"},
+		"unlike protocols":  {ranks: 2, change: func(r *rig) { r.ranks[1].NICs[1].Protocol = "RoCE" }, gap: "no matching adapter"},
 
 		"a GPU gone":         {ranks: 2, change: func(r *rig) { r.ranks[0].GPUs = r.ranks[0].GPUs[:1] }, want: "R0G1 missing"},
 		"a GPU gone on most": {ranks: 3, change: func(r *rig) { r.ranks[0].GPUs, r.ranks[1].GPUs = r.ranks[0].GPUs[:1], r.ranks[1].GPUs[:1] }, gap: "--expect-gpus"},
@@ -252,8 +253,8 @@ func TestClusterDiagnoses(t *testing.T) {
 		"no GPUs":            {ranks: 3, change: func(r *rig) { r.each(func(_ int, m *transfer.Topology) { withoutGPUs(m) }) }, gap: "--expect-gpus 0"},
 		"none, as declared":  {ranks: 3, change: func(r *rig) { r.site.NoGPUs = true; r.each(func(_ int, m *transfer.Topology) { withoutGPUs(m) }) }},
 		"a pair of GPUs slower than other ranks'": {ranks: 3, change: func(r *rig) {
-			r.node = func(rank int, c Check) float64 {
-				return slowed(0.85, func(c Check) bool { return rank == 1 && c.Kind == Peer })(c)
+			r.node = func(rank int, c Measurement) float64 {
+				return slowed(0.85, func(c Measurement) bool { return rank == 1 && c.Kind == Peer })(c)
 			}
 		}, want: "R1G0-R1G1 slow"},
 		"a host link that holds its NIC back": {ranks: 2, change: func(r *rig) { slowHostLink(r); r.strike(0.5, "R1I1") }, want: "R1G1 slow"},
@@ -271,7 +272,7 @@ func TestClusterDiagnoses(t *testing.T) {
 		"TCP limited by CPUs":    {ranks: 3, change: func(r *rig) { byTCP(r, 50); r.strike(0.2, "TCP"); r.strike(0.13, "R2E0") }, warning: "CPUs may"},
 		"TCP slow for all":       {ranks: 2, change: func(r *rig) { byTCP(r, 1.25); r.strike(0.2, "TCP") }, gap: "CPU time"},
 		"TCP with no siblings":   {ranks: 2, change: func(r *rig) { byTCP(r, 50); r.strike(0.2, "TCP") }, gap: "CPU time"},
-		"the same, with a limit": {ranks: 2, change: func(r *rig) { byTCP(r, 50); r.strike(0.2, "TCP"); r.site.Floors = map[Kind]float64{Network: 9} }},
+		"the same, with a limit": {ranks: 2, change: func(r *rig) { byTCP(r, 50); r.strike(0.2, "TCP"); r.site.Limits = map[Kind]float64{Network: 9} }},
 		"TCP on an unknown way":  {ranks: 2, change: func(r *rig) { byTCP(r, 0) }, gap: "its peak is unknown"},
 		"a rank with one CPU": {ranks: 4, change: func(r *rig) {
 			byTCP(r, 12.5)
@@ -296,12 +297,12 @@ func TestClusterDiagnoses(t *testing.T) {
 		r := newRig(c.ranks, 2)
 		c.change(r)
 		d := r.run()
-		gaps, warnings := strings.Join(d.Gaps, "\n"), strings.Join(r.cluster.Warnings(), "\n")
+		gaps, warnings := strings.Join(d.Gaps(), "\n"), strings.Join(d.Warnings, "\n")
 		if parts(d) != c.want || !strings.Contains(gaps, c.gap) || c.gap == "" && gaps != "" || !strings.Contains(warnings, c.warning) {
 			t.Errorf("%s: got %q, want %q\ngaps: %s\nwarnings: %s", name, parts(d), c.want, gaps, warnings)
 		}
 		for _, f := range d.Findings {
-			if f.Message == "" || f.Worst != nil && f.Trouble == Slow && len(f.Worst.Judge().Attempts) <= Retries {
+			if f.Message == "" || f.Worst != nil && f.Kind == diagnose.Slow && len(f.Worst.Judge().Attempts) <= Retries {
 				t.Errorf("%s: %+v lacks a message, or was not measured again", name, f)
 			}
 		}
@@ -309,8 +310,8 @@ func TestClusterDiagnoses(t *testing.T) {
 }
 
 func slowHostLink(r *rig) {
-	r.node = func(rank int, c Check) float64 {
-		return slowed(0.5, func(c Check) bool { return rank == 1 && c.GPU == 1 && c.onHostLink() })(c)
+	r.node = func(rank int, c Measurement) float64 {
+		return slowed(0.5, func(c Measurement) bool { return rank == 1 && c.GPU == 1 && c.onHostLink() })(c)
 	}
 }
 
@@ -329,10 +330,10 @@ func TestAnyOneNICOrRankIsNamedAtAnySize(t *testing.T) {
 			pattern = part
 		}
 		pattern = []string{pattern, pattern + "* to", "to " + pattern}[random.IntN(3)]
-		trouble := []Trouble{Slow, Corrupt, Stuck}[random.IntN(3)]
-		r.strike(map[Trouble]float64{Slow: 0.8 * goodShare, Corrupt: wrongData, Stuck: neverEnds}[trouble], pattern)
-		if d := r.run(); parts(d) != part+" "+string(trouble) || len(d.Gaps) > 0 {
-			t.Fatalf("%q %s among %d ranks with %d partners: got %q and gaps %q", pattern, trouble, len(r.ranks), r.level.Partners, parts(d), d.Gaps)
+		fault := []diagnose.Kind{diagnose.Slow, diagnose.Corrupt, diagnose.Stuck}[random.IntN(3)]
+		r.strike(map[diagnose.Kind]float64{diagnose.Slow: 0.8 * goodShare, diagnose.Corrupt: wrongData, diagnose.Stuck: neverEnds}[fault], pattern)
+		if d := r.run(); parts(d) != part+" "+string(fault) || len(d.Gaps()) > 0 {
+			t.Fatalf("%q %s among %d ranks with %d partners: got %q and gaps %q", pattern, fault, len(r.ranks), r.level.Partners, parts(d), d.Gaps())
 		}
 	}
 }
@@ -358,7 +359,7 @@ func TestTheNetworkPlan(t *testing.T) {
 			reached := map[int]bool{0: true}
 			for range ranks {
 				for _, h := range m.hops {
-					reached[h.ends[1].exam.rank] = reached[h.ends[1].exam.rank] || reached[h.Rank()]
+					reached[h.ends[1].node.rank] = reached[h.ends[1].node.rank] || reached[h.Rank()]
 				}
 			}
 			least := ranks - 1
@@ -366,14 +367,14 @@ func TestTheNetworkPlan(t *testing.T) {
 				least = min(least, level.Partners)
 			}
 			for _, p := range m.everyPort() {
-				if len(p.links) < least || !reached[p.exam.rank] {
-					t.Errorf("%d ranks: %s has %d partners, and is reached: %t", ranks, p, len(p.links), reached[p.exam.rank])
+				if len(p.links) < least || !reached[p.node.rank] {
+					t.Errorf("%d ranks: %s has %d partners, and is reached: %t", ranks, p, len(p.links), reached[p.node.rank])
 				}
 			}
 			for _, batch := range m.plan() {
 				used := map[transfer.Mem]bool{}
 				for _, task := range batch {
-					each := task.Transfers(level)[0]
+					each := task.Transfers()[0]
 					if used[each.Src[0]] || used[each.Dst[0]] || each.Exe.Index != each.Exe.Sub {
 						t.Errorf("%d ranks: %s clashes in %v, or leaves its rail", ranks, task, batch)
 					}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -62,24 +63,22 @@ func machineOf(m model, gpus int) (transfer.Topology, []telemetry.GPU) {
 	return machine, slices.Repeat([]telemetry.GPU{m.GPU}, gpus)
 }
 
-// sit runs an exam in which each check shows the rate given, and is left out if that is 0.
-func sit(e *Exam, rate func(Check) float64) string {
-	for _, stage := range e.Stages() {
-		for batches := []Batch(stage); len(batches) > 0; batches = e.Suspects(stage) {
+// sit runs the checks in which each check shows the rate given, and is left out if that is 0.
+func runPlan(n *Node, rate func(Measurement) float64) string {
+	for _, stage := range n.stages {
+		for batches := []Batch(stage); len(batches) > 0; batches = n.Suspects(stage) {
 			for _, c := range slices.Concat(batches...) {
-				if gbps := rate(c); gbps > 0 && e.Unavailable(c) == "" {
-					e.Measured(c, gbps)
+				if gbps := rate(c); gbps > 0 && n.Unavailable(c) == "" {
+					n.Measured(c, gbps)
 				}
 			}
 		}
 	}
 	var lines []string
-	var open gaps
-	e.gaps(&open)
-	for _, f := range e.findings() {
-		lines = append(lines, fmt.Sprintf("%s %s %s", f.Part, f.Trouble, f.Area))
+	for _, f := range n.diagnose().Findings {
+		lines = append(lines, fmt.Sprintf("%s %s %s", f.Part, f.Kind, f.Area))
 	}
-	return strings.Join(append(lines, open.lines()...), "; ")
+	return strings.Join(append(lines, n.diagnose().Gaps()...), "; ")
 }
 
 const (
@@ -145,26 +144,26 @@ func TestPublishedFigures(t *testing.T) {
 		{gb200, Memory, engine, []float64{5715 / 2.0, 5821 / 2.0}, 4, ""},
 	} {
 		machine, facts := machineOf(c.model, c.gpus)
-		e := New(machine, facts, Site{})
-		got := sit(e, func(check Check) float64 {
-			if check.Kind != c.kind || check.By != c.by {
+		n := newNode(machine, facts, Site{}, Prolog)
+		got := runPlan(n, func(measurement Measurement) float64 {
+			if measurement.Kind != c.kind || measurement.By != c.by {
 				return 0
 			}
-			return c.rates[(check.GPU+c.gpus*check.To)%len(c.rates)]
+			return c.rates[(measurement.GPU+c.gpus*measurement.To)%len(c.rates)]
 		})
-		if got != c.want || len(e.checks) == 0 {
-			t.Errorf("%s, %s at %v: got %q after %d checks, want %q", c.model.name, c.kind, c.rates, got, len(e.checks), c.want)
+		if got != c.want || len(n.measurements) == 0 {
+			t.Errorf("%s, %s at %v: got %q after %d checks, want %q", c.model.name, c.kind, c.rates, got, len(n.measurements), c.want)
 		}
 	}
 }
 
 // healthy returns the rates of a good H100 on an NVSwitch.
-func healthy(c Check) float64 {
-	return map[Kind]float64{Memory: 1460, ToGPU: 52, FromGPU: 53, Duplex: 44, Peer: 360, Loaded: 330, Gemm: 700}[c.Kind]
+func healthy(c Measurement) float64 {
+	return map[Kind]float64{Memory: 1460, ToGPU: 52, FromGPU: 53, Duplex: 44, Peer: 360, AllToAll: 330, Gemm: 700}[c.Kind]
 }
 
-func slowed(share float64, match func(Check) bool) func(Check) float64 {
-	return func(c Check) float64 {
+func slowed(share float64, match func(Measurement) bool) func(Measurement) float64 {
+	return func(c Measurement) float64 {
 		if match(c) {
 			return share * healthy(c)
 		}
@@ -182,28 +181,28 @@ func TestDiagnoses(t *testing.T) {
 		}
 	}
 	declare := func(site Site) change { return func(_ *transfer.Topology, _ []telemetry.GPU, s *Site) { *s = site } }
-	halfHost := slowed(0.5, Check.onHostLink)
+	halfHost := slowed(0.5, Measurement.onHostLink)
 	for name, c := range map[string]struct {
 		gpus   int
 		change change
-		rate   func(Check) float64
+		rate   func(Measurement) float64
 		want   string
 	}{
 		"healthy":          {8, nil, healthy, ""},
 		"all links slow":   {2, nil, halfHost, "G0 slow host link; G1 slow host link"},
 		"trained down":     {1, everyGPU(func(v *telemetry.GPU) { v.PCIe.Width = 8 }), halfHost, "G0 slow host link"},
 		"narrow by design": {2, declare(Site{PCIe: telemetry.PCIeLink{Width: 8}}), halfHost, ""},
-		"a declared floor": {1, declare(Site{Floors: map[Kind]float64{ToGPU: 55}}), healthy, "G0 slow host link"},
-		"a lenient floor":  {1, declare(Site{Floors: map[Kind]float64{ToGPU: 20, FromGPU: 20, Duplex: 40}}), halfHost, ""},
-		"a floor for each pair under load": {3, declare(Site{Floors: map[Kind]float64{Loaded: 170}}), healthy,
+		"a declared floor": {1, declare(Site{Limits: map[Kind]float64{ToGPU: 55}}), healthy, "G0 slow host link"},
+		"a lenient floor":  {1, declare(Site{Limits: map[Kind]float64{ToGPU: 20, FromGPU: 20, Duplex: 40}}), halfHost, ""},
+		"a floor for each pair under load": {3, declare(Site{Limits: map[Kind]float64{AllToAll: 170}}), healthy,
 			"G0 slow links under load; G1 slow links under load; G2 slow links under load"},
 		"slower than the baseline": {1, declare(Site{Baseline: map[string]float64{"G0 memory by kernel": 1650}, BaselinePCI: []string{"pci0"}}),
 			healthy, "G0 slow memory"},
-		"a row alone": {8, nil, slowed(0.8, func(c Check) bool { return c.Kind == Peer && c.GPU == 2 }), "G2 slow peer links"},
-		"two pairs of one GPU": {8, nil, slowed(0.8, func(c Check) bool { return c.Kind == Peer && c.GPU == 1 && c.To > 5 }),
+		"a row alone": {8, nil, slowed(0.8, func(c Measurement) bool { return c.Kind == Peer && c.GPU == 2 }), "G2 slow peer links"},
+		"two pairs of one GPU": {8, nil, slowed(0.8, func(c Measurement) bool { return c.Kind == Peer && c.GPU == 1 && c.To > 5 }),
 			"G1-G6 slow link; G1-G7 slow link"},
-		"only under load": {8, nil, slowed(0.6, func(c Check) bool { return c.Kind == Loaded && c.GPU == 4 }), "G4 slow links under load"},
-		"memory that holds everything back": {8, nil, func(c Check) float64 {
+		"only under load": {8, nil, slowed(0.6, func(c Measurement) bool { return c.Kind == AllToAll && c.GPU == 4 }), "G4 slow links under load"},
+		"memory that holds everything back": {8, nil, func(c Measurement) float64 {
 			if c.involves(6) {
 				return min(healthy(c), 15)
 			}
@@ -221,17 +220,17 @@ func TestDiagnoses(t *testing.T) {
 			}
 		}, healthy, "G0-G1 link-down link"},
 		"a narrow slot beside a wide one": {2, func(_ *transfer.Topology, facts []telemetry.GPU, _ *Site) { facts[1].PCIeMax.Width = 8 },
-			slowed(0.5, func(c Check) bool { return c.onHostLink() && c.GPU == 1 }), ""},
+			slowed(0.5, func(c Measurement) bool { return c.onHostLink() && c.GPU == 1 }), ""},
 		"a narrow link that was declared": {2, func(_ *transfer.Topology, facts []telemetry.GPU, s *Site) { facts[1].PCIe.Width, s.PCIe.Width = 8, 8 },
-			slowed(0.5, func(c Check) bool { return c.onHostLink() && c.GPU == 1 }), ""},
-		"a GPU near the floor": {8, nil, func(c Check) float64 {
-			return slowed(0.875+0.01*float64((c.GPU+c.To)%2), func(c Check) bool { return c.Kind == Peer && c.involves(5) })(c)
+			slowed(0.5, func(c Measurement) bool { return c.onHostLink() && c.GPU == 1 }), ""},
+		"a GPU near the floor": {8, nil, func(c Measurement) float64 {
+			return slowed(0.875+0.01*float64((c.GPU+c.To)%2), func(c Measurement) bool { return c.Kind == Peer && c.involves(5) })(c)
 		}, "G5 slow peer links"},
 		"siblings alone, without NVML": {2, everyGPU(func(v *telemetry.GPU) { v.PCIeMax, v.UseKnown = telemetry.PCIeLink{}, false }), halfHost,
 			"G0 host to GPU by kernel and 9 other checks could not be judged: NVML did not give its peak, and its siblings may all be as slow"},
 		"a GPU gone, by the baseline": {2, declare(Site{BaselinePCI: []string{"pci0", "gone", "pci1"}}), healthy, "G1 missing GPU"},
-		"MIG":                         {1, everyGPU(func(v *telemetry.GPU) { v.MIG = true }), slowed(0.14, func(Check) bool { return true }), ""},
-		"confidential":                {1, everyGPU(func(v *telemetry.GPU) { v.Confidential = true }), slowed(0.1, Check.onHostLink), ""},
+		"MIG":                         {1, everyGPU(func(v *telemetry.GPU) { v.MIG = true }), slowed(0.14, func(Measurement) bool { return true }), ""},
+		"confidential":                {1, everyGPU(func(v *telemetry.GPU) { v.Confidential = true }), slowed(0.1, Measurement.onHostLink), ""},
 		"nothing to judge by": {1, everyGPU(func(v *telemetry.GPU) { v.PCIeMax = telemetry.PCIeLink{} }), healthy,
 			"G0 host to GPU by kernel and 4 other checks could not be judged: its peak is unknown, and it has no siblings"},
 	} {
@@ -240,7 +239,7 @@ func TestDiagnoses(t *testing.T) {
 		if c.change != nil {
 			c.change(&machine, facts, &site)
 		}
-		if got := sit(New(machine, facts, site), c.rate); got != c.want {
+		if got := runPlan(newNode(machine, facts, site, Prolog), c.rate); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -250,8 +249,8 @@ func TestPairsBetweenSockets(t *testing.T) {
 	for gbps, want := range map[float64]string{20: "", 0.3: "G0-G1 slow link"} {
 		machine, facts := machineOf(a6000, 2)
 		machine.GPUs[0].Links[1].PCIe, machine.GPUs[1].Links[0].PCIe = "SYS", "SYS"
-		got := sit(New(machine, facts, Site{}), func(c Check) float64 {
-			return map[Kind]float64{Memory: 330, ToGPU: 26, FromGPU: 26, Duplex: 19, Peer: gbps, Loaded: gbps}[c.Kind]
+		got := runPlan(newNode(machine, facts, Site{}, Prolog), func(c Measurement) float64 {
+			return map[Kind]float64{Memory: 330, ToGPU: 26, FromGPU: 26, Duplex: 19, Peer: gbps, AllToAll: gbps}[c.Kind]
 		})
 		if got != want {
 			t.Errorf("at %v GB/s: got %q, want %q", gbps, got, want)
@@ -261,7 +260,7 @@ func TestPairsBetweenSockets(t *testing.T) {
 
 // Each GPU of a ring of five has two links to each neighbour.
 func TestDeadLinksInAMesh(t *testing.T) {
-	for want, dead := range map[string][]pair{
+	for want, dead := range map[string][]diagnose.Pair{
 		"G0-G1 link-down": {{0, 1}},
 		"G0 link-down":    {{0, 1}, {0, 4}},
 		"G0 link-down, G1 link-down, G2 link-down, G3 link-down": {{0, 1}, {2, 3}},
@@ -270,7 +269,7 @@ func TestDeadLinksInAMesh(t *testing.T) {
 		for a := range 5 {
 			b := (a + 1) % 5
 			for _, end := range [][2]int{{a, b}, {b, a}} {
-				if v := &facts[end[0]]; slices.Contains(dead, pairOf(a, b)) {
+				if v := &facts[end[0]]; slices.Contains(dead, diagnose.PairOf(a, b)) {
 					v.InactiveNVLinks = append(v.InactiveNVLinks, 0, 1)
 				} else {
 					v.NVLinks, machine.GPUs[end[0]].Links[end[1]].NVLinks = v.NVLinks+2, 2
@@ -278,8 +277,8 @@ func TestDeadLinksInAMesh(t *testing.T) {
 			}
 		}
 		var got []string
-		for _, f := range New(machine, facts, Site{}).linksDown() {
-			got = append(got, f.Part+" "+string(f.Trouble))
+		for _, f := range newNode(machine, facts, Site{}, Prolog).linksDown() {
+			got = append(got, f.Part+" "+string(f.Kind))
 		}
 		if strings.Join(got, ", ") != want {
 			t.Errorf("with %v dead: got %q, want %q", dead, got, want)
@@ -291,19 +290,19 @@ func TestCardsNeedNoBridge(t *testing.T) {
 	machine, facts := machineOf(newModel("NVIDIA A100 80GB PCIe", 1512, 5120, 4, 0, 25), 2)
 	facts[0].InactiveNVLinks, facts[1].InactiveNVLinks = make([]int, 12), make([]int, 12)
 	for site, wantWarning := range map[*Site]bool{{}: true, {NVLinks: new(0)}: false} {
-		if e := New(machine, facts, *site); len(e.linksDown()) > 0 || len(e.Warnings()) > 0 != wantWarning {
-			t.Errorf("%+v: findings %v, warnings %q", site, e.linksDown(), e.Warnings())
+		if n := newNode(machine, facts, *site, Prolog); len(n.linksDown()) > 0 || len(n.diagnose().Warnings) > 0 != wantWarning {
+			t.Errorf("%+v: findings %v, warnings %q", site, n.linksDown(), n.diagnose().Warnings)
 		}
 	}
 }
 
 func TestASuspectIsMeasuredAgain(t *testing.T) {
 	machine, facts := machineOf(h100, 1)
-	suspect := Check{Kind: ToGPU, By: engine}
+	suspect := Measurement{Kind: ToGPU, By: engine}
 	for slowAttempts, want := range []string{"", "", "", "G0 slow host link"} {
-		e := New(machine, facts, Site{})
-		got := sit(e, slowed(0.3, func(c Check) bool { return c == suspect && len(e.attempts[c]) < slowAttempts }))
-		if attempts := len(e.Judge(suspect).Attempts); got != want || attempts != min(slowAttempts, Retries)+1 {
+		n := newNode(machine, facts, Site{}, Prolog)
+		got := runPlan(n, slowed(0.3, func(c Measurement) bool { return c == suspect && len(n.attempts[c]) < slowAttempts }))
+		if attempts := len(n.Judge(suspect).Attempts); got != want || attempts != min(slowAttempts, Retries)+1 {
 			t.Errorf("slow %d times: got %q after %d attempts, want %q", slowAttempts, got, attempts, want)
 		}
 	}
@@ -311,14 +310,14 @@ func TestASuspectIsMeasuredAgain(t *testing.T) {
 
 func TestAGPUThatBecomesBusyIsNotBlamed(t *testing.T) {
 	machine, facts := machineOf(h100, 4)
-	e := New(machine, facts, Site{})
-	got := sit(e, func(c Check) float64 {
+	n := newNode(machine, facts, Site{}, Prolog)
+	got := runPlan(n, func(c Measurement) float64 {
 		if c.Kind == Peer {
 			now := slices.Clone(facts)
 			now[1].InUse = "another process is using it"
-			e.Update(now)
+			n.Update(now)
 		}
-		return slowed(0.4, func(c Check) bool { return c.involves(1) })(c)
+		return slowed(0.4, func(c Measurement) bool { return c.involves(1) })(c)
 	})
 	if want := "G1 busy GPU"; got != want {
 		t.Errorf("got %q, want %q", got, want)
@@ -327,24 +326,24 @@ func TestAGPUThatBecomesBusyIsNotBlamed(t *testing.T) {
 
 func TestWrongData(t *testing.T) {
 	machine, facts := machineOf(h100, 4)
-	for want, bad := range map[string]func(Check) bool{
-		"G1-G2":       func(c Check) bool { return c.Kind == Peer && c.GPU == 1 && c.To == 2 },
-		"C0-G3":       func(c Check) bool { return c.Kind == ToGPU && c.GPU == 3 },
-		"G2":          func(c Check) bool { return c.Kind == Peer && c.To == 2 },
-		"G0":          func(c Check) bool { return c.Kind != Loaded && c.involves(0) },
-		"G0-G1 G2-G3": func(c Check) bool { return c.Kind == Peer && c.GPU%2 == 0 && c.To == c.GPU+1 },
+	for want, bad := range map[string]func(Measurement) bool{
+		"G1-G2":       func(c Measurement) bool { return c.Kind == Peer && c.GPU == 1 && c.To == 2 },
+		"C0-G3":       func(c Measurement) bool { return c.Kind == ToGPU && c.GPU == 3 },
+		"G2":          func(c Measurement) bool { return c.Kind == Peer && c.To == 2 },
+		"G0":          func(c Measurement) bool { return c.Kind != AllToAll && c.involves(0) },
+		"G0-G1 G2-G3": func(c Measurement) bool { return c.Kind == Peer && c.GPU%2 == 0 && c.To == c.GPU+1 },
 	} {
-		e := New(machine, facts, Site{})
-		sit(e, func(c Check) float64 {
+		n := newNode(machine, facts, Site{}, Prolog)
+		runPlan(n, func(c Measurement) float64 {
 			if bad(c) {
-				e.Failed(c, e.Transfers(c, Prolog)[0], false, "wrong")
+				n.Failed(c, n.task(c).Transfers()[0], diagnose.Corrupt, "wrong")
 				return 0
 			}
 			return healthy(c)
 		})
 		var parts []string
-		for _, f := range e.findings() {
-			if parts = append(parts, f.Part); f.Trouble != Corrupt {
+		for _, f := range n.diagnose().Findings {
+			if parts = append(parts, f.Part); f.Kind != diagnose.Corrupt {
 				t.Errorf("%s: %+v", want, f)
 			}
 		}
@@ -360,10 +359,10 @@ func TestEvidence(t *testing.T) {
 	after := slices.Clone(before)
 	after[0].PCIe.Width, after[0].Throttles = 4, []string{"thermal slowdown"}
 	after[0].Counters = map[telemetry.Counter]uint64{telemetry.PCIeReplays: 41, telemetry.ECCCorrected: 7}
-	e := New(machine, before, Site{})
-	e.Update(after)
-	sit(e, slowed(0.25, Check.onHostLink))
-	got := strings.Join(e.Evidence(e.findings()[0]), "; ")
+	n := newNode(machine, before, Site{}, Prolog)
+	n.Update(after)
+	runPlan(n, slowed(0.25, Measurement.onHostLink))
+	got := strings.Join(n.withDetails(n.diagnose().Findings[0]).Evidence, "; ")
 	if want := "G0 negotiated PCIe 5 x4, and should have PCIe 5 x16; G0 counted 40 PCIe replays during the run; G0 is throttled: thermal slowdown"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -372,8 +371,8 @@ func TestEvidence(t *testing.T) {
 func TestPlanCoversEveryPairInFewRounds(t *testing.T) {
 	for gpus := 2; gpus <= 9; gpus++ {
 		machine, facts := machineOf(h100, gpus)
-		pairs := New(machine, facts, Site{}).Stages()[2]
-		seen := map[Check]bool{}
+		pairs := newNode(machine, facts, Site{}, Prolog).stages[2]
+		seen := map[Measurement]bool{}
 		for _, batch := range pairs {
 			used := map[int]bool{}
 			for _, c := range batch {

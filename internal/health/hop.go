@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -20,10 +21,10 @@ type hop struct {
 	nic      *port
 	stranded bool
 
-	attempts        []float64
-	unmade, refusal string
-	// trouble is Stuck or Corrupt if it failed, and unmade then says how.
-	trouble Trouble
+	attempts         []float64
+	skipped, refusal string
+	// fault is Stuck or Corrupt if the hop failed, and skipped then says how.
+	fault diagnose.Kind
 }
 
 const (
@@ -38,44 +39,44 @@ const (
 	mostRefusals = 8
 )
 
-func (h *hop) Like() Check { return Check{Kind: h.kind, By: h.mesh.by} }
+func (h *hop) Class() Measurement { return Measurement{Kind: h.kind, By: h.mesh.by} }
 
 // owner is the port that a hop is counted to: that with the GPU for GPUDirect, and otherwise the source.
 func (h *hop) owner() *port { return h.ends[h.gpuEnd()] }
 
-func (h *hop) Rank() int { return h.owner().exam.rank }
+func (h *hop) Rank() int { return h.owner().node.rank }
 
 func (h *hop) String() string {
 	if h.nic != nil {
 		return directName(h.kind, h.owner())
 	}
-	return fmt.Sprintf("%s to %s by %s", h.ends[0], h.ends[1], h.Like().Mover())
+	return fmt.Sprintf("%s to %s by %s", h.ends[0], h.ends[1], h.Class().ExecutorName())
 }
 
 func (h *hop) Attempts() int { return len(h.attempts) }
 
-func (h *hop) recorded() bool { return len(h.attempts) > 0 || h.unmade != "" }
+func (h *hop) recorded() bool { return len(h.attempts) > 0 || h.skipped != "" }
 
-func (h *hop) local() bool { return h.ends[0].exam.host() == h.ends[1].exam.host() }
+func (h *hop) local() bool { return h.ends[0].node.host() == h.ends[1].node.host() }
 
 func (h *hop) Unavailable() string {
-	if refusals := h.mesh.refusals[h.owner().like()]; len(refusals) >= mostRefusals && !h.mesh.worked[h.owner().like()] {
-		return "none of its like could be set up: " + refusals[0]
+	if refusals := h.mesh.refusals[h.owner().modelRail()]; len(refusals) >= mostRefusals && !h.mesh.worked[h.owner().modelRail()] {
+		return "it could not be set up on any rank of its rail: " + refusals[0]
 	}
 	return h.excuse()
 }
 
-// excuse says which known trouble keeps a hop from being run.
+// excuse says which known fault keeps a hop from being run.
 func (h *hop) excuse() string {
 	if h.stranded {
 		return h.nic.String() + " has no sound link"
 	}
 	for way, p := range h.ends {
-		if p.onGPU() && !p.exam.available(p.memory.Index) {
-			return p.exam.Unavailable(Check{Kind: Memory, GPU: p.memory.Index})
+		if p.onGPU() && !p.node.available(p.memory.Index) {
+			return p.node.Unavailable(Measurement{Kind: Memory, GPU: p.memory.Index})
 		}
-		if h.link != nil && p.failures[way] >= mostFailures && !p.passed[way] {
-			return fmt.Sprintf("%s has failed with %d partners", p, p.failures[way])
+		if h.link != nil && p.stuckHops[way] >= mostFailures && !p.passed[way] {
+			return fmt.Sprintf("%s has failed with %d partners", p, p.stuckHops[way])
 		}
 	}
 	return ""
@@ -88,7 +89,7 @@ func (h *hop) line() float64 { return min(h.ends[0].line, h.ends[1].line) }
 func (h *hop) cpus() int {
 	var counts [2]int
 	for way, p := range h.ends {
-		for _, node := range p.exam.machine.Nodes {
+		for _, node := range p.node.Machine.Nodes {
 			counts[way] += len(node.CPUs)
 		}
 	}
@@ -97,12 +98,12 @@ func (h *hop) cpus() int {
 
 func (h *hop) streams() int { return min(h.cpus(), mostStreams) }
 
-func (h *hop) Transfers(level Level) []transfer.Transfer {
+func (h *hop) Transfers() []transfer.Transfer {
 	from, to := h.ends[0], h.ends[1]
-	memory := func(p *port) []transfer.Mem { return []transfer.Mem{p.exam.inTurn(p.memory, p.Node, h.attempts)} }
+	memory := func(p *port) []transfer.Mem { return []transfer.Mem{p.node.inTurn(p.memory, p.Node, h.attempts)} }
 	t := transfer.Transfer{
 		Src: memory(from), Dst: memory(to), SubExecutors: queuePairs,
-		Exe: transfer.Exe{Rank: from.exam.rank, Kind: h.mesh.by, Index: from.index, Sub: to.index, HasSub: true},
+		Exe: transfer.Exe{Rank: from.node.rank, Kind: h.mesh.by, Index: from.index, Sub: to.index, HasSub: true},
 	}
 	switch {
 	case h.kind == Pod:
@@ -114,7 +115,8 @@ func (h *hop) Transfers(level Level) []transfer.Transfer {
 	default:
 		t.Bytes = min(max(int64(h.line()*1e9*mostHopSeconds)&^(1<<20-1), leastHopBytes), pcieBytes)
 	}
-	if t.Bytes *= level.Scale; h.mesh.by == transfer.TCP {
+	t.Bytes *= from.node.Level.Scale
+	if h.mesh.by == transfer.TCP {
 		t.SubExecutors = h.streams()
 	}
 	return []transfer.Transfer{t}
@@ -129,16 +131,16 @@ type resource struct {
 // resources has each end's adapter, and its GPU or the memory of its NUMA node. TCP takes all the host's CPUs.
 func (h *hop) resources() (needs []resource) {
 	for _, p := range h.ends {
-		host := p.exam.host()
+		host := p.node.host()
 		switch {
 		case h.local():
 			// Its rate is not judged.
-			needs = append(needs, resource{host: p.exam.rankName(), device: p.Name, node: p.index})
+			needs = append(needs, resource{host: p.node.rankName(), device: p.Name, node: p.index})
 			continue
 		case h.mesh.by == transfer.TCP:
 			needs = append(needs, resource{host: host})
 		case p.onGPU():
-			needs = append(needs, resource{host: host, device: p.exam.machine.GPUs[p.memory.Index].PCI})
+			needs = append(needs, resource{host: host, device: p.node.Machine.GPUs[p.memory.Index].PCI})
 		default:
 			needs = append(needs, resource{host: host, node: p.memory.Index})
 		}
@@ -150,28 +152,29 @@ func (h *hop) resources() (needs []resource) {
 }
 
 func (h *hop) Measured(gbps float64) {
-	if h.attempts = append(h.attempts, gbps); len(h.attempts) == 2 {
+	h.attempts = append(h.attempts, gbps)
+	if len(h.attempts) == 2 {
 		h.mesh.retried++
 	}
-	h.mesh.rates, h.mesh.worked[h.owner().like()] = nil, true
+	h.mesh.rates, h.mesh.worked[h.owner().modelRail()] = nil, true
 	if h.link != nil {
 		h.ends[0].passed[0], h.ends[1].passed[1] = true, true
 	}
 }
 
-func (h *hop) Unmade(reason string) { h.unmade = cmp.Or(h.unmade, reason) }
+func (h *hop) Skip(reason string) { h.skipped = cmp.Or(h.skipped, reason) }
 
 func (h *hop) Refused(cause error) {
 	if !errors.Is(cause, transfer.ErrNoMemory) {
 		h.refusal = cause.Error()
-		h.mesh.refusals[h.owner().like()] = append(h.mesh.refusals[h.owner().like()], h.refusal)
+		h.mesh.refusals[h.owner().modelRail()] = append(h.mesh.refusals[h.owner().modelRail()], h.refusal)
 	}
 }
 
-func (h *hop) Failed(_ transfer.Transfer, stuck bool, detail string) {
-	if h.unmade, h.trouble = detail, Corrupt; stuck {
-		h.trouble = Stuck
-		h.ends[0].failures[0]++
-		h.ends[1].failures[1]++
+func (h *hop) Failed(_ transfer.Transfer, kind diagnose.Kind, detail string) {
+	h.skipped, h.fault = detail, kind
+	if kind == diagnose.Stuck {
+		h.ends[0].stuckHops[0]++
+		h.ends[1].stuckHops[1]++
 	}
 }

@@ -3,11 +3,12 @@ package health
 import (
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A mesh is the checks of one kind between ranks. Each port meets only those of its own
+// A mesh is the measurements of one kind between ranks. Each port meets only those of its own
 // rail, since many fabrics have no path from one rail to another.
 type mesh struct {
 	cluster *Cluster
@@ -24,19 +25,19 @@ type mesh struct {
 	pairs   int
 	partial bool
 
-	// rates has the sorted rates of each family. A new figure sets it to nil.
-	rates map[hopFamily]*siblings
+	// rates has the sorted rates of each group of siblings. A new rate sets it to nil.
+	rates map[hopGroup]*siblings
 	// retried counts the hops that have been measured again.
 	retried int
 	// refusals and worked say of each rail how setting up its hops has gone.
-	refusals map[railOf][]string
-	worked   map[railOf]bool
+	refusals map[modelRail][]string
+	worked   map[modelRail]bool
 }
 
 // A port is an adapter, or in a pod a GPU.
 type port struct {
 	transfer.Adapter
-	exam        *Exam
+	node        *Node
 	kind        transfer.ExeKind
 	index, rail int
 	// memory is where its data lies.
@@ -44,25 +45,30 @@ type port struct {
 	// line is the rate that it is meant to have, and wanted why it is meant to be up, if it is.
 	line   float64
 	wanted string
-	// held reports that what the site declared applies to it.
-	held  bool
-	links []*link
-	// failures counts the stuck hops from it and to it, and passed reports that one was measured.
-	failures [2]int
-	passed   [2]bool
+	// declared reports that what the site declared applies to it.
+	declared bool
+	links    []*link
+	// stuckHops counts the stuck hops from it and to it, and passed reports that one was measured.
+	stuckHops [2]int
+	passed    [2]bool
 }
 
 func (p *port) String() string {
-	return p.exam.notation.Exe(transfer.Exe{Rank: p.exam.rank, Kind: p.kind, Index: p.index})
+	return p.node.notation.Exe(transfer.Exe{Rank: p.node.rank, Kind: p.kind, Index: p.index})
 }
 
-// railOf is a rail on the ranks of one model.
-type railOf struct {
+// modelRail is a rail on the ranks of one model.
+type modelRail struct {
 	model string
 	rail  int
 }
 
-func (p *port) like() railOf { return railOf{p.exam.model(), p.rail} }
+// Position says where the port is, for package diagnose.
+func (p *port) Position() diagnose.Position {
+	return diagnose.Position{Rank: p.node.rank, Kind: p.kind, Rail: p.rail, OnRail: true, LineGBps: p.line}
+}
+
+func (p *port) modelRail() modelRail { return modelRail{p.node.model(), p.rail} }
 
 func (p *port) up() bool { return p.Down == "" }
 
@@ -94,10 +100,15 @@ func (l *link) sound() bool {
 
 func (c *Cluster) newMesh(kind Kind, by transfer.ExeKind) *mesh {
 	return &mesh{
-		cluster: c, kind: kind, by: by, ports: make([][]*port, len(c.exams)),
-		oneHost: !slices.ContainsFunc(c.exams, func(e *Exam) bool { return e.host() != c.exams[0].host() }),
-		short:   map[int]int{}, refusals: map[railOf][]string{}, worked: map[railOf]bool{},
+		cluster: c, kind: kind, by: by, ports: make([][]*port, len(c.nodes)),
+		oneHost: !slices.ContainsFunc(c.nodes, func(n *Node) bool { return n.host() != c.nodes[0].host() }),
+		short:   map[int]int{}, refusals: map[modelRail][]string{}, worked: map[modelRail]bool{},
 	}
+}
+
+// mesh returns the mesh of a kind, which must have been connected.
+func (c *Cluster) mesh(kind Kind) *mesh {
+	return c.meshes[slices.IndexFunc(c.meshes, func(m *mesh) bool { return m.kind == kind })]
 }
 
 func (m *mesh) everyPort() []*port { return slices.Concat(m.ports...) }
@@ -107,7 +118,7 @@ func (m *mesh) portsThat(match func(*port) bool) []*port {
 }
 
 // connect pairs ranks off in rounds, as many as give each the partners that the level asks for.
-func (m *mesh) connect(members []*Exam) {
+func (m *mesh) connect(members []*Node) {
 	rounds := len(members)
 	// With an odd count, one rank sits out of each round.
 	if partners := m.cluster.level.Partners; partners > 0 && partners < len(members)-1 {
@@ -135,31 +146,6 @@ func (m *mesh) join(a, b *port, round int) {
 		from.links = append(from.links, l)
 	}
 	m.links, m.hops = append(m.links, l), append(m.hops, l.hops[:]...)
-}
-
-// podMesh links each GPU to its like on other ranks of its NVLink domain.
-func (c *Cluster) podMesh() *mesh {
-	m := c.newMesh(Pod, transfer.CopyEngine)
-	pods := map[string][]*Exam{}
-	for _, e := range c.exams {
-		if e.machine.Pod == "" {
-			continue
-		}
-		pods[e.machine.Pod] = append(pods[e.machine.Pod], e)
-		for gpu, v := range e.before {
-			if e.exemption(Check{Kind: ToGPU, GPU: gpu}) == "" {
-				m.ports[e.rank] = append(m.ports[e.rank], &port{
-					exam: e, kind: transfer.Kernel, index: gpu, rail: gpu, memory: e.device(gpu), line: float64(v.NVLinks) * v.NVLinkGBps, held: true,
-				})
-			}
-		}
-	}
-	for _, e := range c.exams {
-		if members := pods[e.machine.Pod]; len(members) > 0 && members[0] == e {
-			m.connect(members)
-		}
-	}
-	return m
 }
 
 // plan packs the hops of each turn into batches in which they share nothing that might slow them.
@@ -193,26 +179,26 @@ func (m *mesh) plan() (batches [][]Task) {
 }
 
 const (
-	// witnesses is how many hops are measured again for a port that has no sound link.
-	witnesses = 3
+	// retriesPerPort is how many hops are measured again for a port that has no sound link.
+	retriesPerPort = 3
 	// mostRetried bounds the time that a fabric takes which is slow only when all use it.
 	mostRetried = 256
 )
 
 // suspects returns the hops that look slow, each to run with nothing else on the network.
 func (m *mesh) suspects() (again [][]Task) {
-	heard, vouched := map[*port]int{}, map[*port]bool{}
+	retriesOf, vouched := map[*port]int{}, map[*port]bool{}
 	for _, l := range m.links {
 		if l.sound() {
 			vouched[l.ends[0]], vouched[l.ends[1]] = true, true
 		}
 	}
-	slow := slices.DeleteFunc(slices.Clone(m.hops), func(h *hop) bool { return !h.Judge().Slow || h.unmade != "" || h.Unavailable() != "" })
+	slow := slices.DeleteFunc(slices.Clone(m.hops), func(h *hop) bool { return !h.Judge().Slow || h.skipped != "" || h.Unavailable() != "" })
 	slices.SortStableFunc(slow, func(a, b *hop) int { return len(b.attempts) - len(a.attempts) })
 	retried := m.retried
 	for _, h := range slow {
 		a, b := h.ends[0], h.ends[1]
-		enough := func(p *port) bool { return vouched[p] || heard[p] >= witnesses }
+		enough := func(p *port) bool { return vouched[p] || retriesOf[p] >= retriesPerPort }
 		if len(h.attempts) == 1 {
 			spare := h.link != nil && enough(a) && enough(b) && (!vouched[a] || !vouched[b])
 			if spare || retried >= mostRetried {
@@ -220,8 +206,8 @@ func (m *mesh) suspects() (again [][]Task) {
 			}
 			retried++
 		}
-		heard[a]++
-		heard[b]++
+		retriesOf[a]++
+		retriesOf[b]++
 		if len(h.attempts) <= Retries {
 			again = append(again, []Task{h})
 		}

@@ -3,76 +3,47 @@ package health
 import (
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
-	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// family is equal for checks that healthy hardware runs at the same rate.
-type family struct {
-	kind           Kind
-	by             transfer.ExeKind
-	model, toModel string
-	path           transfer.Link
-	slot, toSlot   telemetry.PCIeLink
-	peers          bool
-	targets, links int
-	// cpus, those of a NUMA node, stands in for the model of the processor.
+// A siblingGroup is equal for measurements that healthy hardware makes equally fast.
+type siblingGroup struct {
+	kind  Kind
+	by    transfer.ExeKind
+	model string
+	// cpus, the count on a NUMA node, stands in for the model of the processor.
 	cpus int
-	// A gemm is like those with the same code, SMs and power.
-	computer   string
-	sms, watts int
+	// specific is what the measurement's own check adds.
+	specific any
 }
 
-func (e *Exam) familyOf(c Check) family {
-	f := family{kind: c.Kind, by: c.By, model: e.machine.GPUs[c.GPU].Name}
-	if nodes := e.machine.Nodes; len(nodes) > 0 {
-		f.cpus = nodes[0].AllCPUs
+func (n *Node) siblingGroupOf(m Measurement) siblingGroup {
+	group := siblingGroup{kind: m.Kind, by: m.By, model: n.Machine.GPUs[m.GPU].Name}
+	group.specific, _ = n.checkOf[m.Kind].Siblings(n, m)
+	if nodes := n.Machine.Nodes; len(nodes) > 0 && m.Kind != Gemm {
+		group.cpus = nodes[0].AllCPUs
 	}
-	switch c.Kind {
-	case Peer:
-		f.toModel, f.path, f.peers = e.machine.GPUs[c.To].Name, e.link(c.GPU, c.To), e.peers(c.GPU, c.To)
-		if e.overNVLink(c) {
-			f.path.PCIe = ""
-		} else {
-			f.slot, f.toSlot = e.slot(c.GPU), e.slot(c.To)
-		}
-	case Loaded:
-		if f.targets, f.links = len(e.targets(c.GPU)), e.loadedLinks(c.GPU); f.links == 0 {
-			f.slot = e.slot(c.GPU)
-		}
-	case ToGPU, FromGPU, Duplex:
-		f.slot = e.slot(c.GPU)
-	case Gemm:
-		p := e.products[c.GPU]
-		f.cpus, f.computer, f.sms, f.watts = 0, p.by, e.machine.GPUs[c.GPU].SMs, p.loaded.PowerLimitWatts
-	}
-	return f
+	return group
 }
 
-// bySiblings holds a check to its like, on every rank.
-func (e *Exam) bySiblings(c Check) Rule {
-	share := thresholds.Steady.Siblings
-	switch c.Kind {
-	case Loaded, Duplex:
-		share = thresholds.AllToAll.Siblings
-	case Gemm:
-		share = thresholds.Gemm.Siblings
-	}
+// bySiblings compares a measurement with the others of its group, on every rank.
+func (n *Node) bySiblings(m Measurement) Rule {
+	_, tolerance := n.checkOf[m.Kind].Siblings(n, m)
+	share := tolerance.Siblings
 	// The way back is the same link, not another like it.
-	own, back := e.familyOf(c), Check{Kind: Peer, By: c.By, GPU: c.To, To: c.GPU}
-	if e.kin != nil {
-		rates := e.kin.of(own)
-		if _, measured := e.rate(back); measured && c.Kind == Peer {
+	own, back := n.siblingGroupOf(m), Measurement{Kind: Peer, By: m.By, GPU: m.To, To: m.GPU}
+	if n.siblingRates != nil {
+		rates := n.siblingRates.of(own)
+		if _, measured := n.rate(back); measured && m.Kind == Peer {
 			return amongSiblings(rates, len(rates)-2, share)
 		}
 		return amongSiblings(rates, len(rates)-1, share)
 	}
 	var rates []float64
-	for _, other := range e.checks {
-		if gbps, measured := e.rate(other); measured && other != c && other != back && other.Kind == c.Kind &&
-			e.familyOf(other) == own && e.exemption(other) == "" {
+	for _, other := range n.measurements {
+		if gbps, measured := n.rate(other); measured && other != m && other != back && other.Kind == m.Kind && other.By == m.By &&
+			n.siblingGroupOf(other) == own && n.exemption(other) == "" {
 			rates = append(rates, gbps)
 		}
 	}
@@ -89,27 +60,27 @@ func amongSiblings(rates []float64, siblings int, share float64) Rule {
 	return Rule{usual, share * usual, "its " + plural.Count(siblings, "sibling")}
 }
 
-// kin has the sorted rates of each family on all ranks, so that judging one check takes no
-// longer in a large cluster. A new figure sets them to nil.
-type kin struct {
-	exams []*Exam
-	rates map[family][]float64
+// siblingRates has the sorted rates of each group on all ranks, so that judging one measurement takes no
+// longer in a large cluster. A new rate sets them to nil.
+type siblingRates struct {
+	nodes []*Node
+	rates map[siblingGroup][]float64
 }
 
-func (k *kin) of(f family) []float64 {
-	if k.rates == nil {
-		k.rates = map[family][]float64{}
-		for _, e := range k.exams {
-			for _, c := range e.checks {
-				if gbps, measured := e.rate(c); measured && e.exemption(c) == "" {
-					like := e.familyOf(c)
-					k.rates[like] = append(k.rates[like], gbps)
+func (s *siblingRates) of(group siblingGroup) []float64 {
+	if s.rates == nil {
+		s.rates = map[siblingGroup][]float64{}
+		for _, n := range s.nodes {
+			for _, m := range n.measurements {
+				if gbps, measured := n.rate(m); measured && n.exemption(m) == "" {
+					theirs := n.siblingGroupOf(m)
+					s.rates[theirs] = append(s.rates[theirs], gbps)
 				}
 			}
 		}
-		for _, rates := range k.rates {
+		for _, rates := range s.rates {
 			slices.Sort(rates)
 		}
 	}
-	return k.rates[f]
+	return s.rates[group]
 }

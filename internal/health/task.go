@@ -2,33 +2,32 @@ package health
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A Task is a check within a rank or between two, as whoever runs it sees it.
+// A Task is a measurement within a rank or between two, as whoever runs it sees it.
 type Task interface {
 	// String is the name that a baseline knows it by.
 	String() string
-	// Like has only its Kind and By.
-	Like() Check
+	// Class returns a measurement with only its Kind and By.
+	Class() Measurement
 	// Rank is that of its executor, or of its GPU if it has just one.
 	Rank() int
 	// Unavailable says why it should not be run, or returns "".
 	Unavailable() string
-	Transfers(Level) []transfer.Transfer
+	Transfers() []transfer.Transfer
 
-	// Measured records one attempt, and Unmade that there was no figure.
+	// Measured records one attempt, and Skip that there was no rate.
 	Measured(rate float64)
-	Unmade(reason string)
+	Skip(reason string)
 	// Refused records why it could not be set up, with no other task to share the blame.
 	Refused(cause error)
-	// Failed records that one of its transfers delivered wrong data, or was stuck.
-	Failed(t transfer.Transfer, stuck bool, detail string)
+	// Failed records that one of its transfers delivered wrong data or was stuck, as the kind says.
+	Failed(t transfer.Transfer, kind diagnose.Kind, detail string)
 
-	// Attempts counts the figures that it has given.
+	// Attempts counts the rates that it has given.
 	Attempts() int
 	Judge() Judgement
 }
@@ -42,71 +41,48 @@ type Phase struct {
 }
 
 type nodeTask struct {
-	exam  *Exam
-	check Check
+	node        *Node
+	measurement Measurement
 }
 
-func (t nodeTask) String() string      { return t.exam.name(t.check) }
-func (t nodeTask) Like() Check         { return Check{Kind: t.check.Kind, By: t.check.By} }
-func (t nodeTask) Rank() int           { return t.exam.rank }
-func (t nodeTask) Unavailable() string { return t.exam.Unavailable(t.check) }
-func (t nodeTask) Transfers(level Level) []transfer.Transfer {
-	return t.exam.Transfers(t.check, level)
+func (t nodeTask) String() string { return t.node.name(t.measurement) }
+func (t nodeTask) Class() Measurement {
+	return Measurement{Kind: t.measurement.Kind, By: t.measurement.By}
 }
-func (t nodeTask) Measured(gbps float64) { t.exam.Measured(t.check, gbps) }
-func (t nodeTask) Unmade(reason string)  { t.exam.Unmade(t.check, reason) }
-func (t nodeTask) Attempts() int         { return len(t.exam.attempts[t.check]) }
-func (t nodeTask) Judge() Judgement      { return t.exam.Judge(t.check) }
+func (t nodeTask) Rank() int           { return t.node.rank }
+func (t nodeTask) Unavailable() string { return t.node.Unavailable(t.measurement) }
+func (t nodeTask) Transfers() []transfer.Transfer {
+	return t.node.checkOf[t.measurement.Kind].Transfers(t.node, t.measurement)
+}
+func (t nodeTask) Measured(gbps float64) { t.node.Measured(t.measurement, gbps) }
+func (t nodeTask) Skip(reason string)    { t.node.Skip(t.measurement, reason) }
+func (t nodeTask) Attempts() int         { return len(t.node.attempts[t.measurement]) }
+func (t nodeTask) Judge() Judgement      { return t.node.Judge(t.measurement) }
 
 func (t nodeTask) Refused(cause error) {
 	switch {
-	case t.check.Kind != Memory:
+	case t.measurement.Kind != Memory:
 	case errors.Is(cause, transfer.ErrNoMemory):
-		t.exam.full[t.check.GPU] = cause.Error()
+		t.node.full[t.measurement.GPU] = cause.Error()
 	default:
-		t.exam.noteFault(t.check, cause)
+		t.node.noteFault(t.measurement, cause)
 	}
 }
 
-func (t nodeTask) Failed(failed transfer.Transfer, stuck bool, detail string) {
-	t.exam.Failed(t.check, failed, stuck, detail)
+func (t nodeTask) Failed(failed transfer.Transfer, kind diagnose.Kind, detail string) {
+	t.node.Failed(t.measurement, failed, kind, detail)
 }
 
-func (e *Exam) task(c Check) Task {
-	if c.Kind == Gemm {
-		return Product{nodeTask{e, c}}
+func (n *Node) task(m Measurement) Task {
+	if m.Kind == Gemm {
+		return GemmTask{nodeTask{n, m}}
 	}
-	return nodeTask{e, c}
+	return nodeTask{n, m}
 }
 
-func (e *Exam) tasks(checks []Check) (tasks []Task) {
-	for _, c := range checks {
-		tasks = append(tasks, e.task(c))
+func (n *Node) tasks(measurements []Measurement) (tasks []Task) {
+	for _, m := range measurements {
+		tasks = append(tasks, n.task(m))
 	}
 	return tasks
-}
-
-const unconfirmed = "it looked slow, and could not be measured again"
-
-// gaps gathers the checks that could not be judged, with a line for each reason.
-type gaps struct {
-	reasons []string
-	first   map[string]string
-	counts  map[string]int
-}
-
-func (g *gaps) add(name, reason string) {
-	if g.counts == nil {
-		g.first, g.counts = map[string]string{}, map[string]int{}
-	}
-	if g.counts[reason]++; g.counts[reason] == 1 {
-		g.reasons, g.first[reason] = append(g.reasons, reason), name
-	}
-}
-
-func (g *gaps) lines() (lines []string) {
-	for _, reason := range g.reasons {
-		lines = append(lines, fmt.Sprintf("%s could not be judged: %s", plural.AndOthers(g.first[reason], g.counts[reason], "check"), reason))
-	}
-	return lines
 }

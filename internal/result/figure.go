@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -130,3 +131,11 @@ func Percentile(sorted []float64, p int) float64 {
 	below, above := int(math.Floor(position)), int(math.Ceil(position))
 	return sorted[below] + (sorted[above]-sorted[below])*(position-float64(below))
 }
+
+// Median returns the middle of some numbers, of which there is at least one.
+func Median(numbers []float64) float64 {
+	sorted := slices.Clone(numbers)
+	slices.Sort(sorted)
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+

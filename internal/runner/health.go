@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
@@ -36,8 +37,8 @@ func (r *Runner) Conclude(d Diagnosis) {
 }
 
 // FoldLinks replaces the findings of pairs of adapters with those of the fewest parts that explain them.
-func (r *Runner) FoldLinks(tried iter.Seq[result.Link]) {
-	r.report.SetFindings(result.FoldLinks(r.Machine, r.report.Doc.Findings, tried))
+func (r *Runner) FoldLinks(tried iter.Seq[diagnose.Ends]) {
+	r.report.SetFindings(diagnose.FoldLinks(r.Machine, r.report.Doc.Findings, tried))
 }
 
 // Lost returns a finding for each rank that has been lost.

@@ -109,21 +109,21 @@ func runHealthcheck(r *runner.Runner, sleep func(time.Duration)) error {
 		warnOfNetworkSettings(r)
 	}
 
-	x := examiner{Runner: r, level: level, sleep: sleep}
-	before := x.vitals()
+	run := checkRun{Runner: r, level: level, sleep: sleep}
+	before := run.readTelemetry()
 	if len(r.Lost()) > 0 {
-		r.Conclude(runner.Diagnosis{Summary: NamedParts(x.lostRanks())})
+		r.Conclude(runner.Diagnosis{Summary: NamedParts(run.lostRanks())})
 		return nil
 	}
-	x.cluster = health.NewCluster(r.Machine, before, sites, network, level)
-	if name := x.cluster.NotInBaseline(); name != "" {
+	run.cluster = health.NewCluster(r.Machine, before, sites, network, level)
+	if name := run.cluster.NotInBaseline(); name != "" {
 		return fmt.Errorf("%s cannot be the baseline: it has no figure for %s", baselineFile.Get(r.Settings), name)
 	}
-	x.examine()
+	run.runPhases()
 	if !r.DryRun() {
-		x.cluster.Update(x.vitals())
-		x.conclude()
-	} else if gaps := x.cluster.Obstacles(); len(gaps) > 0 {
+		run.cluster.Update(run.readTelemetry())
+		run.conclude()
+	} else if gaps := run.cluster.KnownGaps(); len(gaps) > 0 {
 		r.Conclude(runner.Diagnosis{Gaps: gaps})
 	}
 	return nil
@@ -144,9 +144,9 @@ func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, e
 		GPUs: expectGPUs.Get(v), NoGPUs: expectGPUs.Given(v) && expectGPUs.Get(v) == 0,
 		PCIe: telemetry.PCIeLink{Generation: expectGeneration.Get(v), Width: expectWidth.Get(v)},
 		NICs: expectNICs.Get(v), LineGBps: float64(expectNICRate.Get(v)) / 8,
-		Floors: map[health.Kind]float64{
+		Limits: map[health.Kind]float64{
 			health.Memory: limitMemory.Get(v), health.ToGPU: limitHost.Get(v), health.FromGPU: limitHost.Get(v),
-			health.Duplex: limitDuplex.Get(v), health.Peer: limitPeer.Get(v), health.Loaded: limitLoaded.Get(v), health.Gemm: limitGemm.Get(v),
+			health.Duplex: limitDuplex.Get(v), health.Peer: limitPeer.Get(v), health.AllToAll: limitLoaded.Get(v), health.Gemm: limitGemm.Get(v),
 			health.Pod: limitPeer.Get(v), health.Network: limitNIC.Get(v), health.ToNIC: limitNIC.Get(v), health.FromNIC: limitNIC.Get(v),
 		},
 	}

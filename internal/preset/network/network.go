@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/preset/shared"
@@ -124,7 +124,7 @@ func (n network) findDown(uses coverage) {
 			if n.kind != transfer.TCP {
 				message += ". " + settings.NICFilter.Name + " can leave out a NIC that is not in use"
 			}
-			n.Degrade(result.Finding{Part: n.Machine.Notation().Exe(exe), Kind: string(health.LinkDown), Message: message})
+			n.Degrade(result.Finding{Part: n.Machine.Notation().Exe(exe), Kind: string(diagnose.LinkDown), Message: message})
 		}
 	}
 }
@@ -219,9 +219,9 @@ func (n network) copy(from, to shared.Endpoint) transfer.Transfer {
 }
 
 // link names the adapters of two sites.
-func (n network) link(from, to shared.Endpoint) (l result.Link) {
+func (n network) link(from, to shared.Endpoint) (l diagnose.Ends) {
 	for i, s := range []shared.Endpoint{from, to} {
-		l[i] = n.Machine.Notation().Exe(transfer.Exe{Rank: s.Mem.Rank, Kind: n.kind, Index: s.Adapter})
+		l[i] = diagnose.Location(n.Machine.Notation().Exe(transfer.Exe{Rank: s.Mem.Rank, Kind: n.kind, Index: s.Adapter}))
 	}
 	return l
 }
@@ -247,7 +247,7 @@ func (n network) exchange(sites []shared.Endpoint, pairs []shared.Pair) *shared.
 		}
 	}
 	e := shared.RunExchange(n.Runner, shared.TransferSet{Pairs: able, TransferOf: transferOf}, shared.TransferSet{})
-	n.FoldLinks(func(yield func(result.Link) bool) {
+	n.FoldLinks(func(yield func(diagnose.Ends) bool) {
 		for _, p := range able {
 			if !shared.Refuses(n.Runner, transferOf(p)) && !yield(n.link(sites[p.From], sites[p.To])) {
 				return

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/command"
-	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -328,7 +328,7 @@ func (s *smoke) findLostPeers(transfers []transfer.Transfer) {
 			if linked && !gpu.Peers[m.Index] && !s.isolated(rank, own) && !s.isolated(rank, m.Index) {
 				s.Degrade(result.Finding{
 					Part: fmt.Sprintf("%sG%d-%sG%d", prefix, min(own, m.Index), prefix, max(own, m.Index)),
-					Kind: string(health.NoPeer), Message: "an NVLink joins the two, but they have no peer access",
+					Kind: string(diagnose.NoPeer), Message: "an NVLink joins the two, but they have no peer access",
 				})
 			}
 		}

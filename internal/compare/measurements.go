@@ -1,0 +1,306 @@
+package compare
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+const rateUnit = "GB/s"
+
+// A metric is one thing that is measured. It is the same in every run of the same tests.
+type metric struct {
+	// name is for people, and detail is what else it takes to tell one metric from another.
+	name, detail string
+	// line is that of its test, which may be as long as that has transfers.
+	line  unique.Handle[string]
+	unit  string
+	place place
+	// memory is the source and the destination, where its place is in the network.
+	memory [2]string
+	// shared reports that other parts were at work too, so that it may suffer for their faults.
+	shared bool
+	// multiHop reports a transfer that crosses several links, any of which may hold it back.
+	multiHop bool
+	// check is the kind of health check that it comes from, if any.
+	check health.Kind
+}
+
+// isRate reports whether more is better. The rest are times.
+func (s metric) isRate() bool { return strings.HasSuffix(s.unit, "/s") }
+
+// loss returns by what share of the reference a value is worse. It is negative for a gain.
+func (s metric) loss(value, reference float64) float64 {
+	switch {
+	case value == reference:
+		return 0
+	case s.isRate():
+		return (reference - value) / reference
+	}
+	return (value - reference) / math.Abs(reference)
+}
+
+// best returns the fastest of some values, and worst the slowest.
+func (s metric) best(values []float64) float64 {
+	if s.isRate() {
+		return slices.Max(values)
+	}
+	return slices.Min(values)
+}
+
+func (s metric) worst(values []float64) float64 {
+	if s.isRate() {
+		return slices.Min(values)
+	}
+	return slices.Max(values)
+}
+
+// A measurement is what one run measured in a metric.
+type measurement struct {
+	metric
+	samples []float64
+	// rounds has the median of each round, for a health check that was measured in rounds. The samples are then those of them all.
+	rounds []float64
+	// nvlink reports that it went over NVLink, which is the machine's state and no part of the metric.
+	nvlink bool
+}
+
+// value is the median of the samples, or the best round.
+func (f measurement) value() float64 {
+	if len(f.rounds) > 0 {
+		return f.best(f.rounds)
+	}
+	return result.Median(f.samples)
+}
+
+// roundSpread is the mean distance of the rounds from the best one. It is 0 without rounds.
+func (f measurement) roundSpread() (spread float64) {
+	for _, round := range f.rounds {
+		spread += math.Abs(f.value()-round) / float64(len(f.rounds))
+	}
+	return spread
+}
+
+// measurementsOf returns the measurements of a result that were measured, in its order.
+func measurementsOf(doc *result.Document) (measurements []measurement) {
+	at := map[metric]int{}
+	for _, f := range attemptsOf(doc) {
+		if i, again := at[f.metric]; !again {
+			at[f.metric], measurements = len(measurements), append(measurements, f)
+		} else if f.value() > measurements[i].value() {
+			// As in the health check, the best attempt counts.
+			measurements[i] = f
+		}
+	}
+	return measurements
+}
+
+// attemptsOf returns each measurement of a result, with the rounds of an attempt at a health check joined into one.
+func attemptsOf(doc *result.Document) (attempts []measurement) {
+	type attempt struct {
+		metric
+		number string
+	}
+	at, repeats := map[attempt]int{}, map[metric]int{}
+	for _, test := range doc.Tests {
+		_, isCheck := test.Labels["check"]
+		_, isRound := test.Labels["round"]
+		for _, f := range testMeasurements(test) {
+			// A config may have one line twice, while a check that comes again is another attempt.
+			repeats[f.metric]++
+			if repeats[f.metric] > 1 && !isCheck {
+				f.name += fmt.Sprintf(" #%d", repeats[f.metric])
+			}
+			if len(f.samples) == 0 {
+				continue
+			}
+			if !isCheck || !isRound {
+				attempts = append(attempts, f)
+				continue
+			}
+			key := attempt{f.metric, test.Labels["attempt"]}
+			if _, begun := at[key]; !begun {
+				at[key] = len(attempts)
+				attempts = append(attempts, measurement{metric: f.metric, nvlink: f.nvlink})
+			}
+			whole := &attempts[at[key]]
+			whole.samples, whole.rounds = append(whole.samples, f.samples...), append(whole.rounds, result.Median(f.samples))
+		}
+	}
+	return attempts
+}
+
+// testMeasurements has a measurement for all that a test set out to measure, without samples where it did not.
+func testMeasurements(test result.Test) (measurements []measurement) {
+	check := health.Kind(test.Labels["check"])
+	switch {
+	case test.Probe != nil:
+		return probeMeasurements(test)
+	case len(test.Workloads) > 0:
+		return workloadMeasurements(test)
+	case check == health.AllToAll:
+		return executorMeasurements(test)
+	}
+	line := unique.Make(strings.Join(strings.Fields(test.Line), " "))
+	for _, t := range withLaunchTimes(test) {
+		f := measurement{metric: metric{name: t.Route(), unit: rateUnit, place: placeOf(t), check: check}, nvlink: overNVLink(t)}
+		f.multiHop = f.place.area == diagnose.WholeGPU
+		if f.place.inNetwork() {
+			f.memory = [2]string{t.Src, t.Dst}
+		}
+		if check != "" {
+			// Which checks share a test differs from run to run, and does not matter.
+			f.name, f.detail = f.name+" ["+string(check)+"]", fmt.Sprint(t.Bytes, t.SubExecutors)
+		} else {
+			f.name, f.line = f.name+circumstances(test, t.Bytes), line
+		}
+		if t.Load != "" {
+			f.name, f.shared = f.name+" under "+t.Load, true
+		}
+		samples := t.Rates()
+		if t.Pong != nil {
+			f.unit = "us"
+			_, samples = t.RoundTrips()
+		}
+		if t.Status == result.OK {
+			f.samples = known(samples)
+		}
+		measurements = append(measurements, f)
+	}
+	if check == "" && slices.ContainsFunc(measurements, func(f measurement) bool { return f.place != measurements[0].place }) {
+		for i := range measurements {
+			measurements[i].shared = true
+		}
+	}
+	return measurements
+}
+
+// withLaunchTimes returns the transfers of a test, with each that had a kernel launch to itself timed as that launch was. The
+// first release timed such a transfer by the kernel's own clock, which leaves out some microseconds that now count.
+func withLaunchTimes(test result.Test) []result.Transfer {
+	transfers := slices.Clone(test.Transfers)
+	for _, exe := range test.Executors {
+		if kind := kindOf(exe.Exe); len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
+			continue
+		}
+		t := &transfers[exe.Transfers[0]]
+		launch, _ := exe.MeanSeconds.Value()
+		if own, known := t.MeanSeconds.Value(); known && launch > own && t.Pong == nil {
+			t.Seconds = slices.Clone(t.Seconds)
+			for i := range t.Seconds {
+				t.Seconds[i] += launch - own
+			}
+		}
+	}
+	return transfers
+}
+
+// executorMeasurements adds up the transfers of each executor, which one by one are too noisy under load.
+func executorMeasurements(test result.Test) (measurements []measurement) {
+	transfers := withLaunchTimes(test)
+	for _, exe := range test.Executors {
+		var bytes int64
+		var longest []float64
+		for _, i := range exe.Transfers {
+			t := transfers[i]
+			if longest == nil {
+				longest = make([]float64, len(t.Seconds))
+			}
+			if t.Status != result.OK || len(t.Seconds) != len(longest) {
+				longest = nil
+				break
+			}
+			bytes += t.Bytes
+			for j, seconds := range t.Seconds {
+				longest[j] = max(longest[j], seconds)
+			}
+		}
+		where := locate(exe.Exe)
+		if !where.inNetwork() {
+			where.area = diagnose.UnderLoad
+		}
+		measurements = append(measurements, measurement{
+			metric:  metric{name: fmt.Sprintf("%s [%s]", exe.Exe, health.AllToAll), unit: rateUnit, place: where, shared: true},
+			samples: known(result.Transfer{Bytes: bytes, Seconds: longest}.Rates()),
+		})
+	}
+	return measurements
+}
+
+func probeMeasurements(test result.Test) (measurements []measurement) {
+	for _, series := range test.Probe.Figures {
+		// A count describes the machine, and is neither better nor worse.
+		if series.Unit == "count" {
+			continue
+		}
+		f := measurement{metric: metric{name: series.Name + " of " + test.Line, detail: circumstances(test, 0), unit: series.Unit, place: locate(test.Probe.Locations...)}}
+		if f.place.area == diagnose.GPUMemory {
+			f.place.area = diagnose.WholeGPU
+		}
+		if test.Status == result.OK {
+			f.samples = known(series.Samples)
+		}
+		measurements = append(measurements, f)
+	}
+	return measurements
+}
+
+func workloadMeasurements(test result.Test) (measurements []measurement) {
+	for _, w := range test.Workloads {
+		f := measurement{metric: metric{name: w.String(), unit: w.Unit, place: locate(w.Exe)}}
+		if check, ok := test.Labels["check"]; ok {
+			f.name += " [" + check + "]"
+		} else {
+			f.detail = circumstances(test, 0)
+		}
+		// A host that lacks the library has no slow GPU for that.
+		if library := "cuBLASLt"; strings.HasPrefix(w.Method, library) {
+			f.name += " by " + library
+		}
+		if f.place.area == diagnose.GPUMemory && (w.Unit != rateUnit || w.Cached) {
+			f.place.area = diagnose.WholeGPU
+		}
+		if w.Status == result.OK {
+			f.samples = known(w.Rates())
+		}
+		measurements = append(measurements, f)
+	}
+	return measurements
+}
+
+// circumstances returns a size and a test's labels, such as " [4096 bytes, table=unidirectional]".
+func circumstances(test result.Test, bytes int64) string {
+	var words []string
+	if bytes > 0 {
+		words = append(words, fmt.Sprint(bytes, " bytes"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(test.Labels)) {
+		words = append(words, name+"="+test.Labels[name])
+	}
+	if words == nil {
+		return ""
+	}
+	return " [" + strings.Join(words, ", ") + "]"
+}
+
+func known(measurements []result.Figure) []float64 {
+	values := make([]float64, 0, len(measurements))
+	for _, f := range measurements {
+		if value, ok := f.Value(); ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func overNVLink(t result.Transfer) bool {
+	return !t.Staged && (strings.HasPrefix(t.SrcLink, "NV") || strings.HasPrefix(t.DstLink, "NV"))
+}

@@ -1,0 +1,51 @@
+package diagnose
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestCulprits(t *testing.T) {
+	has := func(l Ends, prefix string) bool {
+		return strings.HasPrefix(l[0].String(), prefix) || strings.HasPrefix(l[1].String(), prefix)
+	}
+	for name, c := range map[string]struct {
+		ranks int
+		isBad func(Ends) bool
+		want  string
+	}{
+		"nothing":             {3, func(Ends) bool { return false }, ""},
+		"an adapter":          {3, func(l Ends) bool { return has(l, "R2I1") }, "R2I1"},
+		"its cable":           {3, func(l Ends) bool { return has(l, "R2I1") && l[0] != l[1] }, "R2I1"},
+		"one of two ranks":    {2, func(l Ends) bool { return has(l, "R1I0") }, "R1I0"},
+		"two adapters":        {3, func(l Ends) bool { return has(l, "R0I0") || has(l, "R1I0") }, "R0I0 R1I0"},
+		"a rank":              {3, func(l Ends) bool { return has(l, "R1I") }, "R1"},
+		"a pair of ranks":     {11, func(l Ends) bool { return has(l, "R10I") && has(l, "R2I") }, "R2-R10"},
+		"a rank and a link":   {3, func(l Ends) bool { return has(l, "R1I") || l == Ends{"R0I0", "R2I1"} }, "R1 R0I0-R2I1"},
+		"two links of an end": {3, func(l Ends) bool { return l[0] == "R0I0" && strings.HasPrefix(l[1].String(), "R1") }, "R0I0-R1I0 R0I0-R1I1"},
+	} {
+		var links []Link[Location]
+		bad := 0
+		for a := range 2 * c.ranks {
+			for b := a; b < 2*c.ranks; b++ {
+				if l := (Ends{Location(fmt.Sprintf("R%dI%d", a/2, a%2)), Location(fmt.Sprintf("R%dI%d", b/2, b%2))}); c.isBad(l) {
+					links, bad = append(links, Link[Location]{l, Bad}), bad+1
+				} else {
+					links = append(links, Link[Location]{l, Sound})
+				}
+			}
+		}
+		var parts []string
+		explained := map[int]bool{}
+		for _, culprit := range BlameNetwork(links) {
+			parts = append(parts, culprit.Part())
+			for _, i := range culprit.Links {
+				explained[i] = true
+			}
+		}
+		if got := strings.Join(parts, " "); got != c.want || len(explained) != bad {
+			t.Errorf("%s: got %q for %d of %d links, want %q", name, got, len(explained), bad, c.want)
+		}
+	}
+}

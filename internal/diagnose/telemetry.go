@@ -1,0 +1,92 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/plural"
+)
+
+// Evidence lists what a GPU's telemetry, from before and after a run, says of a fault. Each line follows the GPU's name.
+func Evidence(kind Kind, area Area, before, after telemetry.GPU, intended telemetry.PCIeLink) (lines []string) {
+	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	ofLinks := area != GPUMemory && area != Compute
+	if after.PCIe.GBps() > 0 && !after.C2C && ofLinks {
+		if after.PCIe == intended || intended.GBps() == 0 {
+			say("negotiated %s", after.PCIe)
+		} else {
+			say("negotiated %s, and should have %s", after.PCIe, intended)
+		}
+	}
+	if ofLinks && area != HostLink && after.NVLinks+len(after.InactiveNVLinks) > 0 {
+		down := ""
+		if len(after.InactiveNVLinks) > 0 {
+			down = fmt.Sprint("; inactive: ", strings.Trim(fmt.Sprint(after.InactiveNVLinks), "[]"))
+		}
+		say("has %s%s", plural.Count(after.NVLinks, "active NVLink"), down)
+	}
+	if grown := NewErrors(before, after); grown != "" {
+		say("counted %s during the run", grown)
+	} else if len(before.Counters) > 0 {
+		say("counted no new errors")
+	}
+	if len(after.Throttles) > 0 {
+		say("is throttled: %s", strings.Join(after.Throttles, ", "))
+	}
+	if after.ACS != "" && ofLinks {
+		say("ACS: %s", after.ACS)
+	}
+	if after.IOMMU != "" && ofLinks {
+		say("IOMMU: %s", after.IOMMU)
+	}
+	if !before.UseKnown && kind == Slow {
+		say("may have been in use: NVML could not tell")
+	}
+	return lines
+}
+
+// NewErrors lists the error counters of a GPU that rose between two readings, or returns "".
+func NewErrors(before, after telemetry.GPU) string {
+	var grown []string
+	for _, counter := range slices.Sorted(maps.Keys(before.Counters)) {
+		if after.Counters[counter] > before.Counters[counter] {
+			grown = append(grown, fmt.Sprintf("%d %s", after.Counters[counter]-before.Counters[counter], counter))
+		}
+	}
+	return strings.Join(grown, ", ")
+}
+
+// A MissingGPU is one that a node should have and does not show.
+type MissingGPU struct {
+	Index           int
+	Message, Advice string
+}
+
+// MissingGPUs names the GPUs by which those at some PCI addresses fall short of the number wanted. It
+// gives them their old numbers where the addresses of a complete node show which have gone.
+func MissingGPUs(present, complete []string, want int) (missing []MissingGPU) {
+	have, advice := len(present), Advice(Missing, WholeGPU)
+	if have >= want {
+		return nil
+	}
+	if have == 0 {
+		advice = noGPUAdvice
+	}
+	message := fmt.Sprintf("the machine shows %s, and should have %d", plural.Count(have, "GPU"), want)
+	for gpu, pci := range complete {
+		if !slices.Contains(present, pci) {
+			missing = append(missing, MissingGPU{gpu, message + "; the one at " + pci + " is gone", advice})
+		}
+	}
+	if len(missing) == want-have {
+		return missing
+	}
+	missing = nil
+	for gpu := have; gpu < want; gpu++ {
+		missing = append(missing, MissingGPU{gpu, message + "; the driver numbers those that are left anew, so any of them may be the one that is gone", advice})
+	}
+	return missing
+}

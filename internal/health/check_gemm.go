@@ -1,0 +1,177 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/sol"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
+	"github.com/go-transferbench/transferbench/internal/workload"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// The GPUs multiply for GemmWarmup to get hot, and are then timed for GemmTime. An iteration
+// has enough passes that they hardly rest between two.
+const (
+	GemmWarmup = 10 * time.Second
+	GemmTime   = 5 * time.Second
+	GemmPasses = 32
+)
+
+// gemm fits a MIG slice, and comes as near the rated rate as a larger product.
+var gemm = workload.Gemm{M: 8192, N: 8192, K: 8192}
+
+// What computes a product.
+const (
+	library     = "cuBLASLt"
+	ownKernel   = "kernel"
+	plainKernel = "plain kernel"
+)
+
+// gemmCheck multiplies matrices on all GPUs at once, at the level that asks for it.
+type gemmCheck struct{}
+
+func (gemmCheck) Area() diagnose.Area { return diagnose.Compute }
+
+func (gemmCheck) Plan(n *Node) (stage Stage) {
+	if !n.Level.Computes {
+		return nil
+	}
+	// All GPUs go into one batch, as they should: they share their power and their cooling.
+	return n.pack(n.EachGPU(Gemm, transfer.Kernel))
+}
+
+func (gemmCheck) Transfers(*Node, Measurement) []transfer.Transfer {
+	return nil
+}
+
+func (gemmCheck) Siblings(n *Node, m Measurement) (any, thresholds.Tolerance) {
+	run := n.gemms[m.GPU]
+	return [...]any{run.by, n.Machine.GPUs[m.GPU].SMs, run.loaded.PowerLimitWatts}, thresholds.Gemm
+}
+
+// A gemmRun says how a GPU ran its GEMM.
+type gemmRun struct {
+	by string
+	// loaded is its latest reading from the end of the load.
+	loaded telemetry.GPU
+	// braked reports that its hardware had cut the clocks to protect it, at the end of every attempt.
+	braked bool
+}
+
+// A GemmTask is the task of a [Gemm] check. It has no transfers, and its rates are in TFLOP/s.
+type GemmTask struct{ nodeTask }
+
+// Work returns what it runs.
+func (t GemmTask) Work() workload.Task {
+	return workload.Task{Exe: transfer.Exe{Rank: t.node.rank, Kind: transfer.Kernel, Index: t.measurement.GPU}, Work: gemm}
+}
+
+// Ran records what computed an attempt, and what the GPU said of its clocks as that ended.
+func (t GemmTask) Ran(method string, loaded telemetry.GPU) {
+	by := ownKernel
+	switch {
+	case strings.HasPrefix(method, library):
+		by = library
+	case strings.HasPrefix(method, workload.PlainGemm):
+		by = plainKernel
+	}
+	braked := slices.Contains(loaded.Throttles, telemetry.HardwareThermal) || slices.Contains(loaded.Throttles, telemetry.PowerBrake)
+	earlier, again := t.node.gemms[t.measurement.GPU]
+	t.node.gemms[t.measurement.GPU] = gemmRun{by, loaded, braked && (earlier.braked || !again)}
+}
+
+// Wrong records that its result was wrong, or never came.
+func (t GemmTask) Wrong(kind diagnose.Kind, detail string) {
+	own := []transfer.Mem{t.node.Device(t.measurement.GPU)}
+	t.Failed(transfer.Transfer{Src: own, Dst: own}, kind, detail)
+}
+
+// powerShare returns what part of its default power a GPU is allowed.
+func (run gemmRun) powerShare() float64 {
+	if clocks := run.loaded; clocks.PowerLimitWatts > 0 && clocks.PowerLimitWatts < clocks.DefaultPowerWatts {
+		return float64(clocks.PowerLimitWatts) / float64(clocks.DefaultPowerWatts)
+	}
+	return 1
+}
+
+// throttles lists what held the clocks down but the power cap, which any GPU meets under such a load.
+func (run gemmRun) throttles() []string {
+	return slices.DeleteFunc(slices.Clone(run.loaded.Throttles), func(reason string) bool { return reason == telemetry.PowerCap })
+}
+
+func (gemmCheck) Threshold(n *Node, m Measurement) Rule {
+	run := n.gemms[m.GPU]
+	rated, _ := sol.Rated(n.Machine.GPUs[m.GPU], "bf16")
+	efficiency := thresholds.GemmCuBLASLt
+	switch {
+	case run.by == plainKernel:
+		return Rule{}
+	case run.by == ownKernel:
+		efficiency = thresholds.GemmOwnKernel
+	case len(run.throttles()) > 0:
+		efficiency = thresholds.GemmThrottled
+	}
+	rule := ofPeak(efficiency, rated, run.by+" on tensor cores")
+	if share := run.powerShare(); share < 1 {
+		rule.Expected, rule.Threshold = share*rule.Expected, share*rule.Threshold
+		rule.Basis += fmt.Sprintf(", at %.0f%% of its default power", 100*share)
+	}
+	return rule
+}
+
+// clockEvidence says how a GPU ran as its gemm ended.
+func (n *Node) clockEvidence(gpu int) (lines []string) {
+	run, name := n.gemms[gpu], n.GPUName(gpu)
+	clocks := run.loaded
+	if clocks.SMMHz > 0 && clocks.MaxSMMHz > 0 {
+		lines = append(lines, fmt.Sprintf("%s ran at %d MHz, of at most %d", name, clocks.SMMHz, clocks.MaxSMMHz))
+	}
+	if len(clocks.Throttles) > 0 {
+		lines = append(lines, fmt.Sprintf("%s was throttled under load: %s", name, strings.Join(clocks.Throttles, ", ")))
+	}
+	if run.powerShare() < 1 {
+		lines = append(lines, n.powerLimitNote(gpu))
+	}
+	return lines
+}
+
+func (n *Node) powerLimitNote(gpu int) string {
+	clocks := n.gemms[gpu].loaded
+	return fmt.Sprintf("%s is limited to %d W of its default %d W", n.GPUName(gpu), clocks.PowerLimitWatts, clocks.DefaultPowerWatts)
+}
+
+// Inspect warns of what the GEMM did not cover, and what it passed despite.
+func (gemmCheck) Inspect(n *Node, d *Diagnosis) {
+	for gpu := range n.Machine.GPUs {
+		m, run, model := Measurement{Kind: Gemm, By: transfer.Kernel, GPU: gpu}, n.gemms[gpu], n.Machine.GPUs[gpu].Name
+		j := n.Judge(m)
+		if j.Rate == 0 || j.Slow || n.exemption(m) != "" {
+			continue
+		}
+		if n.onSiblingsAlone(m) {
+			d.Warn("the %s has no rated rate for a gemm by %s, so it is compared only with its siblings, if it has any; declare a limit with --limit-gemm", model, run.by)
+		}
+		if n.site.Baseline != nil && n.site.Baseline[n.name(m)] == 0 {
+			d.Warn("the baseline has no gemm by %s to compare with", run.by)
+		}
+		if run.powerShare() < 1 {
+			d.Warn("%s, and less is expected of its gemm", n.powerLimitNote(gpu))
+		}
+		if throttles := run.throttles(); len(throttles) > 0 {
+			d.Warn("%s was throttled under load: %s", n.GPUName(gpu), strings.Join(throttles, ", "))
+		}
+	}
+}
+
+// gemmName tells a library's rate from our kernel's, so that neither is the other's baseline.
+func (n *Node) gemmName(gpu int) string {
+	if by := n.gemms[gpu].by; by != "" {
+		return fmt.Sprintf("%s %s by %s", n.GPUName(gpu), Gemm, by)
+	}
+	return fmt.Sprintf("%s %s", n.GPUName(gpu), Gemm)
+}

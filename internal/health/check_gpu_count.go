@@ -1,0 +1,65 @@
+package health
+
+import (
+	"cmp"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// gpuCountCheck finds the GPUs that a node lacks, beside the declared count, the baseline or the other nodes of its model.
+type gpuCountCheck struct{}
+
+// Inspect names a GPU by its old number where the addresses of a complete node show which one has gone.
+func (gpuCountCheck) Inspect(n *Node, d *Diagnosis) {
+	complete := n.site.BaselinePCI
+	if len(complete) == 0 {
+		complete = n.usualPCI
+	}
+	missing := diagnose.MissingGPUs(n.addresses(), complete, n.wantedGPUs())
+	for _, gpu := range missing {
+		f := Finding{Part: n.GPUName(gpu.Index), Kind: diagnose.Missing, Area: diagnose.WholeGPU, Message: gpu.Message, Advice: gpu.Advice}
+		if len(n.Machine.GPUs) == 0 {
+			// The cause may well be the software.
+			f.Message = "the machine shows no GPU, because " + n.Machine.NoGPU
+		}
+		wholeRank := len(n.Machine.GPUs) == 0 && len(missing) > 1 && n.notation == transfer.SeveralRanks
+		if wholeRank {
+			f.Part = n.rankName()
+		}
+		if n.Machine.DriverFailed {
+			f.Area = diagnose.Driver
+		}
+		d.Add(f)
+		if wholeRank || n.Machine.DriverFailed {
+			return
+		}
+	}
+}
+
+func (n *Node) wantedGPUs() int { return max(n.site.GPUs, len(n.site.BaselinePCI)) }
+
+func (n *Node) addresses() (addresses []string) {
+	for _, gpu := range n.Machine.GPUs {
+		addresses = append(addresses, gpu.PCI)
+	}
+	return addresses
+}
+
+// countGPUs expects of each rank as many GPUs as most ranks of its model have, unless the site has declared one.
+func (c *Cluster) countGPUs(sameModel []*Node) {
+	count := func(n *Node) int { return len(n.Machine.GPUs) }
+	usual, best := usualAndBest(sameModel, count)
+	switch site := usual.site; {
+	case site.GPUs > 0:
+	case count(best) > count(usual):
+		c.gap("%s has %s, and most ranks of its model have %d or fewer; --expect-gpus says how many there should be",
+			best.rankName(), plural.Count(count(best), "GPU"), count(usual))
+	case count(best) == 0 && !site.NoGPUs:
+		c.gap("no rank has a GPU to check: %s; --expect-gpus 0 declares a cluster without GPUs", usual.Machine.NoGPU)
+	}
+	for _, n := range sameModel {
+		n.usualPCI, n.site.GPUs = usual.addresses(), cmp.Or(n.site.GPUs, count(usual))
+	}
+}

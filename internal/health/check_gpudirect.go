@@ -1,0 +1,115 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// gpuDirectCheck has each NIC move the memory of its GPU from and to a partner's host memory.
+// Their link has been found sound by then, so whatever goes wrong lies between that NIC and that GPU.
+type gpuDirectCheck struct{ NoTelemetry }
+
+func (gpuDirectCheck) connect(c *Cluster) *mesh {
+	hosts, m := c.mesh(Network), c.newMesh(ToNIC, c.network)
+	for rank, ports := range hosts.ports {
+		// The GPU of a NIC that is out of use turns to a far one, which healthy hardware reaches slowly.
+		whole := hosts.short[rank] == 0 && !slices.ContainsFunc(ports, func(p *port) bool { return !p.up() && p.wanted != "" })
+		for _, p := range ports {
+			gpu := p.node.gpuBeside(p)
+			if m.by != transfer.NIC || !whole || gpu < 0 || len(p.links) == 0 {
+				continue
+			}
+			near := *p
+			near.memory, near.links = p.node.Device(gpu), nil
+			m.ports[rank] = append(m.ports[rank], &near)
+			m.hops = append(m.hops,
+				&hop{mesh: m, kind: ToNIC, ends: [2]*port{&near, nil}, nic: p},
+				&hop{mesh: m, kind: FromNIC, ends: [2]*port{nil, &near}, nic: p, turn: 1})
+		}
+	}
+	m.choosePartners()
+	return m
+}
+
+// gpuBeside returns the whole GPU that is nearest a NIC, or -1 if none is near.
+func (n *Node) gpuBeside(p *port) int {
+	best := -1
+	// A GPU that is as near to many NICs is near none.
+	distance := func(gpu int) []int {
+		return []int{len(n.Machine.GPUs[gpu].NICs), slices.Index(n.Machine.GPUs[gpu].NICs, p.index)}
+	}
+	for i, gpu := range n.Machine.GPUs {
+		across := gpu.Node >= 0 && p.Node >= 0 && gpu.Node != p.Node
+		if slices.Contains(gpu.NICs, p.index) && !across && n.exemption(Measurement{Kind: ToGPU, GPU: i}) == "" &&
+			(best < 0 || slices.Compare(distance(i), distance(best)) < 0) {
+			best = i
+		}
+	}
+	return best
+}
+
+// choosePartners gives each hop the far end of a link of its NIC that has passed, or has yet to run.
+func (m *mesh) choosePartners() {
+	fit := func(l *link) bool {
+		return l.hops[0].mesh.leavesHost(l) && !slices.ContainsFunc(l.hops[:], func(h *hop) bool { return h.skipped != "" || h.Judge().Slow })
+	}
+	for _, h := range m.hops {
+		i := slices.IndexFunc(h.nic.links, fit)
+		h.stranded = i < 0
+		h.ends[1-h.gpuEnd()] = h.nic.links[max(i, 0)].other(h.nic)
+	}
+}
+
+// gpuEnd is the end of a hop of GPUDirect that has the GPU.
+func (h *hop) gpuEnd() int {
+	if h.kind == FromNIC {
+		return 1
+	}
+	return 0
+}
+
+// refused maps the NICs that could not register GPU memory to the reason.
+func (m *mesh) refused() map[*port]string {
+	reasons := map[*port]string{}
+	for _, h := range m.hops {
+		if h.nic != nil && h.refusal != "" {
+			reasons[h.owner()] = h.refusal
+		}
+	}
+	return reasons
+}
+
+// shouldRegister reports whether another NIC of the same rail can register GPU memory, or this one could for the baseline.
+func (m *mesh) shouldRegister(p *port) bool {
+	return m.worked[p.modelRail()] || p.node.site.Baseline[directName(ToNIC, p)] > 0
+}
+
+func directName(kind Kind, p *port) string {
+	return fmt.Sprintf("%s %s by %s", p.node.notation.Mem(p.memory), kind, p)
+}
+
+// diagnoseAccess names the NICs that cannot register GPU memory though they should, and warns of the others that cannot.
+func (m *mesh) diagnoseAccess(d *Diagnosis) {
+	reasons := m.refused()
+	for _, g := range diagnose.Group(m.everyPort(), func(p *port) bool { return reasons[p] != "" && m.shouldRegister(p) }, m.shouldRegister) {
+		first := g.Endpoints[0]
+		d.Add(m.finding(g, diagnose.NoAccess, fmt.Sprintf("%s works with host memory, and not with that of its GPU: %s", first, reasons[first])))
+	}
+	if without := m.portsThat(func(p *port) bool { return reasons[p] != "" && !m.shouldRegister(p) }); len(without) > 0 {
+		d.Warn("only host memory was checked for %s and the rest of its rail, since GPUDirect is not set up on any rank that was tried: %s", without[0], reasons[without[0]])
+	}
+}
+
+// blameNICs names the NICs with bad hops of GPUDirect. Where all NICs of a rail have some, one that is confirmed stands for the rest.
+func (a meshAnalysis) blameNICs() []diagnose.Culprit[*port] {
+	confirmed := func(p *port) bool { return slices.ContainsFunc(a.badHopsOf[p], a.confirmed) }
+	confirmedOn, cleanOn := map[int]bool{}, map[int]bool{}
+	for _, p := range a.mesh.everyPort() {
+		confirmedOn[p.rail], cleanOn[p.rail] = confirmedOn[p.rail] || confirmed(p), cleanOn[p.rail] || len(a.badHopsOf[p]) == 0
+	}
+	bad := func(p *port) bool { return confirmed(p) || confirmedOn[p.rail] && !cleanOn[p.rail] }
+	return diagnose.Group(a.mesh.everyPort(), bad, func(*port) bool { return true })
+}

@@ -1,0 +1,89 @@
+package health
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/thresholds"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// hostLinkCheck measures the PCIe or NVLink-C2C link between each GPU and the host, each way and both ways at once.
+type hostLinkCheck struct{ NoTelemetry }
+
+func (hostLinkCheck) Area() diagnose.Area { return diagnose.HostLink }
+
+func (hostLinkCheck) Plan(n *Node) (stage Stage) {
+	// A group of GPUs goes through all its measurements in a row, and so keeps its pinned buffers.
+	for _, group := range n.pack(n.EachGPU(ToGPU, transfer.Kernel)) {
+		for _, class := range []Measurement{
+			{Kind: ToGPU, By: transfer.Kernel}, {Kind: ToGPU, By: transfer.CopyEngine},
+			{Kind: FromGPU, By: transfer.Kernel}, {Kind: FromGPU, By: transfer.CopyEngine},
+			{Kind: Duplex, By: transfer.CopyEngine},
+		} {
+			batch := slices.Clone(group)
+			for i := range batch {
+				batch[i].Kind, batch[i].By = class.Kind, class.By
+			}
+			stage = append(stage, batch)
+		}
+	}
+	return stage
+}
+
+func (hostLinkCheck) Transfers(n *Node, m Measurement) (transfers []transfer.Transfer) {
+	gpu, bytes := n.Machine.GPUs[m.GPU], int64(pcieBytes)
+	if n.Before[m.GPU].C2C {
+		bytes = nvlinkBytes
+	}
+	pinned := n.inTurn(transfer.Mem{Rank: n.rank, Kind: transfer.PinnedNearGPU, Index: m.GPU}, gpu.Node, n.attempts[m])
+	if m.Kind != FromGPU {
+		transfers = append(transfers, n.Copy(m, pinned, n.Device(m.GPU), gpu.SMs/4, bytes))
+	}
+	if m.Kind != ToGPU {
+		transfers = append(transfers, n.Copy(m, n.Device(m.GPU), pinned, gpu.SMs/4, bytes))
+	}
+	return transfers
+}
+
+func (hostLinkCheck) Threshold(n *Node, m Measurement) Rule {
+	pcie, c2c := thresholds.PCIe, thresholds.C2C
+	if m.Kind == Duplex {
+		pcie, c2c = thresholds.PCIeDuplex, thresholds.C2CDuplex
+	}
+	switch gpu, link := n.Before[m.GPU], n.intendedPCIe(m.GPU); {
+	case !gpu.C2C:
+		return ofPeak(pcie, link.GBps(), link.String())
+	case gpu.C2CGBps == 0:
+		return ofPeak(c2c, leastC2CGBps, "half of an NVLink-C2C link")
+	}
+	return ofPeak(c2c, n.Before[m.GPU].C2CGBps, "NVLink-C2C")
+}
+
+func (hostLinkCheck) Siblings(n *Node, m Measurement) (any, thresholds.Tolerance) {
+	if m.Kind == Duplex {
+		return n.slot(m.GPU), thresholds.Duplex
+	}
+	return n.slot(m.GPU), thresholds.Steady
+}
+
+// A GPU's share of NVLink-C2C is not always known, but the least is half of a link.
+const leastC2CGBps = 225.0
+
+// slot returns what sets a GPU's PCIe link apart from others by design. Where a
+// site has declared the least, each link is compared with those that trained alike.
+func (n *Node) slot(gpu int) telemetry.PCIeLink {
+	slot := n.Before[gpu].PCIeMax
+	if n.site.PCIe.Width > 0 {
+		slot.Width = n.Before[gpu].PCIe.Width
+	}
+	return slot
+}
+
+// intendedPCIe returns what a GPU's link is meant to be, which a link that trained down is not.
+func (n *Node) intendedPCIe(gpu int) telemetry.PCIeLink {
+	best := n.Before[gpu].PCIeMax
+	return telemetry.PCIeLink{Generation: cmp.Or(n.site.PCIe.Generation, best.Generation), Width: cmp.Or(n.site.PCIe.Width, best.Width)}
+}

@@ -1,0 +1,210 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// A Finding is one fault.
+type Finding struct {
+	// Part is a location such as G3 or R2I0, or a pair such as G1-G2. GPUs are those that exist of a part within a rank.
+	Part    string
+	GPUs    []int
+	Kind    diagnose.Kind
+	Area    diagnose.Area
+	Message string
+	// Advice says what to try. If a check leaves it empty, it follows from the kind and the area.
+	Advice string
+	// measurements are those that show the fault, the worst first.
+	measurements []Measurement
+
+	// A [Cluster] fills in the rest. Ranks are those of the part, unless it is on all, and Devices its GPUs.
+	Ranks    []int
+	Devices  []transfer.Mem
+	Evidence []string
+	// Worst is the task that shows it best, if any does, and Repeat the batch that would show it again.
+	Worst  Task
+	Repeat []Task
+}
+
+// A Diagnosis is what the checks found.
+type Diagnosis struct {
+	Findings []Finding
+	// Warnings say what is worth knowing, though it decides no verdict.
+	Warnings []string
+	// gaps are whole sentences, and skipped has what could not be judged, one by one.
+	gaps    []string
+	skipped []skipped
+}
+
+type skipped struct{ name, reason string }
+
+// Add records faults.
+func (d *Diagnosis) Add(findings ...Finding) { d.Findings = append(d.Findings, findings...) }
+
+// Warn records what is worth knowing, though it decides no verdict.
+func (d *Diagnosis) Warn(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Skip records that something could not be judged, which makes the verdict incomplete.
+func (d *Diagnosis) Skip(name, reason string) { d.skipped = append(d.skipped, skipped{name, reason}) }
+
+// Gaps say what should have been checked and was not, beyond what the findings explain. There is one for each reason.
+func (d *Diagnosis) Gaps() []string {
+	gaps, counts := slices.Clone(d.gaps), map[string]int{}
+	for _, s := range d.skipped {
+		counts[s.reason]++
+	}
+	for _, s := range d.skipped {
+		if count := counts[s.reason]; count > 0 {
+			gaps = append(gaps, fmt.Sprintf("%s could not be judged: %s", plural.AndOthers(s.name, count, "check"), s.reason))
+			delete(counts, s.reason)
+		}
+	}
+	return gaps
+}
+
+// diagnose asks every check, and names the fewest parts that explain all that went wrong within the node.
+func (n *Node) diagnose() *Diagnosis {
+	d := &Diagnosis{Findings: slices.Concat(n.failureFindings(diagnose.Stuck), n.failureFindings(diagnose.Corrupt))}
+	for _, check := range Checks {
+		check.Inspect(n, d)
+	}
+	// A GPU that could not be checked is no fault, and is named after the faults.
+	isFault := func(f Finding) bool { return f.Kind.Verdict() != result.Incomplete }
+	unchecked := slices.DeleteFunc(slices.Clone(d.Findings), isFault)
+	d.Findings = slices.DeleteFunc(d.Findings, func(f Finding) bool { return !isFault(f) })
+	d.Findings = slices.Concat(d.Findings, n.slowFindings(d.Findings), unchecked)
+	n.addGaps(d)
+	if i := slices.IndexFunc(n.measurements, func(m Measurement) bool { return m.Kind != Gemm && n.onSiblingsAlone(m) }); i >= 0 {
+		d.Warn(unknownPeak, n.name(n.measurements[i]))
+	}
+	return d
+}
+
+const (
+	unknownPeak = "the peak is unknown for %s, so links that are all equally slow would pass; declare a limit"
+	unconfirmed = "it looked slow, and could not be measured again"
+)
+
+// GPUFinding returns a finding whose part is one GPU.
+func (n *Node) GPUFinding(gpu int, fault diagnose.Kind, area diagnose.Area, message string) Finding {
+	return Finding{Part: n.GPUName(gpu), GPUs: []int{gpu}, Kind: fault, Area: area, Message: message}
+}
+
+func (n *Node) pairFinding(p diagnose.Pair, fault diagnose.Kind, message string) Finding {
+	return Finding{Part: n.GPUName(p[0]) + "-" + n.GPUName(p[1]), GPUs: p[:], Kind: fault, Area: diagnose.PairLink, Message: message}
+}
+
+// soundPairs returns the pairs of GPUs that match, as sound links.
+func (n *Node) soundPairs(match func(diagnose.Pair) bool) map[diagnose.Pair]diagnose.State {
+	links := map[diagnose.Pair]diagnose.State{}
+	for b := range n.Machine.GPUs {
+		for a := range b {
+			if p := diagnose.PairOf(a, b); match(p) {
+				links[p] = diagnose.Sound
+			}
+		}
+	}
+	return links
+}
+
+// failureFindings names the parts behind stuck transfers, or behind wrong data. A GPU that spoils
+// its own copies, or those of all its pairs, explains everything that it took part in.
+func (n *Node) failureFindings(fault diagnose.Kind) (findings []Finding) {
+	failures := slices.DeleteFunc(slices.Clone(n.failures), func(f failure) bool { return f.kind != fault })
+	links := n.soundPairs(func(p diagnose.Pair) bool { return n.available(p[0]) && n.available(p[1]) })
+	for _, f := range failures {
+		if f.from.Kind == transfer.Device && f.to.Kind == transfer.Device && f.from != f.to {
+			links[diagnose.PairOf(f.from.Index, f.to.Index)] = diagnose.Bad
+		}
+	}
+	gpus, _ := diagnose.BlameGPUs(links)
+	for _, f := range failures {
+		if f.from == f.to && f.measurement.Kind != Gemm {
+			gpus = append(gpus, f.measurement.GPU)
+		}
+	}
+	for _, f := range failures {
+		found := Finding{Part: n.notation.Mem(f.from) + "-" + n.notation.Mem(f.to), Kind: fault, Area: diagnose.PairLink, Message: f.detail}
+		for _, end := range []transfer.Mem{f.from, f.to} {
+			if end.Kind == transfer.Device {
+				found.GPUs = append(found.GPUs, end.Index)
+			} else {
+				found.Area = diagnose.HostLink
+			}
+		}
+		if i := slices.IndexFunc(found.GPUs, func(gpu int) bool { return slices.Contains(gpus, gpu) }); i >= 0 {
+			found = n.GPUFinding(found.GPUs[i], fault, diagnose.WholeGPU, f.detail)
+		} else if f.measurement.Kind == Gemm {
+			// A result is checked on the host, so a link that spoils it on the way explains it.
+			if slices.ContainsFunc(failures, func(other failure) bool { return other.measurement.onHostLink() && other.from == f.from }) {
+				continue
+			}
+			found = n.GPUFinding(f.measurement.GPU, fault, diagnose.Compute, f.detail)
+		}
+		i := slices.IndexFunc(findings, func(known Finding) bool { return known.Part == found.Part })
+		if i < 0 {
+			i, findings = len(findings), append(findings, found)
+		}
+		if !slices.Contains(findings[i].measurements, f.measurement) {
+			findings[i].measurements = append(findings[i].measurements, f.measurement)
+		}
+	}
+	return findings
+}
+
+// addGaps adds the measurements that neither passed nor are explained.
+func (n *Node) addGaps(d *Diagnosis) {
+	for _, m := range n.measurements {
+		j := n.Judge(m)
+		failed := slices.ContainsFunc(n.failures, func(f failure) bool { return f.measurement == m })
+		switch {
+		case failed, n.Unavailable(m) != "":
+			continue
+		case j.Slow && len(j.Attempts) <= Retries:
+			j.Reason = unconfirmed
+		case j.Rate > 0 && m.Kind == Gemm:
+			// Its result was checked, and a warning says if little was asked of its rate.
+			continue
+		case j.Threshold > 0 && !n.Before[m.GPU].UseKnown && n.onSiblingsAlone(m):
+			j.Reason = "NVML did not give its peak, and its siblings may all be as slow"
+		case j.Threshold > 0, j.Rate > 0 && (n.exemption(m) != "" || m.Kind == AllToAll):
+			continue
+		}
+		d.Skip(n.name(m), j.Reason)
+	}
+}
+
+// withDetails adds to a finding within a node what whoever acts on it needs.
+func (n *Node) withDetails(f Finding) Finding {
+	f.Ranks = []int{n.rank}
+	for _, gpu := range f.GPUs {
+		f.Devices, f.Evidence = append(f.Devices, n.Device(gpu)), append(f.Evidence, n.evidence(gpu, f)...)
+	}
+	if len(f.measurements) > 0 {
+		worst := f.measurements[0]
+		f.Worst, f.Repeat = n.task(worst), []Task{n.task(worst)}
+		if worst.Kind == AllToAll {
+			f.Repeat = n.tasks(n.allToAllBatch(worst.By))
+		}
+	}
+	return f
+}
+
+// evidence lists what a GPU's telemetry says of a finding.
+func (n *Node) evidence(gpu int, f Finding) (lines []string) {
+	if f.Area == diagnose.Compute {
+		lines = n.clockEvidence(gpu)
+	}
+	for _, line := range diagnose.Evidence(f.Kind, f.Area, n.Before[gpu], n.After[gpu], n.intendedPCIe(gpu)) {
+		lines = append(lines, n.GPUName(gpu)+" "+line)
+	}
+	return lines
+}

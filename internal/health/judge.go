@@ -1,0 +1,126 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/thresholds"
+)
+
+// A Rule is one thing that a measurement is compared with.
+type Rule struct {
+	// Expected is what a healthy part reaches, and Threshold the least that passes, in the measurement's unit.
+	Expected, Threshold float64
+	// Basis says where they come from, such as "PCIe 5 x16, whose peak is 63.0".
+	Basis string
+}
+
+// A Judgement is how a measurement did against the strictest of its rules.
+type Judgement struct {
+	// Attempts are its rates, and Rate the best. It is 0 if there are none.
+	Attempts []float64
+	Rate     float64
+	// Rule is the zero Rule if there was nothing to compare the rate with.
+	Rule
+	Slow bool
+	// Reason says why there is no rate or no rule.
+	Reason string
+}
+
+// Judge compares a measurement with what its hardware should reach, with its siblings and with the baseline.
+func (n *Node) Judge(m Measurement) Judgement {
+	gbps, measured := n.rate(m)
+	j := Judgement{Attempts: n.attempts[m], Rate: gbps}
+	if !measured {
+		j.Reason = cmp.Or(n.skipped[m], "it was not run")
+		return j
+	}
+	if m.Kind == AllToAll && !n.allAvailable() {
+		j.Reason = "the load was not that of the whole machine"
+		return j
+	}
+	rules := []Rule{n.byBaseline(m)}
+	if limit := n.site.Limits[m.Kind]; limit > 0 {
+		rules = append(rules, n.byDeclaration(m, limit))
+	} else if exemption := n.exemption(m); exemption != "" {
+		j.Reason = exemption
+	} else {
+		rules = append(rules, n.checkOf[m.Kind].Threshold(n, m), n.bySiblings(m))
+	}
+	j = j.comparedWith(rules)
+	if m.Kind == Gemm && n.gemms[m.GPU].braked {
+		j.Slow, j.Reason = true, ""
+	}
+	if j.Slow && m.onHostLink() {
+		return j.excused(n.excuseNode(n.Machine.GPUs[m.GPU].Node))
+	}
+	return j
+}
+
+func (j Judgement) comparedWith(rules []Rule) Judgement {
+	j.Rule = slices.MaxFunc(rules, func(a, b Rule) int { return cmp.Compare(a.Threshold, b.Threshold) })
+	j.Slow = j.Rate < j.Threshold
+	if j.Threshold == 0 {
+		j.Reason = cmp.Or(j.Reason, "its peak is unknown, and it has no siblings")
+	}
+	return j
+}
+
+// share returns what part of the expected rate was reached.
+func (j Judgement) share() float64 { return j.Rate / j.Expected }
+
+// doubtful reports whether at least half of the margin above the threshold is gone, or the rate was slow with an excuse.
+func (j Judgement) doubtful() bool {
+	return j.Rate < (j.Expected+j.Threshold)/2 || j.Reason == remoteMemory
+}
+
+// onSiblingsAlone reports whether a measurement would pass if all its siblings were as slow.
+func (n *Node) onSiblingsAlone(m Measurement) bool {
+	_, measured := n.rate(m)
+	return measured && m.Kind != AllToAll && n.exemption(m) == "" &&
+		n.site.Limits[m.Kind] == 0 && n.checkOf[m.Kind].Threshold(n, m).Threshold == 0 && n.byBaseline(m).Threshold == 0
+}
+
+// exemption says why a measurement need not reach a whole GPU's rates, or returns "".
+func (n *Node) exemption(m Measurement) string {
+	for gpu, v := range n.Before {
+		switch {
+		case !m.involves(gpu):
+		case v.MIG:
+			return n.GPUName(gpu) + " is a MIG slice"
+		case v.Confidential && m.Kind != Memory && m.Kind != Gemm:
+			return n.GPUName(gpu) + " encrypts its traffic for confidential computing"
+		}
+	}
+	return ""
+}
+
+func (n *Node) byDeclaration(m Measurement, limit float64) Rule {
+	switch m.Kind {
+	case Duplex:
+		limit /= 2
+	case AllToAll:
+		limit *= float64(len(n.targets(m.GPU)))
+	}
+	return declared(limit)
+}
+
+func declared(limit float64) Rule { return Rule{limit, limit, "the declared limit"} }
+
+func ofPeak(efficiency thresholds.Efficiency, peak float64, path string) Rule {
+	return Rule{efficiency.Typical * peak, efficiency.Minimum * peak, fmt.Sprintf("%s, whose peak is %.1f", path, peak)}
+}
+
+func (n *Node) byBaseline(m Measurement) Rule {
+	// After a GPU has gone, the numbers of the others no longer mean the same.
+	if len(n.site.BaselinePCI) != len(n.Machine.GPUs) {
+		return Rule{}
+	}
+	_, tolerance := n.checkOf[m.Kind].Siblings(n, m)
+	return ofBaseline(n.site.Baseline[n.name(m)], tolerance)
+}
+
+func ofBaseline(rate float64, tolerance thresholds.Tolerance) Rule {
+	return Rule{rate, tolerance.Baseline * rate, "the baseline"}
+}

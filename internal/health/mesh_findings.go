@@ -1,0 +1,249 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// diagnose names the parts behind the bad hops, and records the hops that it cannot account for.
+func (m *mesh) diagnose(known knownFaults, d *Diagnosis) {
+	m.diagnoseAccess(d)
+	explained := map[*hop]bool{}
+	for _, fault := range []diagnose.Kind{diagnose.Stuck, diagnose.Corrupt, diagnose.Slow} {
+		a := meshAnalysis{m, fault, map[*hop]bool{}, explained, map[*port][]*hop{}}
+		for _, h := range m.hops {
+			switch {
+			case h.fault != fault && (fault != diagnose.Slow || h.fault != "" || !h.Judge().Slow):
+			case fault == diagnose.Slow && h.excuse() != "", known.explain(h, fault):
+				explained[h] = true
+			default:
+				a.bad[h] = true
+				a.badHopsOf[h.ends[0]], a.badHopsOf[h.ends[1]] = append(a.badHopsOf[h.ends[0]], h), append(a.badHopsOf[h.ends[1]], h)
+			}
+		}
+		for _, culprit := range a.blame() {
+			d.Add(a.finding(culprit))
+		}
+	}
+	for _, h := range m.hops {
+		j := h.Judge()
+		switch {
+		case explained[h], h.excuse() != "", h.nic != nil && (h.refusal != "" || h.Unavailable() != ""):
+			continue
+		case j.Slow && m.retried >= mostRetried:
+			j.Reason = "it looked slow beside others, as too many did to be measured alone; if the fabric is oversubscribed, declare a limit"
+		case j.Slow:
+			j.Reason = unconfirmed
+		case j.Threshold > 0, j.Reason == sameHost:
+			continue
+		}
+		d.Skip(h.String(), j.Reason)
+	}
+}
+
+// A meshAnalysis puts one kind of fault in a mesh to package diagnose, and words the findings.
+type meshAnalysis struct {
+	mesh  *mesh
+	fault diagnose.Kind
+	// bad has the hops that show the fault, and explained those of any fault that a finding accounts for.
+	bad, explained map[*hop]bool
+	badHopsOf      map[*port][]*hop
+}
+
+// confirmed reports whether a hop has failed, or has been slow every time.
+func (a meshAnalysis) confirmed(h *hop) bool {
+	return a.bad[h] && (a.fault != diagnose.Slow || len(h.attempts) > Retries)
+}
+
+func (a meshAnalysis) state(l *link) diagnose.State {
+	switch {
+	case a.confirmed(l.hops[0]) || a.confirmed(l.hops[1]):
+		return diagnose.Bad
+	case a.bad[l.hops[0]] || a.bad[l.hops[1]]:
+		return diagnose.Suspect
+	case !l.measured():
+		return diagnose.Inconclusive
+	case a.fault == diagnose.Slow && !l.sound():
+		return diagnose.Marginal
+	}
+	return diagnose.Sound
+}
+
+// soundLinks counts those of a port.
+func (a meshAnalysis) soundLinks(p *port) int {
+	return len(slices.DeleteFunc(slices.Clone(p.links), func(l *link) bool { return a.state(l) != diagnose.Sound }))
+}
+
+func (a meshAnalysis) blame() []diagnose.Culprit[*port] {
+	if a.mesh.kind == ToNIC {
+		return a.blameNICs()
+	}
+	graph := diagnose.Graph[*port]{Endpoints: a.mesh.everyPort(), Faulty: map[*port]bool{}}
+	for _, p := range graph.Endpoints {
+		graph.Faulty[p] = a.fault == diagnose.Slow && p.slowPort()
+	}
+	for _, l := range a.mesh.links {
+		graph.Links = append(graph.Links, diagnose.Link[*port]{Ends: l.ends, State: a.state(l)})
+	}
+	return graph.Blame()
+}
+
+func (a meshAnalysis) finding(culprit diagnose.Culprit[*port]) Finding {
+	if culprit.Scope == diagnose.OneLink || culprit.Scope == diagnose.RankPair {
+		return a.routeFinding(culprit)
+	}
+	var hops []*hop
+	bad, sound := len(culprit.Links), 0
+	for _, p := range culprit.Endpoints {
+		hops, sound = append(hops, a.badHopsOf[p]...), sound+a.soundLinks(p)
+	}
+	f := a.withWorstHop(a.mesh.finding(culprit, a.fault, ""), hops)
+	if p := culprit.Endpoints[0]; a.fault == diagnose.Slow && a.mesh.kind == Network && p.slowPort() {
+		f.Message = fmt.Sprintf("%s: %s negotiated %s, and should have %s", f.Area, p, gigabits(p.LineGBps), gigabits(p.line))
+	}
+	if a.mesh.kind == ToNIC {
+		f.Evidence = append(f.Evidence, "the same NICs passed with host memory")
+	} else if culprit.Scope.Area() != diagnose.Rail && bad > 0 {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("%s to other ranks showed it, and %d passed", plural.Count(bad, "link"), sound))
+	}
+	return f
+}
+
+// routeFinding describes bad links between two ranks. Failures that all go one way give the pair that direction.
+func (a meshAnalysis) routeFinding(culprit diagnose.Culprit[*port]) Finding {
+	var hops []*hop
+	var ports []*port
+	for _, i := range culprit.Links {
+		l := a.mesh.links[i]
+		hops = append(hops, slices.DeleteFunc(slices.Clone(l.hops[:]), func(h *hop) bool { return !a.bad[h] })...)
+		ports = append(ports, l.ends[:]...)
+	}
+	from, to := ports[0].node, ports[1].node
+	if a.fault != diagnose.Slow && !slices.ContainsFunc(hops, func(h *hop) bool { return h.ends[0].node == from }) {
+		slices.Reverse(ports)
+	}
+	// The only link between two ranks is their whole route.
+	if len(a.mesh.linksBetween(from, to)) == 1 {
+		culprit.Scope = diagnose.RankPair
+	}
+	culprit.Endpoints = ports
+	f := a.withWorstHop(a.mesh.finding(culprit, a.fault, ""), hops)
+	if slices.ContainsFunc(ports, func(p *port) bool { return a.soundLinks(p) == 0 }) {
+		f.Message += "; with no third rank to vouch for them, the two ends and the way between cannot be told apart"
+	} else {
+		f.Evidence = append(f.Evidence, "each end passed with another partner")
+	}
+	return f
+}
+
+func (m *mesh) linksBetween(a, b *Node) (links []*link) {
+	for _, p := range m.ports[a.rank] {
+		links = append(links, slices.DeleteFunc(slices.Clone(p.links), func(l *link) bool { return l.other(p).node != b })...)
+	}
+	return links
+}
+
+// withWorstHop gives a finding the worst of its hops, and counts them all as explained.
+func (a meshAnalysis) withWorstHop(f Finding, hops []*hop) Finding {
+	var worst *hop
+	for _, h := range hops {
+		a.explained[h] = true
+		if a.confirmed(h) && (worst == nil || a.fault == diagnose.Slow && h.Judge().share() < worst.Judge().share()) {
+			worst = h
+		}
+	}
+	if worst == nil {
+		return f
+	}
+	f.Worst, f.Repeat, f.Message = worst, []Task{worst}, worst.skipped
+	if a.fault == diagnose.Slow {
+		f.Message = tooSlow(f.Area, worst)
+	}
+	return f
+}
+
+// finding describes a culprit. One that spans the cluster is described by its first port.
+func (m *mesh) finding(culprit diagnose.Culprit[*port], fault diagnose.Kind, message string) Finding {
+	f := Finding{Part: culprit.Part(), Kind: fault, Area: culprit.Scope.Area(), Message: message}
+	ports, everyRank := culprit.Endpoints, f.Area == diagnose.Rail
+	if everyRank {
+		ports = ports[:1]
+	}
+	switch m.kind {
+	case ToNIC:
+		f.Area = diagnose.GPUDirect
+	case Pod:
+		f.Area = diagnose.PodLinks
+	}
+	for _, p := range ports {
+		if !everyRank && !slices.Contains(f.Ranks, p.node.rank) {
+			f.Ranks = append(f.Ranks, p.node.rank)
+		}
+		if m.kind != Pod {
+			f.Evidence = append(f.Evidence, p.state())
+		}
+		if p.onGPU() && !slices.Contains(f.Devices, p.memory) {
+			f.Devices, f.Evidence = append(f.Devices, p.memory), append(f.Evidence, p.node.evidence(p.memory.Index, f)...)
+		}
+	}
+	return f
+}
+
+// state says what an adapter is and what it negotiated.
+func (p *port) state() string {
+	text := fmt.Sprintf("%s is %s of %s, %s", p, device(p.Adapter), p.node.Machine.Host, p.Protocol)
+	switch {
+	case !p.up():
+		return text + ": " + p.Down
+	case p.LineGBps > 0:
+		return text + " at " + gigabits(p.LineGBps)
+	}
+	return text
+}
+
+// knownFaults are the faults that are known before a mesh is judged.
+type knownFaults struct {
+	// nodes has the findings within each rank.
+	nodes [][]Finding
+	lost  func(rank int) bool
+}
+
+// explain reports whether they account for the fault of a hop.
+func (k knownFaults) explain(h *hop, fault diagnose.Kind) bool {
+	for _, p := range h.ends {
+		if fault == diagnose.Stuck && k.lost(p.node.rank) {
+			return true
+		}
+		for _, f := range k.nodes[p.node.rank] {
+			if slices.ContainsFunc(f.GPUs, func(gpu int) bool { return h.heldBack(fault, p, f, gpu) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// heldBack reports whether a finding on a GPU accounts for the fault of a hop at one of its ends.
+func (h *hop) heldBack(fault diagnose.Kind, p *port, f Finding, gpu int) bool {
+	own := p.onGPU() && p.memory.Index == gpu
+	switch {
+	case f.Area == diagnose.Compute:
+		return false
+	case h.kind == Pod:
+		return own && f.Area != diagnose.HostLink && (f.Kind == fault || f.Kind == diagnose.LinkDown && fault == diagnose.Slow)
+	case f.Kind != fault:
+		return false
+	case fault != diagnose.Slow:
+		return own && f.Area != diagnose.PairLink
+	case own && f.Area == diagnose.GPUMemory:
+		return p.node.Judge(f.measurements[0]).Rate < h.Judge().Expected
+	}
+	// A NIC shares the uplink of its GPU's switch, which cannot explain a rate far below its own.
+	const slack = 0.7
+	beside := h.kind == Network && p.kind == transfer.NIC && slices.Contains(p.node.Machine.GPUs[gpu].NICs, p.index)
+	return f.Area == diagnose.HostLink && (own || beside) && h.Judge().Rate >= slack*p.node.Judge(f.measurements[0]).Rate
+}

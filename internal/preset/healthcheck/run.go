@@ -1,0 +1,256 @@
+package healthcheck
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/internal/runner"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// A checkRun runs the checks of a cluster, which may have just one rank.
+type checkRun struct {
+	*runner.Runner
+	cluster *health.Cluster
+	level   health.Level
+	// suspectRanks has the ranks on which a GPU may have faulted since their GPUs were last rechecked.
+	suspectRanks map[int]bool
+	// sleep lets time pass between measurements.
+	sleep func(time.Duration)
+	// rounds is set while an attempt is made in several rounds.
+	rounds *rounds
+}
+
+// readTelemetry reads all ranks at once.
+func (r checkRun) readTelemetry() [][]telemetry.GPU { return r.onEachRank(r.TelemetryOf) }
+
+func (r checkRun) onEachRank(read func(rank int) []telemetry.GPU) [][]telemetry.GPU {
+	all := make([][]telemetry.GPU, r.Machine.NumRanks())
+	var readers sync.WaitGroup
+	for rank := range all {
+		readers.Go(func() { all[rank] = read(rank) })
+	}
+	readers.Wait()
+	return all
+}
+
+func (r checkRun) runPhases() {
+	r.suspectRanks = map[int]bool{}
+	phases := r.cluster.Phases()
+	expected := make([]int, len(phases))
+	for i, phase := range phases {
+		expected[i] = r.countTests(phase.Plan())
+		r.Expect(expected[i])
+	}
+	for i, phase := range phases {
+		plan := phase.Plan()
+		r.Expect(r.countTests(plan) - expected[i])
+		r.attempt(plan)
+		for retry := 0; !r.DryRun() && !r.Stopped() && len(phase.Suspects()) > 0; retry++ {
+			// Suspects can bring others to light. Those were first measured before the pauses.
+			if retry < len(health.RetryPauses) {
+				r.sleep(health.RetryPauses[retry])
+			}
+			// A GPU that someone has begun to use is no suspect.
+			r.cluster.Update(r.readTelemetry())
+			suspects := phase.Suspects()
+			r.Expect(r.countTests(suspects))
+			r.attempt(suspects)
+		}
+	}
+}
+
+// attempt makes one attempt at each check of some batches, which are all of one phase.
+func (r checkRun) attempt(batches [][]health.Task) {
+	if r.inRounds(batches) {
+		r.runRounds(batches)
+		return
+	}
+	for _, batch := range batches {
+		r.run(batch)
+		r.recheckGPUs()
+	}
+}
+
+// recheckGPUs finds the GPUs that have stopped working, so that they are named and the other checks do without them.
+func (r checkRun) recheckGPUs() {
+	for _, rank := range slices.Sorted(maps.Keys(r.suspectRanks)) {
+		r.runMore(r.cluster.RecheckGPUs(rank)...)
+	}
+	clear(r.suspectRanks)
+}
+
+// runMore runs batches that are beyond the plan.
+func (r checkRun) runMore(batches ...[]health.Task) {
+	r.Expect(len(batches))
+	for _, batch := range batches {
+		r.run(batch)
+	}
+}
+
+func (r checkRun) test(batch []health.Task) (test transfer.Test, ends []int) {
+	for _, task := range batch {
+		test.Transfers = append(test.Transfers, task.Transfers()...)
+		ends = append(ends, len(test.Transfers))
+	}
+	return test, ends
+}
+
+// run runs those tasks of a batch that can be run, and tells each how it went.
+func (r checkRun) run(batch []health.Task) {
+	batch = slices.DeleteFunc(slices.Clone(batch), func(task health.Task) bool {
+		reason := task.Unavailable()
+		if reason != "" {
+			task.Skip(reason)
+		}
+		return reason != ""
+	})
+	if len(batch) == 0 {
+		return
+	}
+	test, ends := r.test(batch)
+	kind := batch[0].Class().Kind
+	labels := map[string]string{"check": string(kind)}
+	if earlier := batch[0].Attempts(); earlier > 0 {
+		labels["attempt"] = strconv.Itoa(earlier + 1)
+	}
+	if r.rounds != nil {
+		labels["round"] = strconv.Itoa(r.rounds.number)
+		defer func(options transfer.Options) { r.Options = options }(r.Options)
+		r.Options.Iterations, r.Options.Warmups = r.level.RoundIterations, health.RoundWarmups
+	}
+	var (
+		record result.Test
+		clocks [][]telemetry.GPU
+	)
+	if kind == health.Gemm {
+		record, clocks = r.runGemms(batch, labels)
+	} else {
+		record = r.Run(runner.Case{Test: test, Labels: labels, Optional: !r.DryRun() && (kind == health.ToNIC || kind == health.FromNIC)})
+	}
+	if r.DryRun() {
+		return
+	}
+	if health.MayHaveFaulted(record.Cause) {
+		for _, t := range test.Transfers {
+			for _, end := range slices.Concat(t.Src, t.Dst) {
+				r.suspectRanks[end.Rank] = true
+			}
+		}
+		for _, task := range batch {
+			r.suspectRanks[task.Rank()] = true
+		}
+	}
+	// One GPU or rank that cannot be used must not keep the others from being checked.
+	refused := record.Status == result.Skipped && !r.Stopped()
+	if halves := halveRanks(batch); len(halves) > 1 && (record.Cause != nil || refused) {
+		r.runMore(halves...)
+		return
+	}
+	if (record.Cause != nil || refused) && len(batch) > 1 && kind != health.AllToAll {
+		r.runMore(slices.Collect(slices.Chunk(batch, 1))...)
+		return
+	}
+
+	if kind == health.Gemm {
+		r.recordGemms(batch, record, clocks)
+		return
+	}
+
+	// A transfer that fails in the network takes the timings of the others with it.
+	broken := !r.Stopped() && slices.ContainsFunc(record.Transfers, func(t result.Transfer) bool { return t.Stuck })
+	var unaffected []health.Task
+	start := 0
+	for i, task := range batch {
+		planned, results := test.Transfers[start:ends[i]], record.Transfers[start:ends[i]]
+		start = ends[i]
+		if record.Cause != nil {
+			task.Refused(record.Cause)
+		}
+		if broken && !slices.ContainsFunc(results, failed) {
+			unaffected = append(unaffected, task)
+		} else {
+			r.record(task, planned, results)
+		}
+	}
+	if len(unaffected) > 0 {
+		r.runMore(unaffected)
+	}
+}
+
+// halveRanks deals the ranks of a batch into two, so that the first to be tried alone are far apart.
+func halveRanks(batch []health.Task) (halves [][]health.Task) {
+	side := map[int]int{}
+	for _, task := range batch {
+		if _, dealt := side[task.Rank()]; !dealt {
+			next := len(side) % 2
+			side[task.Rank()] = next
+			if next == len(halves) {
+				halves = append(halves, nil)
+			}
+		}
+		halves[side[task.Rank()]] = append(halves[side[task.Rank()]], task)
+	}
+	return halves
+}
+
+func failureKind(stuck bool) diagnose.Kind {
+	if stuck {
+		return diagnose.Stuck
+	}
+	return diagnose.Corrupt
+}
+
+func failed(t result.Transfer) bool { return t.Mismatch != nil || t.Stuck }
+
+func (r checkRun) record(task health.Task, planned []transfer.Transfer, results []result.Transfer) {
+	var (
+		bytes int64
+		// longest is the time of each iteration until the last transfer ended.
+		longest []float64
+		reason  string
+	)
+	for i, t := range results {
+		// What waited for a lost rank is no fault of its own.
+		if t.Mismatch != nil || t.Stuck && len(r.Lost()) == 0 {
+			task.Failed(planned[i], failureKind(t.Stuck), t.Route()+": "+t.Reason)
+		}
+		if from, to := planned[i].Src[0], planned[i].Dst[0]; t.Staged && r.Machine.Rank(from.Rank).GPUs[from.Index].Peers[to.Index] {
+			reason = "the driver would not enable peer access"
+		}
+		if !t.Validated {
+			reason = cmp.Or(reason, t.Reason, "its data was not validated")
+			continue
+		}
+		bytes += t.Bytes
+		if longest == nil {
+			longest = make([]float64, len(t.Seconds))
+		}
+		for j, seconds := range t.Seconds {
+			longest[j] = max(longest[j], seconds)
+		}
+	}
+	if reason != "" {
+		task.Skip(reason)
+		return
+	}
+	if task.Class().Kind == health.Duplex {
+		bytes /= 2
+	}
+	if gbps := float64(bytes) / 1e9 / middle(longest); r.rounds != nil {
+		r.rounds.rates[task] = append(r.rounds.rates[task], gbps)
+	} else {
+		task.Measured(gbps)
+	}
+}
+
+// middle returns the median time, or the longer of the two in the middle.
+func middle(seconds []float64) float64 { return slices.Sorted(slices.Values(seconds))[len(seconds)/2] }
