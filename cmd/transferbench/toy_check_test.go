@@ -35,7 +35,7 @@ func (oddGPUCheck) Inspect(n *health.Node, d *health.Diagnosis) {
 	}
 }
 
-// largeUploadCheck measures a rate, and asks more of it than any PCIe 4 link gives.
+// largeUploadCheck measures a rate, and asks more of it than PCIe gives, though less than NVLink-C2C does.
 type largeUploadCheck struct{ health.NoTelemetry }
 
 func (largeUploadCheck) Area() diagnose.Area { return diagnose.HostLink }
@@ -49,7 +49,7 @@ func (largeUploadCheck) Transfers(n *health.Node, m health.Measurement) []transf
 }
 
 func (largeUploadCheck) Threshold(*health.Node, health.Measurement) health.Rule {
-	return health.Rule{Expected: 50, Threshold: 40, Basis: "the toy's wish"}
+	return health.Rule{Expected: 120, Threshold: 100, Basis: "the toy's wish"}
 }
 
 func (largeUploadCheck) Siblings(*health.Node, health.Measurement) (any, thresholds.Tolerance) {
@@ -61,10 +61,10 @@ func TestAToyCheckRunsThroughTheCommand(t *testing.T) {
 		toy, machine, findings, says string
 		code, attempts               int
 	}{
-		{"telemetry", "rtx-pair", "", "", 0, 0},
+		{"telemetry", "gh200", "", "", 0, 0},
 		{"telemetry", "h100-pair", "G1 odd", "Try an even one.", 2, 0},
-		{"rate", "h100-pair", "", "", 0, 1},
-		{"rate", "rtx-pair", "G0 slow", "expected from the toy's wish", 2, 1 + health.Retries},
+		{"rate", "gh200", "", "", 0, 1},
+		{"rate", "h100-pair", "G0 slow", "expected from the toy's wish", 2, 1 + health.Retries},
 	} {
 		cmd := command(t, "", "healthcheck", "--format", "json", "--simulate", c.machine)
 		cmd.Env = append(cmd.Env, "TOY_CHECK="+c.toy)

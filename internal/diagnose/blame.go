@@ -139,7 +139,7 @@ type Graph[E Endpoint] struct {
 func (g Graph[E]) Blame() []Culprit[E] {
 	a := analysis[E]{Graph: g, linksOf: map[E][]int{}, between: map[Pair][]int{}, blamed: map[E]bool{}}
 	for i, l := range g.Links {
-		for _, end := range slices.Compact(l.Ends[:]) {
+		for _, end := range slices.Compact(slices.Clone(l.Ends[:])) {
 			a.linksOf[end] = append(a.linksOf[end], i)
 		}
 		a.between[l.ranks()] = append(a.between[l.ranks()], i)

@@ -23,6 +23,7 @@ func TestCulprits(t *testing.T) {
 		"a rank":              {3, func(l Ends) bool { return has(l, "R1I") }, "R1"},
 		"a pair of ranks":     {11, func(l Ends) bool { return has(l, "R10I") && has(l, "R2I") }, "R2-R10"},
 		"a rank and a link":   {3, func(l Ends) bool { return has(l, "R1I") || l == Ends{"R0I0", "R2I1"} }, "R1 R0I0-R2I1"},
+		"a pair with rank 0":  {3, func(l Ends) bool { return has(l, "R0I") && has(l, "R2I") }, "R0-R2"},
 		"two links of an end": {3, func(l Ends) bool { return l[0] == "R0I0" && strings.HasPrefix(l[1].String(), "R1") }, "R0I0-R1I0 R0I0-R1I1"},
 	} {
 		var links []Link[Location]
