@@ -93,44 +93,44 @@ type stripTuning struct {
 	loads, stores ptx.Access
 }
 
-func (pool AvgPool) OnGPU(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, error) {
+func (p AvgPool) OnGPU(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, error) {
 	// A thread holds its whole strip in registers, so short strips leave room for more blocks.
 	tuning := stripTuning{rows: 4, threads: 128}
-	if pool.Element == BFloat16 && pool.WindowH > pool.StrideH {
+	if p.Element == BFloat16 && p.WindowH > p.StrideH {
 		// This has the most arithmetic for each byte, so it gains from handling fewer rows twice.
 		tuning.threads = 256
-		if pool.Backward {
+		if p.Backward {
 			tuning.rows = 8
 		}
 	}
-	return pool.tuned(gpu, inputs[0], output, tuning)
+	return p.tuned(gpu, inputs[0], output, tuning)
 }
 
-func (pool AvgPool) tuned(gpu *GPU, input, output cu.Ptr, t stripTuning) (Pass, error) {
-	pooledH, pooledW := pool.Pooled()
-	p := abi.AvgPoolParams{
-		Input: input, Output: output, Planes: uint64(pool.Batch) * uint64(pool.Channels),
-		Height: uint32(pool.Height), Width: uint32(pool.Width), WindowH: uint32(pool.WindowH), WindowW: uint32(pool.WindowW),
+func (p AvgPool) tuned(gpu *GPU, input, output cu.Ptr, t stripTuning) (Pass, error) {
+	pooledH, pooledW := p.Pooled()
+	params := abi.AvgPoolParams{
+		Input: input, Output: output, Planes: uint64(p.Batch) * uint64(p.Channels),
+		Height: uint32(p.Height), Width: uint32(p.Width), WindowH: uint32(p.WindowH), WindowW: uint32(p.WindowW),
 		PooledH: uint32(pooledH), PooledW: uint32(pooledW),
-		StrideH: abi.DivideBy(uint32(pool.StrideH)), StrideW: abi.DivideBy(uint32(pool.StrideW)),
-		ElementBytes: uint32(pool.Element.Bytes()), Scale: float32(1 / (float64(pool.WindowH) * float64(pool.WindowW))),
+		StrideH: abi.DivideBy(uint32(p.StrideH)), StrideW: abi.DivideBy(uint32(p.StrideW)),
+		ElementBytes: uint32(p.Element.Bytes()), Scale: float32(1 / (float64(p.WindowH) * float64(p.WindowW))),
 	}
 	family, direction := abi.AvgPoolKernel+"_f32", "forward"
-	if pool.Element == BFloat16 {
+	if p.Element == BFloat16 {
 		family = abi.AvgPoolKernel + "_bf16"
 	}
-	if pool.Backward {
-		direction, p.Backward = "backward", 1
+	if p.Backward {
+		direction, params.Backward = "backward", 1
 	}
 
 	maxShared := gpu.SharedBytes - ptx.StaticSharedBytes
-	if grid, ok := stripGrid(&p, t); ok && grid.SharedBytes <= maxShared {
-		entry := fmt.Sprintf("%s_%s_k%d_s%d_r%d", family, direction, p.WindowH, p.StrideH.Value, t.rows)
+	if grid, ok := stripGrid(&params, t); ok && grid.SharedBytes <= maxShared {
+		entry := fmt.Sprintf("%s_%s_k%d_s%d_r%d", family, direction, params.WindowH, params.StrideH.Value, t.rows)
 		variant := ptx.Variant{Entry: entry, Loads: t.loads, Stores: t.stores, SharedBytes: maxShared}
-		return gpu.oneLaunch(variant, grid, abi.Bytes(&p), fmt.Sprintf("strips of %d rows", t.rows))
+		return gpu.oneLaunch(variant, grid, abi.Bytes(&params), fmt.Sprintf("strips of %d rows", t.rows))
 	}
-	grid := generalGrid(&p)
-	return gpu.oneLaunch(ptx.Variant{Entry: family + "_any"}, grid, abi.Bytes(&p), "general kernel")
+	grid := generalGrid(&params)
+	return gpu.oneLaunch(ptx.Variant{Entry: family + "_any"}, grid, abi.Bytes(&params), "general kernel")
 }
 
 // stripGrid divides the work for a strip kernel, if one takes the shape.
