@@ -119,9 +119,7 @@ func judge(s command.Saved, run func() compare.Judgement, view func(compare.Judg
 // changeTable shows the changes that are beyond the threshold, if there are any.
 func changeTable(s command.Saved, changes []result.Change, reference, value string) string {
 	table := text.Table{Borders: s.Report.Style.Borders, Left: []int{0, 1, 5}}
-	table.Rule()
-	table.Row("Figure", "Unit", reference, value, "Change", "Outcome")
-	table.Rule()
+	table.Heading("Figure", "Unit", reference, value, "Change", "Outcome")
 	shown := 0
 	for _, c := range changes {
 		if c.Outcome != result.Same && c.Outcome != result.Untested {

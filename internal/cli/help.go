@@ -23,7 +23,7 @@ func usage() string {
 	return Synopsis + overview() + "\ntransferbench --help lists the flags and the settings.\n"
 }
 
-// help returns that of the preset on the command line, or else of the whole command.
+// help returns the help of the command on the command line, or else of the whole program.
 func help(line *commandLine) string {
 	if len(line.Args) > 0 {
 		if p, ok := Named(line.Args[0]); ok {

@@ -45,7 +45,7 @@ func listSettings(r *runner.Runner) error {
 	return nil
 }
 
-// overview returns a [Section] with a line for each preset.
+// overview returns a section of the help with a line for each command.
 func overview() string {
 	var rows []string
 	for _, p := range Commands() {

@@ -19,7 +19,7 @@ import (
 // rendezvousWarnDelay is how long ranks may take to meet before one that cannot run says so by itself.
 const rendezvousWarnDelay = 2 * time.Second
 
-// An joinInfo is how to join a job. Where it can, the launcher passes it on from rank 0.
+// A joinInfo is how to join a job. Where it can, the launcher passes it on from rank 0.
 type joinInfo struct {
 	Addresses []string
 	Secret    string
@@ -53,7 +53,7 @@ func newRendezvous(r *request) *rendezvous {
 	return m
 }
 
-// announceProblems tells the user of this rank's own if the meeting drags on. Call the result when it is over.
+// announceProblems tells the user of this rank's own problems if the rendezvous is slow. Call the result when it is over.
 func (m *rendezvous) announceProblems(console *render.Console) (stop func() bool) {
 	return time.AfterFunc(rendezvousWarnDelay, func() {
 		for _, problem := range m.config.Intent.Problems {
@@ -62,7 +62,7 @@ func (m *rendezvous) announceProblems(console *render.Console) (stop func() bool
 	}).Stop
 }
 
-// lead opens rank 0's door, and invites the others.
+// lead opens rank 0's listener, and tells the other ranks how to join.
 func (m *rendezvous) lead(ctx context.Context, console *render.Console, stop func(error)) (leader *cluster.Leader, err error) {
 	if m.config.Key, err = cluster.NewKey(m.secret); err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (m *rendezvous) follow(ctx context.Context) (_ *cluster.Follower, err error
 	return cluster.Join(ctx, invited.Addresses, m.config)
 }
 
-// exchange returns rank 0's invitation on every rank.
+// exchange returns rank 0's joinInfo on every rank.
 func (m *rendezvous) exchange(ctx context.Context, own joinInfo) (shared joinInfo, err error) {
 	limit := m.config.JoinLimit
 	limited, cancel := context.WithDeadlineCause(ctx, m.config.Began.Add(limit), fmt.Errorf("%s have passed", limit))

@@ -33,7 +33,7 @@ func Suggest(typed, prefix string, names []string) string {
 	return "did you mean " + strings.Join(meant, " or ") + "?"
 }
 
-// Flags returns those of the settings that the command reads, without their dashes.
+// Flags returns the flags of the settings that the command reads, without their dashes.
 func (c Command) Flags() []string {
 	var flags []string
 	for _, d := range AllSettings(c) {
@@ -97,12 +97,10 @@ func (c Command) argumentHint(arg string, all []Command) string {
 	return "the usage is " + c.Usage()
 }
 
-// choices returns the words of a setting that takes one of a few, whose range reads "a, b or c".
+// choices returns the words of a setting that takes exactly one of a few, unless they are numbers or have digits.
 func choices(d settings.Description) []string {
-	words := strings.Split(strings.Replace(d.Range, " or ", ", ", 1), ", ")
-	isOther := func(word string) bool { return strings.Trim(word, "abcdefghijklmnopqrstuvwxyz") != "" }
-	if slices.ContainsFunc(words, isOther) {
+	if d.Repeats || strings.ContainsAny(strings.Join(d.Choices, ""), "0123456789") {
 		return nil
 	}
-	return words
+	return d.Choices
 }

@@ -80,7 +80,8 @@ func withRanks(t *testing.T, ranks int, change func(rank int, m *transfer.Topolo
 		}
 		all[rank] = m
 	}
-	if testMachine = all[0]; ranks > 1 {
+	testMachine = all[0]
+	if ranks > 1 {
 		testMachine.Ranks = all
 	}
 }
@@ -199,7 +200,8 @@ func TestHalvingEndsWhenNothingCanBeSetUp(t *testing.T) {
 	const ranks, rounds = 16, 2 * (2*15 + 1)
 	withRanks(t, ranks, nil)
 	engine := &spanning{full: func(transfer.Mem) bool { return true }}
-	if playOn(t, engine, "nicp2p", render.Text); len(engine.ran) <= rounds || len(engine.ran) > rounds+2*network.MaxSetupFailures {
+	playOn(t, engine, "nicp2p", render.Text)
+	if len(engine.ran) <= rounds || len(engine.ran) > rounds+2*network.MaxSetupFailures {
 		t.Errorf("%d tests ran for %d rounds", len(engine.ran), rounds)
 	}
 }
@@ -212,7 +214,8 @@ func TestPodPairsRunTogetherOnSeparateMachines(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			withRanks(t, 4, func(rank int, m *transfer.Topology) { m.Boot = fmt.Sprint(rank / c.perMachine) })
 			engine := &spanning{}
-			if playOn(t, engine, c.variable+" NUM_GPU_DEVICES=1 P2P_MODE=1 podp2p", render.Text); len(engine.ran) != c.tests {
+			playOn(t, engine, c.variable+" NUM_GPU_DEVICES=1 P2P_MODE=1 podp2p", render.Text)
+			if len(engine.ran) != c.tests {
 				t.Errorf("%d tests ran, want %d", len(engine.ran), c.tests)
 			}
 		})

@@ -128,7 +128,8 @@ func TestTuningTransfers(t *testing.T) {
 		"LOCAL_COPY=1 NUM_SUB_EXECS=2 bmasweep 1M":                               "1 1 (G0->D0->G0G1); 1 2 (G0->B0->G0G1)",
 	} {
 		engine := &shaped{}
-		if playOn(t, engine, command, render.Text); strings.Join(engine.ran, "; ") != want {
+		playOn(t, engine, command, render.Text)
+		if strings.Join(engine.ran, "; ") != want {
 			t.Errorf("%s:\n got %s\nwant %s", command, strings.Join(engine.ran, "; "), want)
 		}
 	}

@@ -59,7 +59,8 @@ func (*computer) Check(test transfer.Test, _ transfer.Options) error {
 
 func (e *computer) Run(ctx context.Context, test transfer.Test, options transfer.Options) (result transfer.Result, _ error) {
 	t, rate := test.Transfers[0], 100.0
-	if t.Bytes = options.Bytes; options.Load != "" {
+	t.Bytes = options.Bytes
+	if options.Load != "" {
 		rate = cmp.Or(e.loadedGBps, map[transfer.ExeKind]float64{transfer.Kernel: 25, transfer.CopyEngine: 50}[t.Exe.Kind])
 		for gpu, keeps := range []float64{0.8, 0.6}[:t.Dst[0].Index+1] {
 			task := workload.Task{Exe: transfer.Exe{Kind: transfer.Kernel, Index: gpu}, Work: workload.Load(options.Load)}

@@ -74,11 +74,8 @@ var (
 		Help:   "Repeats within an iteration",
 		Detail: "Times are divided by it. 0 goes on until the run is interrupted.",
 	}
-	deviceEvents = Setting[bool]{
-		Name: "USE_HIP_EVENTS", Type: Switch, Default: "1",
-		Help: "Time GPU work on the device, not by the host's clock",
-	}
-	stallLimit = Setting[time.Duration]{
+	deviceEvents = NewSwitch("USE_HIP_EVENTS", "1", "Time GPU work on the device, not by the host's clock")
+	stallLimit   = Setting[time.Duration]{
 		Name: "STALL_LIMIT", Source: FlagOnly, Type: Duration, Unset: "by size",
 		Help:   "Time without progress after which a transfer is stuck",
 		Detail: "Unset, it is a few seconds and grows with the size.",
@@ -88,16 +85,10 @@ var (
 		Help:   "Time after which a driver call is stuck",
 		Detail: "Starting, compiling and large buffers are given longer. Raise it under a profiler that replays kernels.",
 	}
-	Interactive = Setting[bool]{
-		Name: "USE_INTERACTIVE", Type: Switch, Default: "0",
-		Help:   "Wait for Enter before the warm-ups and before validation",
-		Detail: "The prompt and the buffers' addresses go to stderr.",
-	}
-	ContinueOnError = Setting[bool]{
-		Name: "CONTINUE_ON_ERROR", Type: Switch, Default: "1",
-		Help:   "Run the remaining tests after one fails",
-		Detail: "The exit code reports the failure either way.",
-	}
+	Interactive = NewSwitch("USE_INTERACTIVE", "0", "Wait for Enter before the warm-ups and before validation").
+			WithDetail("The prompt and the buffers' addresses go to stderr.")
+	ContinueOnError = NewSwitch("CONTINUE_ON_ERROR", "1", "Run the remaining tests after one fails").
+			WithDetail("The exit code reports the failure either way.")
 )
 
 // Data and validation.
@@ -126,28 +117,16 @@ var (
 		Name: "ALWAYS_VALIDATE", Type: validationType, Default: "1",
 		Help: "Check data at the end (0), every iteration (1) or never (-1)",
 	}
-	validateSource = Setting[bool]{
-		Name: "VALIDATE_SOURCE", Type: Switch, Default: "0",
-		Help: "Also check the sources after filling them",
-	}
+	validateSource = NewSwitch("VALIDATE_SOURCE", "0", "Also check the sources after filling them")
 )
 
 // Executors.
 var (
-	SingleStream = Setting[bool]{
-		Name: "USE_SINGLE_STREAM", Type: Switch, Default: "1",
-		Help:   "Run all of a GPU's kernel transfers in one launch",
-		Detail: "0 gives each a stream and a launch of its own.",
-	}
-	CopyEngine = Setting[bool]{
-		Name: "USE_HIP_CALL", Type: Switch, Default: "0",
-		Help:   "Hand the transfers of executor G to the copy engine",
-		Detail: "It implies USE_SINGLE_STREAM=0.",
-	}
-	Memset = Setting[bool]{
-		Name: "USE_MEMSET", Type: Switch, Default: "0",
-		Help: "Write a constant and leave the sources unread",
-	}
+	SingleStream = NewSwitch("USE_SINGLE_STREAM", "1", "Run all of a GPU's kernel transfers in one launch").
+			WithDetail("0 gives each a stream and a launch of its own.")
+	CopyEngine = NewSwitch("USE_HIP_CALL", "0", "Hand the transfers of executor G to the copy engine").
+			WithDetail("It implies USE_SINGLE_STREAM=0.")
+	Memset     = NewSwitch("USE_MEMSET", "0", "Write a constant and leave the sources unread")
 	cpuThreads = Setting[int]{
 		Name: "NUM_CPU_PER_TRANSFER", Aliases: []string{"NUM_CPU_PER_LINK"}, Type: Threads, Unset: "as written",
 		Help: "Threads for every CPU transfer, whatever its line says",
@@ -164,15 +143,9 @@ var (
 
 // The machine.
 var (
-	PCIOrder = Setting[bool]{
-		Name: "USE_PCIE_INDEX", Type: Switch, Default: "0",
-		Help: "Number GPUs by PCI address, not in CUDA's order",
-	}
-	AllNodes = Setting[bool]{
-		Name: "TB_SHOW_ALL_NUMA", Type: Switch, Default: "0",
-		Help:   "Number NUMA nodes in the kernel's order and hide none",
-		Detail: "Otherwise nodes without CPUs come last, and wildcards and presets leave them out.",
-	}
+	PCIOrder = NewSwitch("USE_PCIE_INDEX", "0", "Number GPUs by PCI address, not in CUDA's order")
+	AllNodes = NewSwitch("TB_SHOW_ALL_NUMA", "0", "Number NUMA nodes in the kernel's order and hide none").
+			WithDetail("Otherwise nodes without CPUs come last, and wildcards and presets leave them out.")
 	HardwareQueues = Setting[int]{
 		Name: "CUDA_DEVICE_MAX_CONNECTIONS", Source: EnvOnly, Type: Int(1, Unbounded),
 		Help:   "The CUDA driver's hardware queues for each GPU",
@@ -182,23 +155,11 @@ var (
 
 // Output.
 var (
-	OutputToCSV = Setting[bool]{
-		Name: "OUTPUT_TO_CSV", Type: Switch, Default: "0",
-		Help: "Print CSV, unless --format says otherwise",
-	}
-	HideEnv = Setting[bool]{
-		Name: "HIDE_ENV", Type: Switch, Default: "0",
-		Help: "Leave the settings out of the text header",
-	}
-	ShowBorders = Setting[bool]{
-		Name: "SHOW_BORDERS", Type: Switch, Default: "1",
-		Help: "Draw the borders of tables",
-	}
-	ShowIterations = Setting[bool]{
-		Name: "SHOW_ITERATIONS", Type: Switch, Default: "0",
-		Help:   "Show each iteration and the standard deviation",
-		Detail: "Matrices show the lowest, the highest and the standard deviation.",
-	}
+	OutputToCSV    = NewSwitch("OUTPUT_TO_CSV", "0", "Print CSV, unless --format says otherwise")
+	HideEnv        = NewSwitch("HIDE_ENV", "0", "Leave the settings out of the text header")
+	ShowBorders    = NewSwitch("SHOW_BORDERS", "1", "Draw the borders of tables")
+	ShowIterations = NewSwitch("SHOW_ITERATIONS", "0", "Show each iteration and the standard deviation").
+			WithDetail("Matrices show the lowest, the highest and the standard deviation.")
 	ShowPercentiles = Setting[[]int]{
 		Name: "SHOW_PERCENTILES", Type: List(Int(0, 100)),
 		Help:   "Show these percentiles of the iteration time",
@@ -288,14 +249,16 @@ var Explain = Setting[bool]{
 
 const noLoad = "none"
 
+var loadNames = Word(slices.Concat(workload.Names(), []string{noLoad})...)
+
 // Load is the workload that runs beside every test's transfers.
 var Load = Setting[string]{
 	Name: "LOAD", Source: FlagOnly, Default: noLoad, quiet: true,
-	Type: Type[string]{Range: strings.Join(workload.Names(), ", ") + " or " + noLoad, Parse: func(text string) (string, bool) {
+	Type: Type[string]{Range: loadNames.Range, Choices: loadNames.Choices, Parse: func(text string) (string, bool) {
 		if text == noLoad {
 			return "", true
 		}
-		return text, slices.Contains(workload.Names(), text)
+		return loadNames.Parse(text)
 	}},
 	Help:   "Keep this workload running on the GPUs while transfers are timed",
 	Detail: "It runs on each GPU that a test uses, or on all if it uses none. A result lists it only when there is one.",

@@ -20,11 +20,8 @@ var (
 		Name: "GFX_WORD_SIZE", Type: OneOf(1, 2, 4), Unset: tuned,
 		Help: "Floats in one load or store",
 	}
-	singleTeam = Setting[bool]{
-		Name: "GFX_SINGLE_TEAM", Type: Switch, Default: "1",
-		Help:   "A transfer's blocks stride over the buffer together",
-		Detail: "0 gives each block a slice of its own.",
-	}
+	singleTeam = NewSwitch("GFX_SINGLE_TEAM", "1", "A transfer's blocks stride over the buffer together").
+			WithDetail("0 gives each block a slice of its own.")
 	WaveOrder = Setting[int]{
 		Name: "GFX_WAVE_ORDER", Type: Int(0, len(waveOrders)-1), Unset: tuned,
 		Help:   "Nesting of unroll step, warp and block in an address",

@@ -15,11 +15,7 @@ const (
 
 // Transport is read by the presets that measure the network.
 var Transport = Setting[string]{
-	Name: "TRANSPORT", Source: FlagOnly, Default: RDMA, network: true,
-	Type: Type[string]{Range: RDMA + " or " + TCP, Parse: func(text string) (string, bool) {
-		text = strings.ToLower(text)
-		return text, text == RDMA || text == TCP
-	}},
+	Name: "TRANSPORT", Source: FlagOnly, Type: AnyCase(RDMA, TCP), Default: RDMA, network: true,
 	Help:   "Measure the network by RDMA, or by TCP with executor E",
 	Detail: "Neither ever stands in for the other.",
 }

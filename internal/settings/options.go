@@ -98,7 +98,7 @@ func (v *Values) Options() transfer.Options {
 // tuningGroups hold the common settings that change what is measured.
 var tuningGroups = []string{"Size", "Iterations and timing", "Data and validation", "Executors", "Load", "Kernel shape", "Bulk copies"}
 
-// ResolveStandard is like [Resolve] for a preset whose figures are held to limits. It leaves
+// ResolveStandard is like [Resolve] for a preset whose measurements are compared with thresholds. It leaves
 // out, with a note, whatever was given that would change how they are measured.
 func ResolveStandard(own Group, in Input) (*Values, error) {
 	kept := Input{Flags: maps.Clone(in.Flags), Arguments: maps.Clone(in.Arguments), StrayHint: in.StrayHint}

@@ -7,6 +7,7 @@
 package settings
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -51,6 +52,23 @@ type Setting[T any] struct {
 	perRank bool
 }
 
+// NewSwitch declares a setting that is on or off, with the default "1" or "0".
+func NewSwitch(name, defaultText, help string) Setting[bool] {
+	return Setting[bool]{Name: name, Type: Switch, Default: defaultText, Help: help}
+}
+
+// WithDetail returns the setting with other text for the reference.
+func (s Setting[T]) WithDetail(detail string) Setting[T] {
+	s.Detail = detail
+	return s
+}
+
+// WithHelp returns the setting with another line of help, for a preset that gives it a meaning of its own.
+func (s Setting[T]) WithHelp(help string) Setting[T] {
+	s.Help = help
+	return s
+}
+
 // WithDefault returns the setting with another default, for a preset to list.
 func (s Setting[T]) WithDefault(text string) Setting[T] {
 	s.Default = text
@@ -79,7 +97,7 @@ func (s Setting[T]) Quiet() Setting[T] {
 func (s Setting[T]) Describe() Description {
 	return Description{
 		Name: s.Name, Aliases: s.Aliases, Source: s.Source,
-		Range: s.Type.Range, Switch: s.Type.Switch, Repeats: s.Type.Repeats,
+		Range: s.Type.Range, Choices: s.Type.Choices, Switch: s.Type.Switch, Repeats: s.Type.Repeats,
 		Default: s.Default, Unset: s.Unset, Fixed: s.fixed,
 		Help: s.Help, Detail: s.Detail,
 		inert: s.inert, network: s.network, quiet: s.quiet, private: s.private, perRank: s.perRank,
@@ -96,6 +114,7 @@ type Description struct {
 	Aliases []string
 	Source  Source
 	Range   string
+	Choices []string
 	// Switch reports that the flag needs no value, and Repeats that it can be given several times.
 	Switch, Repeats bool
 	Default, Unset  string
@@ -125,12 +144,7 @@ func (d Description) Variables() []string {
 
 // DefaultText returns the default, or what it means that there is none.
 func (d Description) DefaultText() string {
-	for _, text := range []string{d.Default, d.Unset} {
-		if text != "" {
-			return text
-		}
-	}
-	return "unset"
+	return cmp.Or(d.Default, d.Unset, "unset")
 }
 
 // A Group is a list of settings under one heading.

@@ -12,7 +12,9 @@ import (
 type Type[T any] struct {
 	// Range completes the sentence "It must be ...".
 	Range string
-	Parse func(text string) (T, bool)
+	// Choices lists the values, where there are only a few.
+	Choices []string
+	Parse   func(text string) (T, bool)
 	// Switch lets the flag stand alone, meaning 1.
 	Switch bool
 	// Repeats lets the flag be given several times. Its values are then joined with commas.
@@ -56,9 +58,26 @@ func Multiple(step, least, most int) Type[int] {
 
 // OneOf is one of two or more integers.
 func OneOf(choices ...int) Type[int] {
-	last := len(choices) - 1
-	return integer(fmt.Sprintf("%s or %d", join(choices[:last], ", "), choices[last]),
-		func(n int) bool { return slices.Contains(choices, n) })
+	words := Word(strings.Split(join(choices, ","), ",")...)
+	values := integer(words.Range, func(n int) bool { return slices.Contains(choices, n) })
+	values.Choices = words.Choices
+	return values
+}
+
+// Word is one of two or more words, exactly as they are written.
+func Word(words ...string) Type[string] {
+	last := len(words) - 1
+	return Type[string]{
+		Range: strings.Join(words[:last], ", ") + " or " + words[last], Choices: words,
+		Parse: func(text string) (string, bool) { return text, slices.Contains(words, text) },
+	}
+}
+
+// AnyCase is a [Word] whose letters may be capitals. Its values are in lower case.
+func AnyCase(words ...string) Type[string] {
+	values := Word(words...)
+	values.Parse = func(text string) (string, bool) { return Word(words...).Parse(strings.ToLower(text)) }
+	return values
 }
 
 func integer(wanted string, valid func(int) bool) Type[int] {
@@ -88,7 +107,7 @@ func join(numbers []int, separator string) string {
 
 // List is one or more values with commas between them. Its flag can be repeated.
 func List[T any](item Type[T]) Type[[]T] {
-	return Type[[]T]{Range: "a list with commas, each " + item.Range, Repeats: true, Parse: func(text string) ([]T, bool) {
+	return Type[[]T]{Range: "a list with commas, each " + item.Range, Choices: item.Choices, Repeats: true, Parse: func(text string) ([]T, bool) {
 		var list []T
 		for field := range strings.SplitSeq(text, ",") {
 			value, ok := item.Parse(strings.TrimSpace(field))

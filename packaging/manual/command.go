@@ -54,12 +54,13 @@ func describe() *program {
 	}
 	_, c.About, _ = strings.Cut(cli.Synopsis, "\n\n")
 	for _, f := range cli.Flags() {
-		_, listed, _ := strings.Cut(f.Help, ": ")
-		o := option{Flag: f.Name, Value: f.Placeholder, Help: f.Help, Choices: choices(listed), Files: f.Placeholder == "FILE"}
-		if f.Name == "help" {
+		o := option{Flag: f.Name, Value: f.Placeholder, Help: f.Help, Files: f.Placeholder == "FILE"}
+		switch f.Name {
+		case "help":
 			o.Short = "h"
-		}
-		if f.Placeholder == "PROFILE" {
+		case "format":
+			o.Choices = []string{"text", "csv", "json", "prometheus", "html"}
+		case "simulate":
 			o.Choices, o.Files = sim.Profiles(), true
 		}
 		c.Flags = append(c.Flags, o)
@@ -80,26 +81,12 @@ func options(g settings.Group) []option {
 	for _, d := range command.Settable(g) {
 		o := option{Flag: d.Flag(), Variables: d.Variables(), Help: d.Help, Detail: d.Detail, Range: d.Range, Default: d.DefaultText()}
 		if !d.Switch {
-			o.Value, o.Choices = "X", choices(d.Range)
+			o.Value, o.Choices = "X", d.Choices
 			o.Files = d.Range == settings.Path.Range || d.Range == settings.Text.Range
 		}
 		list = append(list, o)
 	}
 	return list
-}
-
-var (
-	betweenChoices = regexp.MustCompile(`, | or (one of )?`)
-	word           = regexp.MustCompile(`^\w+$`)
-)
-
-// choices returns the words of a range that only lists them, such as "rdma or tcp".
-func choices(sentence string) []string {
-	words := betweenChoices.Split(strings.TrimPrefix(sentence, "a list with commas, each "), -1)
-	if len(words) < 2 || slices.ContainsFunc(words, func(w string) bool { return !word.MatchString(w) }) {
-		return nil
-	}
-	return words
 }
 
 // Common returns the flags that are offered after every preset.

@@ -19,11 +19,8 @@ import (
 )
 
 var (
-	a2aDirect = settings.Setting[bool]{
-		Name: "A2A_DIRECT", Type: settings.Switch, Default: "1",
-		Help:   "Only pairs one hop apart; it has no effect",
-		Detail: "The filter is for AMD's links. Every pair is kept.",
-	}
+	a2aDirect = settings.NewSwitch("A2A_DIRECT", "1", "Only pairs one hop apart; it has no effect").
+			WithDetail("The filter is for AMD's links. Every pair is kept.")
 	a2aMode = settings.Setting[bufferCounts]{
 		Name: "A2A_MODE", Default: "0",
 		Type: settings.Type[bufferCounts]{
@@ -63,6 +60,7 @@ func allToAllSettings() []settings.Any {
 	}
 }
 
+// A2A is the preset a2a.
 func A2A() command.Command {
 	return command.Command{
 		Name: "a2a", Summary: "Copy from every GPU to every other, all at once",
@@ -75,8 +73,8 @@ func A2A() command.Command {
 
 // allToAll is the transfers of an all-to-all within each of some groups of GPUs.
 type allToAll struct {
-	shared.GPUCopier
-	bufferCounts
+	copier shared.GPUCopier
+	mode   bufferCounts
 	groups [][]int
 	pairs  []shared.Pair
 }
@@ -86,7 +84,7 @@ func newAllToAll(r *runner.Runner, preset string, group func(r *runner.Runner, p
 	if err != nil {
 		return allToAll{}, err
 	}
-	a := allToAll{GPUCopier: c, bufferCounts: a2aMode.Get(r.Settings)}
+	a := allToAll{copier: c, mode: a2aMode.Get(r.Settings)}
 	if a.groups, err = group(r, c.PerRank); err != nil {
 		return a, err
 	}
@@ -100,40 +98,40 @@ func newAllToAll(r *runner.Runner, preset string, group func(r *runner.Runner, p
 	if a2aDirect.Given(r.Settings) {
 		r.Warn(a2aDirect.Name + " is for AMD hardware and has no effect here: every pair is kept")
 	}
-	if several && a.writes == 0 && !a.Remote {
+	if several && a.mode.writes == 0 && !a.copier.Remote {
 		r.Warn(fmt.Sprintf("each GPU only reads its own memory, so no link is crossed; %s=1 reads from the peers", shared.RemoteRead.Name))
 	}
-	if several && a.bufferCounts == (bufferCounts{0, 1}) && a.Remote {
+	if several && a.mode == (bufferCounts{0, 1}) && a.copier.Remote {
 		r.Warn(fmt.Sprintf("each GPU only writes its own memory, so no link is crossed; %s=0 writes to the peers", shared.RemoteRead.Name))
 	}
 	return a, nil
 }
 
 func (a allToAll) transfer(p shared.Pair) transfer.Transfer {
-	t := a.Copy(p)
-	t.Src, t.Dst = a.Buffers(p.From, a.reads), append(t.Dst, a.Buffers(p.From, a.writes)...)[:a.writes]
+	t := a.copier.Copy(p)
+	t.Src, t.Dst = a.copier.Buffers(p.From, a.mode.reads), append(t.Dst, a.copier.Buffers(p.From, a.mode.writes)...)[:a.mode.writes]
 	return t
 }
 
 // run runs all groups in one test, each with a ring through its NICs if QueuePairs asks for that.
 func (a allToAll) run(r *runner.Runner, title string) (*shared.Exchange, error) {
-	a.SubExecutors = blocksPerTransfer.Get(r.Settings)
+	a.copier.Method.SubExecutors = blocksPerTransfer.Get(r.Settings)
 	switch {
-	case a.bufferCounts == plainCopy:
-		a.Exe = shared.GPUExecutor(r, useDMAExecutor, shared.UseGPUDMA)
+	case a.mode == plainCopy:
+		a.copier.Method.Exe = shared.GPUExecutor(r, useDMAExecutor, shared.UseGPUDMA)
 	case shared.GPUExecutor(r, useDMAExecutor) == transfer.CopyEngine:
 		return nil, a2aMode.Reject(r.Settings, "0 for the copy engine")
 	case shared.UseGPUDMA.Get(r.Settings):
 		r.Warn(fmt.Sprintf("%s is ignored unless %s is 0", shared.UseGPUDMA.Name, a2aMode.Name))
 	}
-	beside, err := network.NICTransfers(r, a.GPUCopier, slices.Concat(shared.Map(a.groups, shared.RingPairs)...), false)
+	beside, err := network.NICTransfers(r, a.copier, slices.Concat(shared.Map(a.groups, shared.RingPairs)...), false)
 	if err != nil {
 		return nil, err
 	}
-	printTitle(r, a.GPUCopier, title, fmt.Sprintf("[%d Read(s) %d Write(s)] ", a.reads, a.writes))
+	printTitle(r, a.copier, title, fmt.Sprintf("[%d Read(s) %d Write(s)] ", a.mode.reads, a.mode.writes))
 	e := shared.RunExchange(r, shared.TransferSet{Pairs: a.pairs, TransferOf: a.transfer}, beside)
 	if !shared.A2ALocal.Get(r.Settings) {
-		shared.SkipDiagonal(r, r.Machine.NumRanks()*a.PerRank, shared.A2ALocal.Name+" is off", a.transfer)
+		shared.SkipDiagonal(r, r.Machine.NumRanks()*a.copier.PerRank, shared.A2ALocal.Name+" is off", a.transfer)
 	}
 	return e, nil
 }
@@ -155,16 +153,16 @@ func runAllToAll(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	sheets := shared.Map(a.groups, e.RateMatrix)
-	r.Print(meansOverRanks(e, sheets, extremes, r.Style()) + e.Notes.String())
-	e.PrintTotals(r, "GPU", sheets...)
+	matrices := shared.Map(a.groups, e.RateMatrix)
+	r.Print(meansOverRanks(e, matrices, extremes, r.Style()) + e.Notes.String())
+	e.PrintTotals(r, "GPU", matrices...)
 	return nil
 }
 
-// meansOverRanks returns the table of a2a, whose cells are means over the sheets of the ranks.
+// meansOverRanks returns the table of a2a, whose cells are means over the rate matrices of the ranks.
 // Above and below each are so many of the highest and the lowest, with their ranks.
-func meansOverRanks(e *shared.Exchange, sheets []shared.RateMatrix, extremes int, style text.Style) string {
-	table, gpus := text.Table{Borders: style.Borders}, len(sheets[0])-1
+func meansOverRanks(e *shared.Exchange, matrices []shared.RateMatrix, extremes int, style text.Style) string {
+	table, gpus := text.Table{Borders: style.Borders}, len(matrices[0])-1
 	names := shared.Map(shared.UpTo(gpus), func(gpu int) string { return result.Device{GPU: true, Index: gpu}.Name() })
 	headings := slices.Concat(names, e.TotalHeadings())
 	width := 1 + min(extremes, 1)
@@ -187,10 +185,11 @@ func meansOverRanks(e *shared.Exchange, sheets []shared.RateMatrix, extremes int
 			table.Rule()
 		}
 		columns := shared.Map(shared.UpTo(len(headings)), func(column int) [][2]string {
-			return extremesAndMean(shared.Map(sheets, func(s shared.RateMatrix) shared.Cell { return s[i][column] }), extremes)
+			return extremesAndMean(shared.Map(matrices, func(s shared.RateMatrix) shared.Cell { return s[i][column] }), extremes)
 		})
 		labels := make([]string, 2*extremes+1)
-		if labels[0] = name; extremes > 0 {
+		labels[0] = name
+		if extremes > 0 {
 			labels[0], labels[extremes], labels[2*extremes] = name+" MAX", name+" AVG", name+" MIN"
 		}
 		for line, label := range labels {
@@ -203,7 +202,7 @@ func meansOverRanks(e *shared.Exchange, sheets []shared.RateMatrix, extremes int
 	return table.Hanging(1 + (len(headings)-2)*width)
 }
 
-// extremesAndMean returns the highest few of the ranks' entries, their mean and the lowest few, as a figure and a rank.
+// extremesAndMean returns the highest few of the ranks' cells, their mean and the lowest few, as a measurement and a rank.
 func extremesAndMean(entries []shared.Cell, few int) [][2]string {
 	ranks := slices.DeleteFunc(shared.UpTo(len(entries)), func(rank int) bool { return entries[rank] == shared.Cell{} })
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(entries[b].SortKey(), entries[a].SortKey()) })
@@ -221,20 +220,20 @@ var (
 		Name: "NUM_SUB_EXEC", Type: settings.SubExecutors, Default: "8",
 		Help: "Thread blocks for each transfer",
 	}
-	useDMAExecutor = settings.Setting[bool]{Name: "USE_DMA_EXEC", Type: settings.Switch, Default: "0", Help: shared.UseGPUDMA.Help}
+	useDMAExecutor = settings.NewSwitch("USE_DMA_EXEC", "0", shared.UseGPUDMA.Help)
 )
 
 // printTitle prints the title of a preset, and its parameters in brackets. Shape is any that it adds.
 func printTitle(r *runner.Runner, c shared.GPUCopier, title, shape string) {
-	executor := c.ExecutorName()
+	executor := c.Method.ExecutorName()
 	r.Printf("GPU-%s %s benchmark:\n==============================\n", executor, title)
 	r.Printf("[%d bytes per Transfer] [%s:%d] %s[MemType:%s] [NIC QueuePairs:%d] [#Ranks:%d]\n",
-		r.Options.Bytes, executor, c.SubExecutors, shape, shared.MemoryNames[c.Mem], shared.QueuePairs.Get(r.Settings), r.Machine.NumRanks())
+		r.Options.Bytes, executor, c.Method.SubExecutors, shape, shared.MemoryNames[c.Method.Mem], shared.QueuePairs.Get(r.Settings), r.Machine.NumRanks())
 }
 
+// PodA2A is the preset poda2a.
 func PodA2A() command.Command {
-	size := shared.GroupSize
-	size.Detail = "It must divide the number of GPUs in each pod."
+	size := shared.GroupSize.WithDetail("It must divide the number of GPUs in each pod.")
 	return command.Command{
 		Name: "poda2a", Summary: "Copy from every GPU to every other in an NVLink domain, all at once",
 		Example: "poda2a 16M --group-size 8 --stride 2", Title: "AllToAll", SpansRanks: true,
@@ -272,13 +271,13 @@ func runPodAllToAll(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	var sheets []shared.RateMatrix
+	var matrices []shared.RateMatrix
 	for i, group := range a.groups {
 		gpus := slices.Sorted(slices.Values(group))
-		sheets = append(sheets, e.RateMatrix(gpus))
-		r.Printf("\n--- Pod AllToAll Group %d ---\n%s", i, e.FormatMatrix(r, shared.Map(gpus, a.Endpoint), sheets[i], a.Remote))
+		matrices = append(matrices, e.RateMatrix(gpus))
+		r.Printf("\n--- Pod AllToAll Group %d ---\n%s", i, e.FormatMatrix(r, shared.Map(gpus, a.copier.Endpoint), matrices[i], a.copier.Remote))
 	}
 	r.Print(e.Notes.String())
-	e.PrintTotals(r, "GPU", sheets...)
+	e.PrintTotals(r, "GPU", matrices...)
 	return nil
 }

@@ -15,18 +15,13 @@ import (
 )
 
 var (
-	showMinOnly = settings.Setting[bool]{
-		Name: "SHOW_MIN_ONLY", Type: settings.Switch, Default: "1",
-		Help: "Show only the slowest GPU, not the fastest too",
-	}
-	useSpray = settings.Setting[bool]{
-		Name: "USE_SPRAY", Type: settings.Switch, Default: "0",
-		Help:   "Give each GPU one transfer with all its targets",
-		Detail: "Its blocks and its bandwidth are multiplied by the number of targets.",
-	}
-	verbose = settings.Setting[bool]{Name: "VERBOSE", Type: settings.Switch, Default: "0", Help: shared.ShowDetails.Help}
+	showMinOnly = settings.NewSwitch("SHOW_MIN_ONLY", "1", "Show only the slowest GPU, not the fastest too")
+	useSpray    = settings.NewSwitch("USE_SPRAY", "0", "Give each GPU one transfer with all its targets").
+			WithDetail("Its blocks and its bandwidth are multiplied by the number of targets.")
+	verbose = settings.NewSwitch("VERBOSE", "0", shared.ShowDetails.Help)
 )
 
+// A2ASweep is the preset a2asweep.
 func A2ASweep() command.Command {
 	counts := shared.SubExecutorCounts.WithDefault("4,8,12,16,24,32")
 	counts.Aliases = []string{"NUM_CUS"}
@@ -43,7 +38,7 @@ func A2ASweep() command.Command {
 // pairSweep is one run of a2asweep.
 type pairSweep struct {
 	*runner.Runner
-	allToAll
+	plan  allToAll
 	notes text.Footnotes
 	// details is what VERBOSE adds after the tables.
 	details strings.Builder
@@ -59,12 +54,12 @@ func runAllToAllSweep(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	if useSpray.Get(r.Settings) && a.writes > 1 {
+	if useSpray.Get(r.Settings) && a.mode.writes > 1 {
 		return a2aMode.Reject(r.Settings, "a mode with at most one destination, since "+useSpray.Name+" is on")
 	}
 	shared.WarnIfSwept(r, settings.BlockSize)
 	shared.WarnIfSwept(r, settings.Unroll)
-	s := &pairSweep{Runner: r, allToAll: a}
+	s := &pairSweep{Runner: r, plan: a}
 	r.Expect(len(shared.BlockSizes.Get(r.Settings)) * len(shared.SubExecutorCounts.Get(r.Settings)) * len(shared.Unrolls.Get(r.Settings)))
 	r.Printf("GPU-GFX All-To-All Sweep benchmark:\n===================================\n"+
 		"- Copying %d bytes for each pair of GPUs\n- All numbers are the GB/s of one GPU's executor\n\n", r.Options.Bytes)
@@ -92,13 +87,11 @@ func (s *pairSweep) table() {
 		}
 	}
 	s.Printf("Blocksize: %d\n%s\n", s.Options.Kernel.Threads, heading)
-	for _, s.SubExecutors = range shared.SubExecutorCounts.Get(s.Settings) {
-		if s.Stopped() {
-			break
-		}
-		row := fmt.Sprintf("%11d", s.SubExecutors)
+	for blocks := range shared.UntilStopped(s.Runner, slices.Values(shared.SubExecutorCounts.Get(s.Settings))) {
+		s.plan.copier.Method.SubExecutors = blocks
+		row := fmt.Sprintf("%11d", blocks)
 		for _, s.Options.Kernel.Unroll = range shared.Unrolls.Get(s.Settings) {
-			for _, cell := range s.cells()[:len(bounds)] {
+			for _, cell := range s.cells(blocks)[:len(bounds)] {
 				row += fmt.Sprintf(" %8s", cell)
 			}
 		}
@@ -108,11 +101,11 @@ func (s *pairSweep) table() {
 }
 
 // cells runs the test of the current shape, and returns the rates of its slowest and its fastest executor.
-func (s *pairSweep) cells() []string {
+func (s *pairSweep) cells(blocks int) []string {
 	threads, unroll := s.Options.Kernel.Threads, s.Options.Kernel.Unroll
 	transfers, pairs := s.transfers()
 	test, records := shared.RunTogether(s.Runner, transfers,
-		shared.Labels([]string{settings.BlockSize.Name, blocksPerTransfer.Name, settings.Unroll.Name}, threads, s.SubExecutors, unroll))
+		shared.Labels([]string{settings.BlockSize.Name, blocksPerTransfer.Name, settings.Unroll.Name}, threads, blocks, unroll))
 	s.notes.Add(result.Test{Transfers: records})
 	var rates []result.Figure
 	missed := false
@@ -122,36 +115,36 @@ func (s *pairSweep) cells() []string {
 			s.notes.Note(shared.NoLinkCrossed+", so its cells are not all-to-all bandwidth, and none is the best", t)
 		}
 		if t.Status != result.Skipped {
-			targets := transfers[i].SubExecutors / s.SubExecutors
+			targets := transfers[i].SubExecutors / blocks
 			rates = append(rates, t.ExecutorGBps.Times(float64(targets)))
 		}
 	}
 	stats := shared.SummariseAll(rates)
 	migrated := slices.ContainsFunc(records, func(t result.Transfer) bool { return t.Migrated })
 	if stats.Min.Above(s.best.rate) && !migrated && !missed {
-		s.best.threads, s.best.unroll, s.best.blocks, s.best.rate = threads, unroll, s.SubExecutors, stats.Min
+		s.best.threads, s.best.unroll, s.best.blocks, s.best.rate = threads, unroll, blocks, stats.Min
 	}
 	remarks := result.Remarks(records...)
 	if missed {
 		remarks = shared.JoinRemarks(shared.NoLinkCrossed, remarks)
 	}
-	s.Rows(append(shared.Itoas(threads, s.SubExecutors, unroll),
+	s.Rows(append(shared.Itoas(threads, blocks, unroll),
 		stats.Min.Cell("%.2f"), stats.Max.Cell("%.2f"), fmt.Sprint(s.Options.Bytes), remarks))
 	if verbose.Get(s.Settings) && test.Transfers != nil {
-		fmt.Fprintf(&s.details, "BlockSize: %d SubExecs: %d Unroll: %d\n%s\n", threads, s.SubExecutors, unroll, s.Detail(test))
+		fmt.Fprintf(&s.details, "BlockSize: %d SubExecs: %d Unroll: %d\n%s\n", threads, blocks, unroll, s.Detail(test))
 	}
 	return []string{test.Cell("%.2f", stats.Min), test.Cell("%.2f", stats.Max)}
 }
 
-// transfers returns one for each pair, and the pair of each. A spray joins those of each executor
+// transfers returns a transfer for each pair, and the pair of each. A spray joins the transfers of each executor
 // that the machine can run, and stands for a pair of different GPUs if it has one.
 func (s *pairSweep) transfers() ([]transfer.Transfer, []shared.Pair) {
 	var (
 		sprays, singles         []transfer.Transfer
 		sprayPairs, singlePairs []shared.Pair
 	)
-	for _, p := range s.pairs {
-		t := s.transfer(p)
+	for _, p := range s.plan.pairs {
+		t := s.plan.transfer(p)
 		switch i := slices.IndexFunc(sprays, func(spray transfer.Transfer) bool { return spray.Exe == t.Exe }); {
 		case !useSpray.Get(s.Settings) || shared.Refuses(s.Runner, t):
 			singles, singlePairs = append(singles, t), append(singlePairs, p)

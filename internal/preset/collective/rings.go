@@ -14,14 +14,13 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-var (
-	ringSize = settings.Setting[int]{
-		Name: "RING_SIZE", Type: settings.Int(2, settings.Unbounded), Unset: "all",
-		Help:   "GPUs in each ring",
-		Detail: "It must divide the number of GPUs.",
-	}
-)
+var ringSize = settings.Setting[int]{
+	Name: "RING_SIZE", Type: settings.Int(2, settings.Unbounded), Unset: "all",
+	Help:   "GPUs in each ring",
+	Detail: "It must divide the number of GPUs.",
+}
 
+// Rings is the preset rings.
 func Rings() command.Command {
 	return command.Command{
 		Name: "rings", Summary: "Copy from each GPU to the next in its ring, all at once",
@@ -64,7 +63,7 @@ func runRings(r *runner.Runner) error {
 	}
 	all := shared.Map(slices.Collect(slices.Chunk(strided(gpus, shared.RingStride.Get(r.Settings)), size)), shared.RingPairs)
 	pairs := slices.Concat(all...)
-	c.Exe, c.SubExecutors = shared.GPUExecutor(r, useDMAExecutor), blocksPerTransfer.Get(r.Settings)
+	c.Method.Exe, c.Method.SubExecutors = shared.GPUExecutor(r, useDMAExecutor), blocksPerTransfer.Get(r.Settings)
 	if err := checkRankCrossings(r, c, pairs); err != nil {
 		return err
 	}
@@ -149,7 +148,7 @@ func ringColumns(c shared.GPUCopier, e *shared.Exchange, number int, ring []shar
 			rows[i] = append(rows[i], cell)
 		}
 	}
-	add(c.ExecutorName(), shared.Map(ring, func(p shared.Pair) result.Transfer { return e.Records[p] }), e.Counted(ring...))
+	add(c.Method.ExecutorName(), shared.Map(ring, func(p shared.Pair) result.Transfer { return e.Records[p] }), e.Counted(ring...))
 	if len(e.NICRecords) > 0 {
 		records := shared.Map(ring, func(p shared.Pair) result.Transfer { return e.NICRecords[p.From] })
 		add("NIC", records, shared.Unskipped(records...))

@@ -17,6 +17,7 @@ import (
 // lineName stands for a file's name in messages about a line on the command line.
 const lineName = "cmdline"
 
+// Cmdline is the preset cmdline.
 func Cmdline() command.Command {
 	return command.Command{
 		Name: "cmdline", Summary: "Run one line of a config", Example: `cmdline 64M "1 4 (G0->G0->G1)"`,
@@ -28,6 +29,7 @@ func Cmdline() command.Command {
 	}
 }
 
+// DryRun is the preset dryrun.
 func DryRun() command.Command {
 	return command.Command{
 		Name: "dryrun", Summary: "List the transfers that a line expands to, checking only its syntax",

@@ -25,11 +25,7 @@ var levels = map[string]health.Level{"prolog": health.Prolog, "acceptance": heal
 
 var (
 	healthLevel = settings.Setting[string]{
-		Name: "LEVEL", Source: settings.FlagOnly, Default: "prolog",
-		Type: settings.Type[string]{Range: "prolog or acceptance", Parse: func(text string) (string, bool) {
-			_, ok := levels[text]
-			return text, ok
-		}},
+		Name: "LEVEL", Source: settings.FlagOnly, Type: settings.Word("prolog", "acceptance"), Default: "prolog",
 		Help:   "How long to test",
 		Detail: "acceptance has more iterations at four times the size, and runs gemm on every GPU.",
 	}
@@ -70,6 +66,7 @@ func limit(name, of string) settings.Setting[float64] {
 	}
 }
 
+// Preset is the preset healthcheck.
 func Preset() command.Command {
 	return command.Command{
 		Name: "healthcheck", Summary: "Say whether the GPUs, their links and the network are healthy, and name the bad parts",

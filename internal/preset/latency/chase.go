@@ -17,9 +17,9 @@ import (
 // ChainBytes is the size of nvbandwidth's chain.
 const ChainBytes = 2 << 20
 
+// Chase is the preset chase.
 func Chase() command.Command {
-	size := settings.Size.WithDefault(fmt.Sprint(ChainBytes>>20, "M"))
-	size.Help, size.Detail = "Bytes in the chain", ""
+	size := settings.Size.WithDefault(fmt.Sprint(ChainBytes>>20, "M")).WithHelp("Bytes in the chain").WithDetail("")
 	return command.Command{
 		Name: "chase", Summary: "Time one load from each GPU to host, local and peer memory", Example: "chase 256M --num-gpu-devices 1", Title: "Chase",
 		Settings: []settings.Any{size, shared.NumNodes, shared.NumGPUs, probeIterations("3"), settings.Warmups.WithDefault("1"), settings.NoLoad},
@@ -86,6 +86,7 @@ func chaseReach(gpu, place result.Device) int {
 	return chasePeer
 }
 
+// ChaseLatency returns the time of one load in a test of a chain.
 func ChaseLatency(test result.Test) result.Series { return test.Probe.Series(probe.ChaseLatency) }
 
 // chaseCell runs the probe of one cell, and writes its footnotes and its CSV row.

@@ -42,6 +42,7 @@ var (
 	}{{"Evt", probe.LaunchByEvents}, {"Cpu", probe.LaunchByHost}}
 )
 
+// Empty is the preset empty.
 func Empty() command.Command {
 	return command.Command{
 		Name: "empty", Summary: "Time the launch of a kernel that does nothing", Example: "empty --batchsizes 0,1,1000", Title: "EmptyKernel",
@@ -75,10 +76,7 @@ func runEmpty(r *runner.Runner) error {
 	r.Print(launchRow(launchColumns(shown)))
 
 	var notes text.Footnotes
-	for _, shape := range shapes {
-		if r.Stopped() {
-			break
-		}
+	for shape := range shared.UntilStopped(r, slices.Values(shapes)) {
 		for _, gpu := range gpus {
 			test := r.Probe(probe.Empty{GPU: gpu.Index, Batch: shape[0], Blocks: shape[1], Threads: shape[2]}, runner.Case{})
 			notes.AddAs(gpu.String(), test)

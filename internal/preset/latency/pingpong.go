@@ -22,6 +22,7 @@ var numLaps = settings.Setting[int]{
 // roundTripFormat is for microseconds.
 const roundTripFormat = "%.3f"
 
+// PingPongs lists the presets that time round trips between GPUs.
 func PingPongs() []command.Command {
 	return []command.Command{
 		pingPongPreset("p2p_latency", "Time a round trip between every pair of GPUs, one pair at a time", (*pingPongs).pairByPair),
@@ -32,12 +33,12 @@ func PingPongs() []command.Command {
 
 // pingPongPreset returns a preset whose schedule says which cells of the matrix run together.
 func pingPongPreset(name, summary string, schedule func(*pingPongs) error, more ...settings.Any) command.Command {
-	pollsRemotely := shared.RemoteRead
-	pollsRemotely.Help = "Each GPU writes its own memory, and polls its partner's"
 	return command.Command{
 		Name: name, Summary: summary, Example: name + " --num-laps 10000", Title: "Latency",
-		Settings: append([]settings.Any{numLaps, shared.NumGPUs, shared.GPUMemType, pollsRemotely}, more...),
-		OwnCSV:   true, Columns: []string{"SRC", "DST", "ReadMode", "Laps", "RoundTrip(us)", "Remarks"},
+		Settings: append([]settings.Any{
+			numLaps, shared.NumGPUs, shared.GPUMemType, shared.RemoteRead.WithHelp("Each GPU writes its own memory, and polls its partner's"),
+		}, more...),
+		OwnCSV: true, Columns: []string{"SRC", "DST", "ReadMode", "Laps", "RoundTrip(us)", "Remarks"},
 		Run: func(r *runner.Runner) error {
 			gpus, err := shared.RequireGPUs(r)
 			if err != nil {
@@ -53,7 +54,7 @@ func pingPongPreset(name, summary string, schedule func(*pingPongs) error, more 
 	}
 }
 
-// pingPongs is one run of a latency preset. The GPU of a row serves, and that of a column answers.
+// pingPongs is one run of a latency preset. The row's GPU sends the ping, and the column's GPU the pong.
 type pingPongs struct {
 	*runner.Runner
 	name   string
@@ -96,11 +97,7 @@ func (p *pingPongs) allAtOnce() error {
 		return err
 	}
 	p.begin("all pairs at once", 1)
-	var pairs []shared.Pair
-	for from := range p.matrix {
-		pairs = append(pairs, p.row(from, local)...)
-	}
-	p.run(pairs, nil)
+	p.run(shared.AllPairs(shared.UpTo(len(p.matrix)), local), nil)
 	if !local {
 		shared.SkipDiagonal(p.Runner, len(p.matrix), shared.A2ALocal.Name+" is off", p.pingPong)
 	}
@@ -110,7 +107,7 @@ func (p *pingPongs) allAtOnce() error {
 	return nil
 }
 
-// row returns the pairs that a GPU serves, with or without itself.
+// row returns the pairs in which a GPU sends the ping, with or without itself.
 func (p *pingPongs) row(from int, diagonal bool) (pairs []shared.Pair) {
 	for to := range p.matrix {
 		if diagonal || to != from {
@@ -135,13 +132,9 @@ func (p *pingPongs) pingPong(between shared.Pair) transfer.Transfer {
 	}
 }
 
-// run plays the pairs at the same time, and writes their CSV rows.
+// run runs the pairs at the same time, and writes their CSV rows.
 func (p *pingPongs) run(pairs []shared.Pair, labels map[string]string) {
-	transfers := make([]transfer.Transfer, len(pairs))
-	for i, each := range pairs {
-		transfers[i] = p.pingPong(each)
-	}
-	_, records := shared.RunTogether(p.Runner, transfers, labels)
+	_, records := shared.RunTogether(p.Runner, shared.Map(pairs, p.pingPong), labels)
 	mode := "Local"
 	if p.remote {
 		mode = "Remote"
@@ -149,7 +142,8 @@ func (p *pingPongs) run(pairs []shared.Pair, labels map[string]string) {
 	for i, t := range records {
 		from, to := p.matrix[pairs[i].From], p.matrix[pairs[i].To]
 		mean, _ := t.RoundTrips()
-		if p.cells[pairs[i]] = t; from != to && t.Status != result.Skipped {
+		p.cells[pairs[i]] = t
+		if from != to && t.Status != result.Skipped {
 			p.between = append(p.between, mean)
 		}
 		p.notes.AddAs(from.String()+"-"+to.String(), result.Test{Status: t.Status, Reason: t.Reason, Transfers: records[i : i+1]})

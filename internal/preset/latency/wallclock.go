@@ -15,11 +15,8 @@ import (
 )
 
 var (
-	useBarrier = settings.Setting[bool]{
-		Name: "USE_BARRIER", Type: settings.Switch, Default: "1",
-		Help:   "The blocks wait for each other before they read the clock",
-		Detail: "With 0 each reads it as it starts.",
-	}
+	useBarrier = settings.NewSwitch("USE_BARRIER", "1", "The blocks wait for each other before they read the clock").
+			WithDetail("With 0 each reads it as it starts.")
 	clockBlocks = settings.Setting[int]{
 		Name: "USE_BLOCKCOUNT", Type: settings.Int(0, settings.Unbounded), Default: "0",
 		Help:   "Blocks to compare; 0 is one for each SM",
@@ -41,6 +38,7 @@ const microsecondsInCycle = 1e-3
 // clockColumns are upstream's, and then ours.
 var clockColumns = []string{"Rank", "GPU", "Iter", "Delta(cycles)", "Delta(usec)", "TS cost(usec)", "Tick(cycles)", "SMs"}
 
+// WallClock is the preset wallclock.
 func WallClock() command.Command {
 	return command.Command{
 		Name: "wallclock", Summary: "Compare the GPU's clock across its SMs", Example: "wallclock --use-barrier=0", Title: "WallClock",
@@ -61,9 +59,7 @@ func runWallClock(r *runner.Runner) error {
 	r.Expect(len(gpus))
 	r.Print("Spread of the GPU's clock over the blocks of one launch. A cycle is 1 ns\n")
 	table := text.Table{Borders: r.Style().Borders, Groups: []int{3, 6}}
-	table.Rule()
-	table.Row(clockColumns...)
-	table.Rule()
+	table.Heading(clockColumns...)
 	var notes text.Footnotes
 	var spreads []result.Figure
 	for _, gpu := range gpus {

@@ -12,6 +12,7 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
+// NearestNICA2A is the preset a2a_n.
 func NearestNICA2A() command.Command {
 	details := shared.ShowDetails
 	details.Default, details.Unset = "", "1 with one rank"
@@ -33,12 +34,13 @@ func runNearestAllToAll(r *runner.Runner) error {
 		return err
 	}
 	shared.ShowDetails.Or(r.Settings, r.Machine.NumRanks() == 1)
-	c, gpus := shared.GPUCopier{CopyMethod: shared.CopyMethod{Mem: shared.MemKind(r, shared.MemType, shared.GPUKinds)}, PerRank: perRank}, shared.UpTo(r.Machine.NumRanks()*perRank)
+	c := shared.GPUCopier{Method: shared.CopyMethod{Mem: shared.MemKind(r, shared.MemType, shared.GPUKinds)}, PerRank: perRank}
+	gpus := shared.UpTo(r.Machine.NumRanks() * perRank)
 	shown := shared.Map(gpus, c.Endpoint)
-	sites, between, unit := shown, "GPUs", "QPs"
+	endpoints, between, unit := shown, "GPUs", "QPs"
 	if n.kind == transfer.TCP {
 		between, unit = "GPUs' nearest host memory", "connections"
-		sites = shared.Map(shown, func(s shared.Endpoint) shared.Endpoint {
+		endpoints = shared.Map(shown, func(s shared.Endpoint) shared.Endpoint {
 			return shared.Endpoint{Mem: transfer.Mem{Rank: s.Mem.Rank, Kind: transfer.PinnedNearGPU, Index: s.Mem.Index}}
 		})
 	} else {
@@ -50,7 +52,7 @@ func runNearestAllToAll(r *runner.Runner) error {
 	r.Printf("GPU-%s All-To-All benchmark:\n==========================\n- Copying %d bytes between all pairs of %s using %d %s per Transfer (%d Transfers)\n",
 		protocol, r.Options.Bytes, between, n.connections, unit, len(pairs))
 
-	e := n.exchange(sites, pairs)
+	e := n.exchange(endpoints, pairs)
 	s := e.RateMatrix(gpus)
 	r.Printf("Summary: [%d bytes per Transfer]\n%s\n", r.Options.Bytes, strings.Repeat("=", 58))
 	switch {

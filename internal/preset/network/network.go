@@ -25,10 +25,7 @@ var (
 		Help: "Queue pairs, or TCP connections, for each transfer",
 	}
 	nearestMemory = newMemoryChoice("USE_CPU_MEM", shared.MemType.Name, "Buffers")
-	rdmaRead      = settings.Setting[bool]{
-		Name: "USE_RDMA_READ", Type: settings.Switch, Default: "0",
-		Help: "The destination's NIC reads, not the source's writes",
-	}
+	rdmaRead      = settings.NewSwitch("USE_RDMA_READ", "0", "The destination's NIC reads, not the source's writes")
 )
 
 // A memoryChoice is the settings that pick the kind of memory beside each adapter.
@@ -64,7 +61,8 @@ type network struct {
 func newNetwork(r *runner.Runner, read bool) (network, error) {
 	n := network{Runner: r, kind: transfer.NIC, connections: connections.Get(r.Settings), read: read}
 	if settings.Transport.Get(r.Settings) == settings.TCP {
-		if n.kind = transfer.TCP; r.Machine.NumRanks() == 1 {
+		n.kind = transfer.TCP
+		if r.Machine.NumRanks() == 1 {
 			return n, errors.New("--transport tcp needs 2 ranks, and this run has 1")
 		}
 	}
@@ -218,7 +216,7 @@ func (n network) copy(from, to shared.Endpoint) transfer.Transfer {
 	}
 }
 
-// link names the adapters of two sites.
+// link names the adapters of two endpoints.
 func (n network) link(from, to shared.Endpoint) (l diagnose.Ends) {
 	for i, s := range []shared.Endpoint{from, to} {
 		l[i] = diagnose.Location(n.Machine.Notation().Exe(transfer.Exe{Rank: s.Mem.Rank, Kind: n.kind, Index: s.Adapter}))
@@ -226,7 +224,7 @@ func (n network) link(from, to shared.Endpoint) (l diagnose.Ends) {
 	return l
 }
 
-// skipReason returns the reason to skip the transfers between two sites, or "".
+// skipReason returns the reason to skip the transfers between two endpoints, or "".
 func (n network) skipReason(from, to shared.Endpoint) string {
 	if n.kind == transfer.TCP && from.Mem.Rank == to.Mem.Rank {
 		return "TCP is tested only between ranks"
@@ -234,13 +232,13 @@ func (n network) skipReason(from, to shared.Endpoint) string {
 	return ""
 }
 
-// exchange runs pairs of sites as one test. Those that do not suit the transport follow as a skipped one.
-func (n network) exchange(sites []shared.Endpoint, pairs []shared.Pair) *shared.Exchange {
-	transferOf := func(p shared.Pair) transfer.Transfer { return n.copy(sites[p.From], sites[p.To]) }
+// exchange runs pairs of endpoints as one test. Those that do not suit the transport follow as a skipped one.
+func (n network) exchange(endpoints []shared.Endpoint, pairs []shared.Pair) *shared.Exchange {
+	transferOf := func(p shared.Pair) transfer.Transfer { return n.copy(endpoints[p.From], endpoints[p.To]) }
 	var able, unable []shared.Pair
 	reason := ""
 	for _, p := range pairs {
-		if why := n.skipReason(sites[p.From], sites[p.To]); why != "" {
+		if why := n.skipReason(endpoints[p.From], endpoints[p.To]); why != "" {
 			unable, reason = append(unable, p), why
 		} else {
 			able = append(able, p)
@@ -249,7 +247,7 @@ func (n network) exchange(sites []shared.Endpoint, pairs []shared.Pair) *shared.
 	e := shared.RunExchange(n.Runner, shared.TransferSet{Pairs: able, TransferOf: transferOf}, shared.TransferSet{})
 	n.FoldLinks(func(yield func(diagnose.Ends) bool) {
 		for _, p := range able {
-			if !shared.Refuses(n.Runner, transferOf(p)) && !yield(n.link(sites[p.From], sites[p.To])) {
+			if !shared.Refuses(n.Runner, transferOf(p)) && !yield(n.link(endpoints[p.From], endpoints[p.To])) {
 				return
 			}
 		}

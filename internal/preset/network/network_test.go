@@ -34,7 +34,8 @@ func TestNICsSpreadOverEquallyNearGPUs(t *testing.T) {
 	taken := make([]int, len(m.GPUs))
 	for nic, want := range []int{1, 0, 2, 3, 2, 0} {
 		got := nearestGPU(m, nic, taken)
-		if taken[got]++; got != want {
+		taken[got]++
+		if got != want {
 			t.Errorf("NIC %d gets GPU %d, want %d", nic, got, want)
 		}
 	}

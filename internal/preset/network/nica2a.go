@@ -3,7 +3,6 @@ package network
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/command"
 	"github.com/go-transferbench/transferbench/internal/preset/shared"
@@ -17,7 +16,7 @@ var (
 	nicPlanes = settings.Setting[int]{
 		Name: "NUM_NIC_PLANES", Type: settings.Int(1, settings.Unbounded), Default: "1",
 		Help:   "Planes of the network, between which nothing is copied",
-		Detail: "NICs are numbered rank by rank, and dealt to the planes in turn.",
+		Detail: "NICs are numbered rank by rank, and assigned to the planes in turn.",
 	}
 	cycleStride = settings.Setting[int]{
 		Name: shared.RingStride.Name, Type: shared.RingStride.Type, Default: "1",
@@ -25,19 +24,13 @@ var (
 		Detail: "With 8 GPUs in a rank, 8 keeps the traffic to GPUs of the same index.",
 	}
 	betweenGroups = settings.Setting[string]{
-		Name: "NIC_A2A_SCOPE", Default: "intra",
-		Type: settings.Type[string]{Range: "intra or inter", Parse: func(text string) (string, bool) {
-			text = strings.ToLower(text)
-			return text, text == "intra" || text == "inter"
-		}},
+		Name: "NIC_A2A_SCOPE", Type: settings.AnyCase("intra", "inter"), Default: "intra",
 		Help: "Copy within each group (intra), or between groups (inter)",
 	}
-	otherRanksOnly = settings.Setting[bool]{
-		Name: "NIC_A2A_NO_SAME_RANK", Type: settings.Switch, Default: "1",
-		Help: "Leave out the pairs within a rank",
-	}
+	otherRanksOnly = settings.NewSwitch("NIC_A2A_NO_SAME_RANK", "1", "Leave out the pairs within a rank")
 )
 
+// NICA2A is the preset nica2a.
 func NICA2A() command.Command {
 	return command.Command{
 		Name: "nica2a", Summary: "Copy from every NIC to those of the other ranks, all at once",
@@ -49,7 +42,8 @@ func NICA2A() command.Command {
 
 // countCycles counts those that a step sorts n numbers into. A multiple of n leaves them as one.
 func countCycles(n, step int) int {
-	if step %= n; step == 0 {
+	step %= n
+	if step == 0 {
 		return 1
 	}
 	for step != 0 {
@@ -58,10 +52,10 @@ func countCycles(n, step int) int {
 	return max(n, -n)
 }
 
-// nicPairs returns the pairs of sites that the settings ask for.
-func nicPairs(r *runner.Runner, sites []shared.Endpoint) ([]shared.Pair, error) {
+// nicPairs returns the pairs of endpoints that the settings ask for.
+func nicPairs(r *runner.Runner, endpoints []shared.Endpoint) ([]shared.Pair, error) {
 	perRank := slices.Max(shared.Map(shared.RankTopologies(r), func(m *transfer.Topology) int {
-		if !sites[0].Mem.Kind.OnHost() {
+		if !endpoints[0].Mem.Kind.OnHost() {
 			return len(m.GPUs)
 		}
 		return len(slices.DeleteFunc(slices.Clone(m.Nodes), func(node transfer.Node) bool { return node.Hidden }))
@@ -76,8 +70,8 @@ func nicPairs(r *runner.Runner, sites []shared.Endpoint) ([]shared.Pair, error) 
 	// A team is the NICs that could be paired. Looking only there keeps the work to that of the pairs.
 	type team struct{ plane, cycle, group int }
 	inter := betweenGroups.Get(r.Settings) == "inter"
-	teams, members, groups := make([]team, len(sites)), map[team][]int{}, make([]int, len(sites))
-	for i, s := range sites {
+	teams, members, groups := make([]team, len(endpoints)), map[team][]int{}, make([]int, len(endpoints))
+	for i, s := range endpoints {
 		device := s.Mem.Rank*perRank + s.Mem.Index
 		teams[i], groups[i] = team{plane: i % nicPlanes.Get(r.Settings), cycle: device % count}, device/count/size
 		if !inter {
@@ -87,9 +81,9 @@ func nicPairs(r *runner.Runner, sites []shared.Endpoint) ([]shared.Pair, error) 
 	}
 	var pairs []shared.Pair
 	sameRank := !otherRanksOnly.Get(r.Settings)
-	for from := range sites {
+	for from := range endpoints {
 		for _, to := range members[teams[from]] {
-			if inter == (groups[from] != groups[to]) && (sameRank || sites[from].Mem.Rank != sites[to].Mem.Rank) {
+			if inter == (groups[from] != groups[to]) && (sameRank || endpoints[from].Mem.Rank != endpoints[to].Mem.Rank) {
 				pairs = append(pairs, shared.Pair{From: from, To: to})
 			}
 		}
@@ -109,31 +103,31 @@ func runNICAllToAll(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	sites, err := n.endpoints(nearestMemory)
+	endpoints, err := n.endpoints(nearestMemory)
 	if err != nil {
 		return err
 	}
-	pairs, err := nicPairs(r, sites)
+	pairs, err := nicPairs(r, endpoints)
 	if err != nil {
 		return err
 	}
 	n.findDown(everyAdapter)
 	protocol, _ := n.protocol()
 	r.Printf("NIC All-To-All benchmark\n========================\n%s on the %s memory nearest each NIC\nVisible NICs per rank: %d\n",
-		protocol, shared.MemoryNames[sites[0].Mem.Kind], n.perRank)
+		protocol, shared.MemoryNames[endpoints[0].Mem.Kind], n.perRank)
 	n.describe()
 	r.Printf("Total transfers: %d\n\n", len(pairs))
 
-	e := n.exchange(sites, pairs)
-	executed := make([][]result.Transfer, len(sites))
+	e := n.exchange(endpoints, pairs)
+	executed := make([][]result.Transfer, len(endpoints))
 	for _, p := range pairs {
 		by := p.From
-		if n.reads(sites[p.From], sites[p.To]) {
+		if n.reads(endpoints[p.From], endpoints[p.To]) {
 			by = p.To
 		}
 		executed[by] = append(executed[by], e.Counted(p)...)
 	}
-	r.Printf("%s%s", rankTable(r, withTotal(endpointColumns(r, sites, func(i int) shared.Cell { return shared.TotalCell(executed[i]) }))), &e.Notes)
+	r.Printf("%s%s", rankTable(r, withTotal(endpointColumns(r, endpoints, func(i int) shared.Cell { return shared.TotalCell(executed[i]) }))), &e.Notes)
 	if slices.ContainsFunc(executed, func(list []result.Transfer) bool {
 		return shared.TotalRate(list).Above(shared.SustainedRate(list).Times(shared.UnevenRatio))
 	}) {

@@ -18,11 +18,8 @@ import (
 var (
 	sourceMemory      = newMemoryChoice("USE_CPU_SRC_MEM", "SRC_MEM_TYPE", "Sources")
 	destinationMemory = newMemoryChoice("USE_CPU_DST_MEM", "DST_MEM_TYPE", "Destinations")
-	parallelNodes     = settings.Setting[bool]{
-		Name: "PARALLEL_NODE", Type: settings.Switch, Default: "1",
-		Help: "Disjoint pairs of ranks run at once",
-	}
-	parallelNICs = settings.Setting[int]{
+	parallelNodes     = settings.NewSwitch("PARALLEL_NODE", "1", "Disjoint pairs of ranks run at once")
+	parallelNICs      = settings.Setting[int]{
 		Name: "NIC_PARALLEL_LEVEL", Type: settings.Int(0, settings.Unbounded), Unset: "all",
 		Help:   "Pairs of NICs that run at once between two ranks",
 		Detail: "0 is all.",
@@ -32,6 +29,7 @@ var (
 // maxMatrixSide is the most rows of a matrix that is still of use on a screen.
 const maxMatrixSide = 32
 
+// NICP2P is the preset nicp2p.
 func NICP2P() command.Command {
 	format := outputFormat
 	format.Default, format.Unset = "", "1 if it fits"
@@ -52,10 +50,7 @@ func NICP2P() command.Command {
 func rotations(n, atOnce int) [][]shared.Pair {
 	var rounds [][]shared.Pair
 	for shift := range n {
-		round := make([]shared.Pair, n)
-		for i := range round {
-			round[i] = shared.Pair{From: i, To: (i + shift) % n}
-		}
+		round := shared.Map(shared.UpTo(n), func(i int) shared.Pair { return shared.Pair{From: i, To: (i + shift) % n} })
 		rounds = slices.AppendSeq(rounds, slices.Chunk(round, atOnce))
 	}
 	return rounds
@@ -110,7 +105,7 @@ func runNICPeers(r *runner.Runner) error {
 	return nil
 }
 
-// meanToOtherRanks returns the mean rate between a site and those of other ranks. It has failed only if
+// meanToOtherRanks returns the mean rate between an endpoint and those of other ranks. It has failed only if
 // nothing was measured, since one bad adapter takes a cell from every other.
 func (w *pairwise) meanToOtherRanks(i int) shared.Cell {
 	var rates []result.Figure
@@ -150,9 +145,7 @@ func (w *pairwise) extremes() *text.Table {
 		return row
 	}
 	table := &text.Table{Borders: w.Style().Borders, Groups: shared.UpTo(6)}
-	table.Rule()
-	table.Row("Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst")
-	table.Rule()
+	table.Heading("Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst")
 	for i := range fastest {
 		table.Row(append(describe(fastest[i]), describe(slowest[i])...)...)
 	}

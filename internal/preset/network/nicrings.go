@@ -11,11 +11,12 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// nearestSettings are those of the presets that run all NICs at once.
+// nearestSettings are the settings of the presets that run all NICs at once.
 func nearestSettings() []settings.Any {
 	return []settings.Any{settings.Transport, connections, nearestMemory.onHost, nearestMemory.kind, rdmaRead, shared.ShowDetails, shared.ReadSources}
 }
 
+// NICRings is the preset nicrings.
 func NICRings() command.Command {
 	return command.Command{
 		Name: "nicrings", Summary: "Copy from each rank to the next through every NIC, all at once",
@@ -26,14 +27,14 @@ func NICRings() command.Command {
 
 // ringEndpoints returns, rank by rank, each GPU or NUMA node with each NIC that is nearest it. Every rank has as many.
 func (n network) ringEndpoints() ([]shared.Endpoint, error) {
-	sites, err := n.endpoints(nearestMemory)
+	endpoints, err := n.endpoints(nearestMemory)
 	if err != nil {
 		return nil, err
 	}
-	kind := sites[0].Mem.Kind
+	kind := endpoints[0].Mem.Kind
 	if kind.OnHost() {
 		n.findDown(everyAdapter)
-		return sites, nil
+		return endpoints, nil
 	}
 	// A NIC that is down may be why the ranks differ.
 	n.findDown(onlyNearest)
@@ -44,15 +45,15 @@ func (n network) ringEndpoints() ([]shared.Endpoint, error) {
 	if err == nil && count == 0 {
 		err = fmt.Errorf("no NIC is known to be near a GPU; %s=1 tests each from host memory", nearestMemory.onHost.Name)
 	}
-	sites = nil
+	endpoints = nil
 	for rank, m := range shared.RankTopologies(n.Runner) {
 		for index, gpu := range m.GPUs {
 			for _, nic := range slices.Sorted(slices.Values(gpu.NICs)) {
-				sites = append(sites, n.endpoint(nic, transfer.Mem{Rank: rank, Kind: kind, Index: index}))
+				endpoints = append(endpoints, n.endpoint(nic, transfer.Mem{Rank: rank, Kind: kind, Index: index}))
 			}
 		}
 	}
-	return sites, err
+	return endpoints, err
 }
 
 func runNICRings(r *runner.Runner) error {
@@ -60,24 +61,24 @@ func runNICRings(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	sites, err := n.ringEndpoints()
+	endpoints, err := n.ringEndpoints()
 	if err != nil {
 		return err
 	}
-	count := len(sites) / r.Machine.NumRanks()
-	pairs := shared.Map(shared.UpTo(len(sites)), func(i int) shared.Pair { return shared.Pair{From: i, To: (i + count) % len(sites)} })
+	count := len(endpoints) / r.Machine.NumRanks()
+	pairs := shared.Map(shared.UpTo(len(endpoints)), func(i int) shared.Pair { return shared.Pair{From: i, To: (i + count) % len(endpoints)} })
 	protocol, _ := n.protocol()
 	operation := "write"
-	if n.reads(sites[0], sites[pairs[0].To]) {
+	if n.reads(endpoints[0], endpoints[pairs[0].To]) {
 		operation = "read"
 	}
 	r.Printf("NIC Rings benchmark\n==============================\n%d parallel %s-%s rings(s) using %s memory across %d ranks\n",
-		count, protocol, operation, shared.MemoryNames[sites[0].Mem.Kind], r.Machine.NumRanks())
+		count, protocol, operation, shared.MemoryNames[endpoints[0].Mem.Kind], r.Machine.NumRanks())
 	n.describe()
 	r.Print("\n")
 
-	e := n.exchange(sites, pairs)
-	columns := endpointColumns(r, sites, func(i int) shared.Cell { return shared.NewCell(e.Records[pairs[i]].GBps, e.Records[pairs[i]]) })
+	e := n.exchange(endpoints, pairs)
+	columns := endpointColumns(r, endpoints, func(i int) shared.Cell { return shared.NewCell(e.Records[pairs[i]].GBps, e.Records[pairs[i]]) })
 	for i := range columns {
 		// The memory heads its NICs.
 		headings := &columns[i].headings

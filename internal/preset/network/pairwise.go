@@ -14,10 +14,7 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-var outputFormat = settings.Setting[bool]{
-	Name: "OUTPUT_FORMAT", Type: settings.Switch, Default: "1",
-	Help: "A matrix (1), or a row for each pair (0)",
-}
+var outputFormat = settings.NewSwitch("OUTPUT_FORMAT", "1", "A matrix (1), or a row for each pair (0)")
 
 // rankRounds returns every ordered pair of ranks, in rounds in which no rank has two partners. One
 // direction of a round comes before the other, and the last round pairs each rank with itself.
@@ -31,24 +28,21 @@ func rankRounds(ranks int, together bool) [][]shared.Pair {
 		}
 		rounds = append(rounds, there, back)
 	}
-	own := make([]shared.Pair, ranks)
-	for rank := range own {
-		own[rank] = shared.Pair{From: rank, To: rank}
-	}
-	if rounds = append(rounds, own); together {
+	rounds = append(rounds, shared.Map(shared.UpTo(ranks), func(rank int) shared.Pair { return shared.Pair{From: rank, To: rank} }))
+	if together {
 		return rounds
 	}
 	return slices.Collect(slices.Chunk(slices.Concat(rounds...), 1))
 }
 
-// endpointRounds has each round of ranks go through all rounds of the sites that each rank has.
-func endpointRounds(ofRanks, ofSites [][]shared.Pair, perRank int) [][]shared.Pair {
+// endpointRounds has each round of ranks go through all rounds of the endpoints that each rank has.
+func endpointRounds(ofRanks, ofEndpoints [][]shared.Pair, perRank int) [][]shared.Pair {
 	var rounds [][]shared.Pair
 	for _, ranks := range ofRanks {
-		for _, sites := range ofSites {
-			round := make([]shared.Pair, 0, len(ranks)*len(sites))
+		for _, endpoints := range ofEndpoints {
+			round := make([]shared.Pair, 0, len(ranks)*len(endpoints))
 			for _, r := range ranks {
-				for _, s := range sites {
+				for _, s := range endpoints {
 					round = append(round, shared.Pair{From: r.From*perRank + s.From, To: r.To*perRank + s.To})
 				}
 			}
@@ -58,7 +52,7 @@ func endpointRounds(ofRanks, ofSites [][]shared.Pair, perRank int) [][]shared.Pa
 	return rounds
 }
 
-// A pairwise is a matrix of sites whose cells are measured in rounds.
+// A pairwise is a matrix of endpoints whose cells are measured in rounds.
 type pairwise struct {
 	*runner.Runner
 	sources, destinations []shared.Endpoint
@@ -97,7 +91,8 @@ func (w *pairwise) try(pairs []shared.Pair, attempt int) {
 		maps.Copy(labels, w.labels)
 	}
 	test, records := shared.RunTogether(w.Runner, shared.Map(pairs, w.transferOf), labels)
-	if w.setupFailures++; test.Cause == nil {
+	w.setupFailures++
+	if test.Cause == nil {
 		w.setupFailures = 0
 	}
 	halving := test.Cause != nil && w.setupFailures < MaxSetupFailures && len(halves(pairs)) > 1
@@ -147,7 +142,7 @@ func (w *pairwise) skip(pairs []shared.Pair, reason string) {
 	}
 }
 
-// pairwiseColumns heads the CSV, given what follows the rank of a site.
+// pairwiseColumns heads the CSV, given what follows the rank of an endpoint.
 func pairwiseColumns(labels ...string) []string {
 	var columns []string
 	for _, end := range []string{"SRC", "DST"} {
@@ -174,7 +169,7 @@ func (w *pairwise) record(p shared.Pair, t result.Transfer) {
 	w.Rows(append(row, w.direction.Name, t.GBps.Cell("%.2f"), fmt.Sprint(w.Options.Bytes), result.Remarks(t)))
 }
 
-// arrows label the entries of a pair. One way there is a single entry, with no label.
+// arrows label the cells of a pair. One way there is a single cell, with no label.
 func (w *pairwise) arrows() []string {
 	if len(w.direction.Arrows) == 1 {
 		return []string{""}
@@ -182,10 +177,13 @@ func (w *pairwise) arrows() []string {
 	return append(slices.Clip(w.direction.Arrows), "<->")
 }
 
-// at returns the entry that goes with an arrow.
+// at returns the cell that goes with an arrow.
 func (w *pairwise) at(from, to, arrow int) shared.Cell {
 	there, back := *w.cell(from, to), *w.cell(to, from)
-	both := shared.TotalRate([]result.Transfer{{GBps: there.Rate, Queued: w.queued[shared.Pair{From: from, To: to}]}, {GBps: back.Rate, Queued: w.queued[shared.Pair{From: to, To: from}]}})
+	both := shared.TotalRate([]result.Transfer{
+		{GBps: there.Rate, Queued: w.queued[shared.Pair{From: from, To: to}]},
+		{GBps: back.Rate, Queued: w.queued[shared.Pair{From: to, To: from}]},
+	})
 	return [...]shared.Cell{there, back, {Rate: both, Failed: there.Failed || back.Failed}}[arrow]
 }
 

@@ -16,6 +16,7 @@ var parallelRanks = settings.Setting[int]{
 	Detail: "Unset, it is 0 if some ranks share a machine, since they may share its GPUs too.",
 }
 
+// PodP2P is the preset podp2p.
 func PodP2P() command.Command {
 	return command.Command{
 		Name: "podp2p", Summary: "Copy between every pair of GPUs in an NVLink domain",
@@ -50,7 +51,7 @@ func runPodPeers(r *runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	c := shared.GPUCopier{CopyMethod: shared.PeerCopyMethod(r), Remote: shared.RemoteRead.Get(r.Settings), PerRank: perRank}
+	c := shared.GPUCopier{Method: shared.PeerCopyMethod(r), Remote: shared.RemoteRead.Get(r.Settings), PerRank: perRank}
 	level := 1
 	if shared.RanksShareMachine(r) {
 		level = 0
@@ -58,13 +59,13 @@ func runPodPeers(r *runner.Runner) error {
 	together := parallelRanks.Or(r.Settings, level) == 1
 	var tables []func()
 	for _, gpus := range all {
-		sites := shared.Map(gpus, c.Endpoint)
+		endpoints := shared.Map(gpus, c.Endpoint)
 		for _, d := range shared.Directions(r) {
 			rounds := podRounds(len(gpus)/perRank, perRank, together, d)
 			r.Expect(len(rounds))
 			tables = append(tables, func() {
-				r.Print(d.Heading(c.CopyMethod, c.Remote))
-				w := newPairwise(r, sites, sites, d, func(p shared.Pair) transfer.Transfer { return c.Copy(shared.Pair{From: gpus[p.From], To: gpus[p.To]}) })
+				r.Print(d.Heading(c.Method, c.Remote))
+				w := newPairwise(r, endpoints, endpoints, d, func(p shared.Pair) transfer.Transfer { return c.Copy(shared.Pair{From: gpus[p.From], To: gpus[p.To]}) })
 				w.labels = map[string]string{"table": d.Name}
 				for _, round := range rounds {
 					w.run(round)

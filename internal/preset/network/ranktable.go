@@ -8,7 +8,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
-// A rankColumn has an entry for each rank, under three lines of headings.
+// A rankColumn has a cell for each rank, under three lines of headings.
 type rankColumn struct {
 	headings [3]string
 	cells    []shared.Cell
@@ -16,10 +16,10 @@ type rankColumn struct {
 	startsGroup bool
 }
 
-// endpointColumns returns a column for each of the sites that every rank has, given those of all ranks in order.
-func endpointColumns(r *runner.Runner, sites []shared.Endpoint, at func(site int) shared.Cell) []rankColumn {
-	columns := make([]rankColumn, len(sites)/r.Machine.NumRanks())
-	for i, s := range sites {
+// endpointColumns returns a column for each of the endpoints that every rank has, given the endpoints of all ranks in order.
+func endpointColumns(r *runner.Runner, endpoints []shared.Endpoint, at func(endpoint int) shared.Cell) []rankColumn {
+	columns := make([]rankColumn, len(endpoints)/r.Machine.NumRanks())
+	for i, s := range endpoints {
 		column := &columns[i%len(columns)]
 		headings := [3]string{fmt.Sprintf("NIC %02d", s.Adapter), s.MemoryLabel(), s.Name}
 		for line, heading := range headings {
@@ -38,10 +38,7 @@ func endpointColumns(r *runner.Runner, sites []shared.Endpoint, at func(site int
 func withTotal(columns []rankColumn) []rankColumn {
 	totals := rankColumn{headings: [3]string{"", "TOTAL", "(GB/s)"}, startsGroup: true}
 	for rank := range columns[0].cells {
-		var row []shared.Cell
-		for _, column := range columns {
-			row = append(row, column.cells[rank])
-		}
+		row := shared.Map(columns, func(column rankColumn) shared.Cell { return column.cells[rank] })
 		totals.cells = append(totals.cells, shared.SummariseCells(row).Sum)
 	}
 	return append(columns, totals)
@@ -58,11 +55,7 @@ func rankTable(r *runner.Runner, columns []rankColumn) *text.Table {
 		}
 	}
 	row := func(rank, name string, cell func(column int) string) {
-		cells := []string{rank, name}
-		for i := range columns {
-			cells = append(cells, cell(i))
-		}
-		table.Row(cells...)
+		table.Row(append([]string{rank, name}, shared.Map(shared.UpTo(len(columns)), cell)...)...)
 	}
 	table.Rule()
 	for line, labels := range [][2]string{{}, {}, {"Rank", "Name"}} {

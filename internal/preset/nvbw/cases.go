@@ -20,7 +20,7 @@ type testCase struct {
 	cell func(m planner, row, column int) cellPlan
 }
 
-// An resultTable shows one figure of each cell. Its title, and the case's name with
+// An resultTable shows one measurement of each cell. Its title, and the case's name with
 // its suffix, are nvbandwidth's, because scripts look for them.
 type resultTable struct {
 	suffix, title, unit string

@@ -41,7 +41,7 @@ func printCases(r *runner.Runner) {
 	r.List(text.String(), []string{"index", "name", "description"}, rows)
 }
 
-// chooseCases returns those that were named, in that order, and then those with a prefix. None comes twice.
+// chooseCases returns the cases that were named, in that order, and then those with a prefix. None comes twice.
 func chooseCases(values *settings.Values) ([]testCase, error) {
 	all := testCases()
 	if !chosenCases.Given(values) && !casePrefixes.Given(values) {
@@ -101,7 +101,8 @@ func trigramSimilarity(a, b string) float64 {
 	}
 	common := 0
 	for i := 0; i+run <= len(b); i++ {
-		if unmatched[b[i:i+run]]--; unmatched[b[i:i+run]] >= 0 {
+		unmatched[b[i:i+run]]--
+		if unmatched[b[i:i+run]] >= 0 {
 			common++
 		}
 	}

@@ -26,15 +26,15 @@ var loopCount = settings.Setting[int]{
 	Detail: "Unset, it is NUM_SUBITERATIONS if that is above 1, and otherwise up to 16: enough for 512M over a link, or 8G within a GPU. A kernel that goes both ways always makes 16.",
 }
 
+// Preset is the preset nvbw.
 func Preset() command.Command {
-	size := settings.Size.WithDefault("512M")
-	size.Help, size.Detail = "Bytes in each copy that is measured", ""
+	size := settings.Size.WithDefault("512M").WithHelp("Bytes in each copy that is measured").WithDetail("")
 	return command.Command{
 		Name: presetName, Summary: "Run nvbandwidth's test cases, with its names and its layout",
 		Example: "nvbw --case host_to_device_memcpy_ce --case device_local_copy", Title: "nvbw", MoreHelp: optionsHelp(),
 		Settings: []settings.Any{
 			size, listCases, chosenCases, casePrefixes, loopCount, shared.NumGPUs, shared.ShowDetails, disableAffinity, perfFormatter,
-			settings.Iterations.WithDefault("3"), settings.Warmups.WithDefault("1"), shared.KernelsOnly, settings.Memset.Fixed("0"),
+			settings.Iterations.WithDefault("3"), settings.Warmups.WithDefault("1"), shared.KernelsOnly, shared.ReadSources,
 		},
 		OwnCSV: true, Columns: []string{"Case", "Row", "Column", "Value", "Unit", "Status", "Remarks"},
 		Run: run,
@@ -169,7 +169,8 @@ func (n suiteRun) measure(e *cellRun) {
 	}
 	if e.absent == "" {
 		n.Options.SubIterations = n.loops(e.transfers[0])
-		if n.Options.Warmups = n.warmups; inLockstep(e.transfers[0]) && !settings.Warmups.Given(n.Settings) {
+		n.Options.Warmups = n.warmups
+		if inLockstep(e.transfers[0]) && !settings.Warmups.Given(n.Settings) {
 			// One iteration is a tenth of a second, and needs no warming up.
 			n.Options.Warmups = -1
 		}
@@ -202,7 +203,7 @@ func (n suiteRun) loops(measured transfer.Transfer) int {
 	return int(min(max(enough/n.Options.Bytes, 1), most))
 }
 
-// showNotes says what a case's bare figures leave out.
+// showNotes says what a case's bare measurements leave out.
 func (n suiteRun) showNotes(entries []*cellRun) {
 	var notes text.Footnotes
 	for _, e := range entries {
@@ -222,7 +223,7 @@ func (n suiteRun) showNotes(entries []*cellRun) {
 	}
 }
 
-// of returns a cell's figure, which is unknown unless its whole test passed.
+// of returns a cell's measurement, which is unknown unless its whole test passed.
 func (t resultTable) of(e *cellRun) result.Figure {
 	if e.test.Status != result.OK {
 		return result.Figure{}
@@ -230,7 +231,7 @@ func (t resultTable) of(e *cellRun) result.Figure {
 	return t.figure(*e.test)
 }
 
-// text lays a table out as nvbandwidth does. Its sum is unknown if a cell lacks a figure that it should have.
+// text lays a table out as nvbandwidth does. Its sum is unknown if a cell lacks a measurement that it should have.
 func (t resultTable) text(entries []*cellRun, columns int) string {
 	var (
 		text    strings.Builder

@@ -13,16 +13,20 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
+// P2P is the preset p2p.
 func P2P() command.Command { return variant("p2p", "Copy between every pair of NUMA nodes and GPUs") }
 
+// P2PRemoteRead is the preset p2p_rr.
 func P2PRemoteRead() command.Command {
 	return variant("p2p_rr", "p2p, with the destination executing", shared.RemoteRead.Fixed("1"))
 }
 
+// G2G is the preset g2g.
 func G2G() command.Command {
 	return variant("g2g", "p2p, between GPUs only", shared.NumNodes.Fixed("0"))
 }
 
+// G2GRemoteRead is the preset g2g_rr.
 func G2GRemoteRead() command.Command {
 	return variant("g2g_rr", "g2g, with the destination executing", shared.NumNodes.Fixed("0"), shared.RemoteRead.Fixed("1"))
 }

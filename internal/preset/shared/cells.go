@@ -10,9 +10,10 @@ import (
 	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
-// A CellWriter formats a figure for text, as [report.Test.Cell] does, or for CSV.
+// A CellWriter formats a measurement for text, as [result.Test.Cell] does, or for CSV.
 type CellWriter func(format string, figure result.Figure) string
 
+// CSVCell is the [CellWriter] for CSV.
 func CSVCell(format string, figure result.Figure) string { return figure.Cell(format) }
 
 // JoinRemarks makes one CSV cell of the remarks that are not empty.
@@ -21,13 +22,7 @@ func JoinRemarks(remarks ...string) string {
 }
 
 // Itoas writes numbers as the cells of a row.
-func Itoas(numbers ...int) []string {
-	cells := make([]string, len(numbers))
-	for i, n := range numbers {
-		cells[i] = strconv.Itoa(n)
-	}
-	return cells
-}
+func Itoas(numbers ...int) []string { return Map(numbers, strconv.Itoa) }
 
 // Labels pairs names with numbers, to place a test within its preset.
 func Labels(names []string, numbers ...int) map[string]string {
@@ -38,11 +33,10 @@ func Labels(names []string, numbers ...int) map[string]string {
 	return pairs
 }
 
+// RuledTable returns a table with a heading and some rows. Left lists the columns that are aligned left.
 func RuledTable(r *runner.Runner, columns []string, rows [][]string, left ...int) string {
 	table := text.Table{Borders: r.Style().Borders, Left: left}
-	table.Rule()
-	table.Row(columns...)
-	table.Rule()
+	table.Heading(columns...)
 	for _, row := range rows {
 		table.Row(row...)
 	}

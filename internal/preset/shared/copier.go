@@ -8,16 +8,12 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A Pair is two GPUs, or two sites, in the direction that data takes. They may be the same.
+// A Pair is two GPUs, or two endpoints, in the direction that data takes. They may be the same.
 type Pair struct{ From, To int }
 
 // RingPairs pairs each number with the next, and the last with the first.
 func RingPairs(ring []int) []Pair {
-	pairs := make([]Pair, len(ring))
-	for i, from := range ring {
-		pairs[i] = Pair{from, ring[(i+1)%len(ring)]}
-	}
-	return pairs
+	return Map(UpTo(len(ring)), func(i int) Pair { return Pair{ring[i], ring[(i+1)%len(ring)]} })
 }
 
 // AllPairs pairs each number with each other, and with itself if own is set.
@@ -34,20 +30,20 @@ func AllPairs(numbers []int, own bool) (pairs []Pair) {
 
 // A GPUCopier makes the transfer for a pair of GPUs, which are numbered rank by rank.
 type GPUCopier struct {
-	CopyMethod
+	Method CopyMethod
 	// Remote makes the destination execute.
 	Remote  bool
 	PerRank int
 }
 
-// NewGPUCopier returns one that uses a kernel, with no count of sub-executors yet.
+// NewGPUCopier returns a GPUCopier that uses a kernel, with no count of sub-executors yet.
 func NewGPUCopier(r *runner.Runner) (GPUCopier, error) {
 	perRank, err := GPUsPerRank(r)
 	return GPUCopier{CopyMethod{Mem: MemKind(r, MemType, GPUKinds), Exe: transfer.Kernel}, RemoteRead.Get(r.Settings), perRank}, err
 }
 
 func (c GPUCopier) Memory(gpu int) transfer.Mem {
-	return transfer.Mem{Rank: gpu / c.PerRank, Kind: c.Mem, Index: gpu % c.PerRank}
+	return transfer.Mem{Rank: gpu / c.PerRank, Kind: c.Method.Mem, Index: gpu % c.PerRank}
 }
 
 // Endpoint has the GPU's index for an adapter, as executor N does.
@@ -65,8 +61,8 @@ func (c GPUCopier) Copy(p Pair) transfer.Transfer {
 		by = c.Memory(p.To)
 	}
 	return transfer.Transfer{
-		Src: c.Buffers(p.From, 1), Exe: transfer.Exe{Rank: by.Rank, Kind: c.Exe, Index: by.Index}, Dst: c.Buffers(p.To, 1),
-		SubExecutors: c.SubExecutors,
+		Src: c.Buffers(p.From, 1), Exe: transfer.Exe{Rank: by.Rank, Kind: c.Method.Exe, Index: by.Index}, Dst: c.Buffers(p.To, 1),
+		SubExecutors: c.Method.SubExecutors,
 	}
 }
 
@@ -74,12 +70,14 @@ func (s CopyMethod) ExecutorName() string {
 	return map[transfer.ExeKind]string{transfer.Kernel: "GFX", transfer.CopyEngine: "DMA", transfer.Batch: "BMA"}[s.Exe]
 }
 
+// MemoryNames has the words by which the titles of presets name each kind of memory.
 var MemoryNames = map[transfer.MemKind]string{
 	transfer.Device: "default GPU", transfer.DeviceFineGrained: "fine-grained GPU", transfer.DeviceUncached: "uncached GPU", transfer.Managed: "managed GPU",
 	transfer.Pinned: "default CPU", transfer.PinnedCoherent: "coherent CPU", transfer.PinnedNonCoherent: "non-coherent CPU",
 	transfer.PinnedUncached: "uncached CPU", transfer.Pageable: "unpinned CPU",
 }
 
+// A CopyMethod is the memory and the executor that a device uses for a copy.
 type CopyMethod struct {
 	Mem          transfer.MemKind
 	Exe          transfer.ExeKind
@@ -96,18 +94,20 @@ func PeerCopyMethod(r *runner.Runner) CopyMethod {
 	return s
 }
 
-// A Direction is one of the two tables.
+// A Direction is one of the two tables of a peer-to-peer preset.
 type Direction struct {
 	Name, title, Short string
 	// Arrows label the rows of a source: one for each transfer of a cell.
 	Arrows []string
 }
 
+// The two directions.
 var (
 	OneWay   = Direction{"unidirectional", "Unidirectional", "UniDir", []string{" ->"}}
 	bothWays = Direction{"bidirectional", "Bidirectional", "BiDir", []string{" ->", "<- "}}
 )
 
+// OneDirectionOnly is why the diagonal of a bidirectional table is skipped.
 const OneDirectionOnly = "a device has only one direction to itself"
 
 // Directions returns the tables that P2PMode asks for.

@@ -38,7 +38,7 @@ func WarnNotNearest(r *runner.Runner, device string, node int) {
 	r.Warn(fmt.Sprintf("the host memory of %s is on C%d, because its nearest node is unknown or has no usable memory", device, node))
 }
 
-// NoteMissingGPUs is for a preset that goes on without them, unless it was asked for none.
+// NoteMissingGPUs says that the machine has no GPU, for a preset that goes on without one, unless the user asked for none.
 func NoteMissingGPUs(r *runner.Runner) {
 	switch {
 	case NumGPUs.Given(r.Settings) || len(r.Machine.GPUs) > 0:
@@ -91,20 +91,18 @@ func IdleLinkReason(r *runner.Runner, test transfer.Test) string {
 	return ""
 }
 
+// NoneToTest returns the error for a machine that has no GPU or device, with the reason.
 func NoneToTest(r *runner.Runner, noun string) error {
 	return fmt.Errorf("there is no %s to test: %s", noun, cmp.Or(r.Machine.NoGPU, NumGPUs.Name+" is 0"))
 }
 
+// FirstDevices returns as many of the present GPUs or NUMA nodes as a setting asks for.
 func FirstDevices(r *runner.Runner, count settings.Setting[int], present int, gpu bool) ([]result.Device, error) {
 	wanted := count.Or(r.Settings, present)
 	if wanted > present {
 		return nil, count.Reject(r.Settings, fmt.Sprintf("from 0 to %d on this machine", present))
 	}
-	list := make([]result.Device, wanted)
-	for i := range list {
-		list[i] = result.Device{GPU: gpu, Index: i}
-	}
-	return list, nil
+	return Map(UpTo(wanted), func(i int) result.Device { return result.Device{GPU: gpu, Index: i} }), nil
 }
 
 // CPUThreads returns CPUSubExecutors. Its default gives each thread a CPU on every node that has some.
@@ -143,6 +141,7 @@ func RequireTwoGPUs(r *runner.Runner, preset string, count int) error {
 	return nil
 }
 
+// ReadsLocalMemory reports whether a transfer has a source on the device that executes it.
 func ReadsLocalMemory(t transfer.Transfer) bool {
 	return slices.ContainsFunc(t.Src, func(m transfer.Mem) bool {
 		return m.Index == t.Exe.Index && m.Kind != transfer.PinnedNearGPU && m.Kind.IndexesGPU() == t.Exe.Kind.IndexesGPU()

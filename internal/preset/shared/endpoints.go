@@ -10,7 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A Endpoint is a row or a column of a table that spans ranks: some memory, and the adapter that serves it, if it has a name.
+// An Endpoint is a row or a column of a table that spans ranks: some memory, and the adapter that serves it, if it has a name.
 type Endpoint struct {
 	Mem     transfer.Mem
 	Adapter int
@@ -23,7 +23,7 @@ func (s Endpoint) MemoryLabel() string {
 	return result.Device{GPU: !s.Mem.Kind.OnHost(), Index: s.Mem.Index}.Name()
 }
 
-// Labels returns its rank, its adapter if it has one, and its memory.
+// Labels returns the endpoint's rank, its adapter if it has one, and its memory.
 func (s Endpoint) Labels() []string {
 	if s.Name == "" {
 		return []string{s.rankLabel(), s.MemoryLabel()}
@@ -31,16 +31,16 @@ func (s Endpoint) Labels() []string {
 	return []string{s.rankLabel(), s.Name, s.MemoryLabel()}
 }
 
-// RowLabels returns those of a site in a list, where only the first of a rank names that.
-func RowLabels(sites []Endpoint, i int) (labels []string, first bool) {
-	labels, first = sites[i].Labels(), i == 0 || sites[i-1].Mem.Rank != sites[i].Mem.Rank
+// RowLabels returns the labels of an endpoint in a list. Only the first endpoint of a rank names the rank.
+func RowLabels(endpoints []Endpoint, i int) (labels []string, first bool) {
+	labels, first = endpoints[i].Labels(), i == 0 || endpoints[i-1].Mem.Rank != endpoints[i].Mem.Rank
 	if !first {
 		labels[0] = ""
 	}
 	return labels, first
 }
 
-// ExecutorCorner heads a matrix of sites, and says which end executes.
+// ExecutorCorner heads a matrix of endpoints, and says which end executes.
 func ExecutorCorner(remote bool) string {
 	if remote {
 		return `SRC\DST+EXE`
@@ -48,10 +48,10 @@ func ExecutorCorner(remote bool) string {
 	return `SRC+EXE\DST`
 }
 
-// A EndpointMatrix is a table with bars and rules between its ranks.
+// An EndpointMatrix is a table with bars and rules between its ranks.
 type EndpointMatrix struct{ text.Table }
 
-// NewEndpointMatrix returns one with its headings. More heads any columns that follow those of the sites.
+// NewEndpointMatrix returns a matrix with its headings. More heads any columns that follow the endpoints.
 func NewEndpointMatrix(r *runner.Runner, corner string, columns []Endpoint, more ...string) *EndpointMatrix {
 	m := &EndpointMatrix{text.Table{Borders: r.Style().Borders, Groups: []int{1}}}
 	diagonal := []string{corner, "Mem Device"}
@@ -84,7 +84,7 @@ func NewEndpointMatrix(r *runner.Runner, corner string, columns []Endpoint, more
 	return m
 }
 
-// AddRow adds one. The first of a rank has a rule above it.
+// AddRow adds a row. The first row of a rank has a rule above it.
 func (m *EndpointMatrix) AddRow(labels []string, first bool, cells []string) {
 	if first {
 		m.Rule()
@@ -92,13 +92,13 @@ func (m *EndpointMatrix) AddRow(labels []string, first bool, cells []string) {
 	m.Row(slices.Concat(labels, cells)...)
 }
 
-// FormatMatrix lays out the sheet of an all-to-all among GPUs of several ranks.
-func (e *Exchange) FormatMatrix(r *runner.Runner, sites []Endpoint, s RateMatrix, remote bool) string {
-	m := NewEndpointMatrix(r, ExecutorCorner(remote), sites, e.TotalHeadings()...)
+// FormatMatrix lays out the rate matrix of an all-to-all among GPUs of several ranks.
+func (e *Exchange) FormatMatrix(r *runner.Runner, endpoints []Endpoint, s RateMatrix, remote bool) string {
+	m := NewEndpointMatrix(r, ExecutorCorner(remote), endpoints, e.TotalHeadings()...)
 	for i, entries := range s {
 		labels, first := []string{"", "RTotal"}, true
-		if i < len(sites) {
-			labels, first = RowLabels(sites, i)
+		if i < len(endpoints) {
+			labels, first = RowLabels(endpoints, i)
 		}
 		m.AddRow(labels, first, Map(entries, Cell.String))
 	}

@@ -16,7 +16,7 @@ type TransferSet struct {
 // An Exchange is one test with a transfer for each of some pairs, as in a2a and rings.
 type Exchange struct {
 	Test result.Test
-	// Records has the records of the main lane, and beside those of the NICs' by their sender.
+	// Records has the records of the main transfers, and NICRecords those of the NIC transfers, by sender.
 	Records    map[Pair]result.Transfer
 	NICRecords map[int]result.Transfer
 	// all has the transfers that go into a grand total.
@@ -26,9 +26,10 @@ type Exchange struct {
 	missedLink bool
 }
 
-func RunExchange(r *runner.Runner, main, beside TransferSet) *Exchange {
+// RunExchange runs the main transfers and any NIC transfers as one test.
+func RunExchange(r *runner.Runner, main, byNIC TransferSet) *Exchange {
 	r.Expect(1)
-	test, records := RunTogether(r, append(Map(main.Pairs, main.TransferOf), Map(beside.Pairs, beside.TransferOf)...), nil)
+	test, records := RunTogether(r, append(Map(main.Pairs, main.TransferOf), Map(byNIC.Pairs, byNIC.TransferOf)...), nil)
 	e := &Exchange{Test: test, Records: map[Pair]result.Transfer{}, NICRecords: map[int]result.Transfer{}}
 	for i, p := range main.Pairs {
 		t := records[i]
@@ -41,7 +42,7 @@ func RunExchange(r *runner.Runner, main, beside TransferSet) *Exchange {
 			e.Notes.Note("a total with queued transfers is the slowest rate times their number", t)
 		}
 	}
-	for i, p := range beside.Pairs {
+	for i, p := range byNIC.Pairs {
 		e.NICRecords[p.From] = records[len(main.Pairs)+i]
 	}
 	e.all = append(e.Counted(main.Pairs...), Unskipped(records[len(main.Pairs):]...)...)
@@ -53,9 +54,10 @@ func RunExchange(r *runner.Runner, main, beside TransferSet) *Exchange {
 	return e
 }
 
+// NoLinkCrossed is the remark on a transfer of which [MissedLink] is true.
 const NoLinkCrossed = "crossed no link"
 
-// MissedLink reports that a pair of different GPUs has a figure that says nothing of the link between them.
+// MissedLink reports that a pair of different GPUs has a measurement that says nothing of the link between them.
 func MissedLink(p Pair, t result.Transfer) bool {
 	return p.From != p.To && t.Status == result.OK && t.Local()
 }
@@ -86,7 +88,7 @@ type RateMatrix [][]Cell
 
 func (s RateMatrix) actual() Cell { return s[len(s)-1][len(s[0])-1] }
 
-// RateMatrix returns that of an all-to-all among some GPUs.
+// RateMatrix returns the rates of an all-to-all among some GPUs.
 func (e *Exchange) RateMatrix(gpus []int) RateMatrix {
 	var (
 		s       RateMatrix
@@ -115,9 +117,10 @@ func (e *Exchange) RateMatrix(gpus []int) RateMatrix {
 	return append(s, append(Map(received, TotalCell), TotalCell(all), NewCell(result.Sum(actuals...), all...)))
 }
 
+// TotalCell returns the cell of some transfers together.
 func TotalCell(transfers []result.Transfer) Cell { return NewCell(TotalRate(transfers), transfers...) }
 
-// TotalHeadings heads the columns of a sheet that follow the receivers.
+// TotalHeadings heads the columns of a rate matrix that follow the receivers.
 func (e *Exchange) TotalHeadings() []string {
 	return []string{"NIC", "STotal", "Actual"}[1-min(len(e.NICRecords), 1):]
 }
@@ -126,8 +129,8 @@ func (e *Exchange) TotalHeadings() []string {
 const UnevenRatio = 1.1
 
 // PrintTotals prints what follows the footnotes of an all-to-all. Clock names what timed each transfer.
-func (e *Exchange) PrintTotals(r *runner.Runner, clock string, sheets ...RateMatrix) {
-	if TotalRate(e.all).Above(SummariseCells(Map(sheets, RateMatrix.actual)).Sum.Rate.Times(UnevenRatio)) {
+func (e *Exchange) PrintTotals(r *runner.Runner, clock string, matrices ...RateMatrix) {
+	if TotalRate(e.all).Above(SummariseCells(Map(matrices, RateMatrix.actual)).Sum.Rate.Times(UnevenRatio)) {
 		r.Print("* A GPU's transfers ended at different times, so the sum of their rates is more than it sustained; see Actual\n")
 	}
 	r.Print("\n")

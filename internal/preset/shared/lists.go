@@ -1,6 +1,11 @@
 package shared
 
-import "slices"
+import (
+	"iter"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/runner"
+)
 
 // Map returns what f makes of each element.
 func Map[T, U any](list []T, f func(T) U) []U {
@@ -33,4 +38,11 @@ func Combinations(lists ...[]int) [][]int {
 		all = longer
 	}
 	return all
+}
+
+// UntilStopped yields the values of a sequence for as long as the run goes on.
+func UntilStopped[T any](r *runner.Runner, values iter.Seq[T]) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		values(func(value T) bool { return !r.Stopped() && yield(value) })
+	}
 }

@@ -12,13 +12,9 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// RankTopologies returns that of each rank.
+// RankTopologies returns the topology of each rank.
 func RankTopologies(r *runner.Runner) []*transfer.Topology {
-	list := make([]*transfer.Topology, r.Machine.NumRanks())
-	for rank := range list {
-		list[rank] = r.Machine.Rank(rank)
-	}
-	return list
+	return Map(UpTo(r.Machine.NumRanks()), r.Machine.Rank)
 }
 
 // RanksShareMachine reports whether some ranks run under one kernel.
@@ -61,7 +57,8 @@ func SameCount(r *runner.Runner, noun string, count func(*transfer.Topology) (n 
 	ranksWith, usual := map[int]int{}, 0
 	for _, m := range RankTopologies(r) {
 		n, _ := count(m)
-		if ranksWith[n]++; cmp.Or(ranksWith[n]-ranksWith[usual], n-usual) > 0 {
+		ranksWith[n]++
+		if cmp.Or(ranksWith[n]-ranksWith[usual], n-usual) > 0 {
 			usual = n
 		}
 	}

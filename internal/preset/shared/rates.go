@@ -30,28 +30,28 @@ func RateStats(transfers []result.Transfer) result.Stats {
 	return SummariseAll(transferRates(transfers))
 }
 
-// SummariseAll is unknown if any figure is, since the missing one may be the lowest.
+// SummariseAll is unknown if any measurement is, since the missing one may be the lowest.
 func SummariseAll(figures []result.Figure) result.Stats {
-	if _, known := result.Sum(figures...).Value(); !known {
+	if !result.Sum(figures...).IsKnown() {
 		return result.Stats{}
 	}
 	return result.Summarise(figures)
 }
 
-// Unskipped returns those that ran, or failed to.
+// Unskipped returns the transfers that ran, or failed to.
 func Unskipped(transfers ...result.Transfer) []result.Transfer {
 	return slices.DeleteFunc(slices.Clone(transfers), func(t result.Transfer) bool { return t.Status != result.OK && t.Status != result.Failed })
 }
 
-// An Cell is what a table keeps of some transfers. Their records would take too much room.
+// A Cell is what a table keeps of some transfers. Their records would take too much room.
 type Cell struct {
 	Rate   result.Figure
 	Failed bool
 }
 
-// NewCell returns a figure that comes from some transfers.
+// NewCell returns the cell of a rate that comes from some transfers.
 func NewCell(rate result.Figure, from ...result.Transfer) Cell {
-	if _, known := rate.Value(); !known {
+	if !rate.IsKnown() {
 		rate = result.Figure{}
 	}
 	return Cell{rate, slices.ContainsFunc(from, func(t result.Transfer) bool { return t.Status == result.Failed })}
@@ -66,7 +66,7 @@ func (c Cell) Text(format string) string {
 	return c.Rate.Text(format)
 }
 
-// SortKey is for sorting the entries that are not empty. One that failed is the lowest.
+// SortKey is for sorting the cells that are not empty. One that failed is the lowest.
 func (c Cell) SortKey() float64 {
 	if rate, _ := c.Rate.Value(); !c.Failed {
 		return rate
@@ -74,9 +74,10 @@ func (c Cell) SortKey() float64 {
 	return -1
 }
 
-// A CellSummary is of the entries that are not empty. If one failed, so has all of it.
+// A CellSummary is of the cells that are not empty. If one failed, so has all of it.
 type CellSummary struct{ Min, Mean, Max, Sum Cell }
 
+// SummariseCells returns the lowest, the mean, the highest and the sum of some cells.
 func SummariseCells(entries []Cell) CellSummary {
 	var rates []result.Figure
 	for _, c := range entries {
@@ -89,4 +90,20 @@ func SummariseCells(entries []Cell) CellSummary {
 	}
 	stats := result.Summarise(rates)
 	return CellSummary{Cell{Rate: stats.Min}, Cell{Rate: stats.Mean}, Cell{Rate: stats.Max}, Cell{Rate: result.Sum(rates...)}}
+}
+
+// Best returns the position of the record with the highest rate. A failure comes before
+// all of them, since a GPU that gives wrong data has no best case.
+func Best[T any](records []T, outcome func(T) (result.Status, result.Figure)) (best int) {
+	var highest result.Figure
+	for i, record := range records {
+		status, rate := outcome(record)
+		if status == result.Failed {
+			return i
+		}
+		if rate.Above(highest) {
+			best, highest = i, rate
+		}
+	}
+	return best
 }

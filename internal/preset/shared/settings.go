@@ -28,14 +28,8 @@ var (
 		Help:   "Thread blocks for a GPU transfer",
 		Detail: "Unset, it is the number of SMs of GPU 0, or 1 for the copy engine.",
 	}
-	UseGPUDMA = settings.Setting[bool]{
-		Name: "USE_GPU_DMA", Type: settings.Switch, Default: "0",
-		Help: "GPUs copy with the copy engine, not a kernel",
-	}
-	RemoteRead = settings.Setting[bool]{
-		Name: "USE_REMOTE_READ", Type: settings.Switch, Default: "0",
-		Help: "The destination device executes, not the source",
-	}
+	UseGPUDMA   = settings.NewSwitch("USE_GPU_DMA", "0", "GPUs copy with the copy engine, not a kernel")
+	RemoteRead  = settings.NewSwitch("USE_REMOTE_READ", "0", "The destination device executes, not the source")
 	HostMemType = settings.Setting[int]{
 		Name: "CPU_MEM_TYPE", Type: settings.Int(0, len(HostKinds)-1), Default: "0",
 		Help: "Host memory: 0 C, 1 B, 2 D, 3 K, 4 H",
@@ -44,34 +38,18 @@ var (
 		Name: "GPU_MEM_TYPE", Type: settings.Int(0, len(GPUKinds)-1), Default: "0",
 		Help: "GPU memory: 0 G, 1 F, 2 U, 3 M",
 	}
-	MemType   = settings.Setting[int]{Name: "MEM_TYPE", Type: GPUMemType.Type, Default: "0", Help: GPUMemType.Help}
-	FineGrain = settings.Setting[bool]{
-		Name: "USE_FINE_GRAIN", Type: settings.Switch, Default: "0",
-		Help: "Memory B and F, where no memory type is given",
-	}
+	MemType      = settings.Setting[int]{Name: "MEM_TYPE", Type: GPUMemType.Type, Default: "0", Help: GPUMemType.Help}
+	FineGrain    = settings.NewSwitch("USE_FINE_GRAIN", "0", "Memory B and F, where no memory type is given")
 	ExecutingGPU = settings.Setting[int]{
 		Name: "EXE_INDEX", Type: settings.Int(0, settings.Unbounded), Default: "0",
 		Help: "The GPU that executes",
 	}
-	ShowDetails = settings.Setting[bool]{
-		Name: "SHOW_DETAILS", Type: settings.Switch, Default: "0",
-		Help: "Also show every test",
+	ShowDetails = settings.NewSwitch("SHOW_DETAILS", "0", "Also show every test")
+	A2ALocal    = settings.NewSwitch("A2A_LOCAL", "0", "Also pair each GPU with itself")
+	P2PMode     = settings.Setting[int]{
+		Name: "P2P_MODE", Type: settings.Int(0, 2), Default: "0",
+		Help: "Both tables (0), unidirectional (1) or bidirectional (2)",
 	}
-)
-
-var (
-	A2ALocal = settings.Setting[bool]{
-		Name: "A2A_LOCAL", Type: settings.Switch, Default: "0",
-		Help: "Also pair each GPU with itself",
-	}
-)
-
-var P2PMode = settings.Setting[int]{
-	Name: "P2P_MODE", Type: settings.Int(0, 2), Default: "0",
-	Help: "Both tables (0), unidirectional (1) or bidirectional (2)",
-}
-
-var (
 	RingStride = settings.Setting[int]{
 		Name: "STRIDE", Type: settings.Int(-settings.Unbounded, settings.Unbounded), Default: "1",
 		Help:   "Step by which the GPUs are ordered",

@@ -40,7 +40,7 @@ var patterns = [...]pattern{
 	{name: "All To All (Remote Read)", peers: everyGPU, inbound: true, remote: true, atOnce: true},
 }
 
-// transfers returns those of a GPU, given as a position in its pod.
+// transfers returns the transfers of a GPU, given as a position in its pod.
 func (p pattern) transfers(c shared.GPUCopier, pod []int, at int, nearest func(gpu transfer.Mem) transfer.Mem) []transfer.Transfer {
 	g, others := pod[at], pod
 	switch p.peers {

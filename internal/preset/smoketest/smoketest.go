@@ -35,14 +35,8 @@ var (
 		Name: "SE_MAX_BYTES", Type: positiveSize, Default: "128M",
 		Help: "Skip a kernel whose blocks would each move more",
 	}
-	runParallel = settings.Setting[bool]{
-		Name: "RUN_PARALLEL", Type: settings.Switch, Default: "1",
-		Help: "One row for all GPUs, not one for each",
-	}
-	useBatches = settings.Setting[bool]{
-		Name: "USE_BDMA", Type: settings.Switch, Default: "0",
-		Help: "Tests 1 to 8 use batched copies",
-	}
+	runParallel = settings.NewSwitch("RUN_PARALLEL", "1", "One row for all GPUs, not one for each")
+	useBatches  = settings.NewSwitch("USE_BDMA", "0", "Tests 1 to 8 use batched copies")
 
 	positiveSize = settings.Type[int64]{Range: "above 0 and " + settings.Size.Type.Range, Parse: func(text string) (int64, bool) {
 		bytes, ok := settings.Size.Type.Parse(text)
@@ -50,6 +44,7 @@ var (
 	}}
 )
 
+// Preset is the preset smoketest.
 func Preset() command.Command {
 	return command.Command{
 		Name: "smoketest", Summary: "Check that data arrives intact on every path, by copy engine and by kernel",
@@ -77,7 +72,7 @@ type smoke struct {
 	notes   text.Footnotes
 	// skippedAcrossRanks reports that a transfer between ranks did not run, though it should have.
 	skippedAcrossRanks bool
-	// telemetry has those of the ranks for which they were needed.
+	// telemetry is read only for the ranks for which it is needed.
 	telemetry map[int][]telemetry.GPU
 }
 
@@ -93,7 +88,7 @@ var (
 // A smokeRow is a pattern with the GPUs that it is run for.
 type smokeRow struct {
 	pattern
-	// number is that of its test by the copy engine.
+	// number is the number of the row's test by the copy engine.
 	number int
 	gpus   []podPosition
 	label  string
@@ -251,7 +246,7 @@ func (s *smoke) runTurns(row smokeRow, column shared.CopyMethod) (records []resu
 	for _, turn := range row.turns() {
 		var transfers []transfer.Transfer
 		for _, g := range turn {
-			transfers = append(transfers, row.transfers(shared.GPUCopier{CopyMethod: column, Remote: row.remote, PerRank: s.perRank}, s.pods[g.pod], g.index, s.hostMemory)...)
+			transfers = append(transfers, row.transfers(shared.GPUCopier{Method: column, Remote: row.remote, PerRank: s.perRank}, s.pods[g.pod], g.index, s.hostMemory)...)
 		}
 		if skip != "" {
 			records = append(records, s.Run(runner.Case{Test: transfer.Test{Transfers: transfers}, Labels: place, Skip: skip}).Transfers...)

@@ -69,7 +69,8 @@ func runEstimate(r *runner.Runner) error {
 		return err
 	}
 	// No operations in a type take no time, even on a GPU that lacks it.
-	if terms = slices.DeleteFunc(append(terms, listed...), func(t namedTerm) bool { return t.Operations == 0 }); len(terms) == 0 {
+	terms = slices.DeleteFunc(append(terms, listed...), func(t namedTerm) bool { return t.Operations == 0 })
+	if len(terms) == 0 {
 		return errors.New("there is no work to estimate: give operations as TYPE=COUNT, such as bf16=2e15, or a transformer with --parameters")
 	}
 	ratings, err := ratingsToEstimate(r, name)
@@ -190,7 +191,8 @@ func estimateOn(rating sol.Rating, terms []namedTerm, v *settings.Values) result
 		e.MostTokensPerSecond = e.Tokens.Over(e.Seconds)
 	}
 	if tokenRate.Given(v) {
-		if e.TokensPerSecond = result.Known(tokenRate.Get(v)); !e.Doubtful {
+		e.TokensPerSecond = result.Known(tokenRate.Get(v))
+		if !e.Doubtful {
 			e.Share = e.TokensPerSecond.Over(e.MostTokensPerSecond)
 		}
 	}
@@ -200,9 +202,7 @@ func estimateOn(rating sol.Rating, terms []namedTerm, v *settings.Values) result
 func estimateText(e result.Estimate, borders text.Borders) string {
 	var out strings.Builder
 	table := text.Table{Borders: borders, Left: []int{0, 1}, Groups: []int{2}}
-	table.Rule()
-	table.Row("Work", "Rate of", "Operations", "TFLOP/s", "Seconds")
-	table.Rule()
+	table.Heading("Work", "Rate of", "Operations", "TFLOP/s", "Seconds")
 	for _, t := range e.Terms {
 		table.Row(t.Work, t.Type, fmt.Sprintf("%.4g", t.Operations), ratedText("%.1f", t.TFLOPS, t.Doubtful), ratedText("%.4g", t.Seconds, t.Doubtful))
 	}

@@ -76,7 +76,7 @@ func runGEMM(r *runner.Runner, gpu int) result.Test {
 	}}, c)
 }
 
-// ratingOf returns that of a GPU that is present. If it has none, its notes say so.
+// ratingOf returns the rating of a GPU that is present. If it has none, its notes say so.
 func ratingOf(gpu transfer.GPU) sol.Rating {
 	rating, known := sol.Of(gpu)
 	if !known {
@@ -94,7 +94,8 @@ func roofline(gpu transfer.GPU, read result.Transfer, product result.Workload) r
 	if !read.Cached {
 		memory.Measured, memory.Share = read.GBps, read.GBps.Over(read.PeakGBps)
 	}
-	if tensor.Rated, tensor.Doubtful = ratedFigure(rating, "bf16"); !tensor.Doubtful {
+	tensor.Rated, tensor.Doubtful = ratedFigure(rating, "bf16")
+	if !tensor.Doubtful {
 		tensor.Share = tensor.Measured.Over(tensor.Rated)
 	}
 	const gigaPerTera = 1e3

@@ -29,6 +29,7 @@ var (
 	}.Quiet()
 )
 
+// Preset is the preset sol.
 func Preset() command.Command {
 	return command.Command{
 		Name: "sol", Summary: "Set the GPUs beside their rated speed, or estimate the least time for some work",
@@ -40,7 +41,7 @@ func Preset() command.Command {
 			"sol --estimate H200 --parameters 7B\tThe least time to train a transformer on a token",
 		}),
 		Settings: slices.Concat([]settings.Any{listPeaks, estimateTime}, estimateSettings,
-			[]settings.Any{shared.GPUIndices, settings.Size.WithDefault("1G"), shared.KernelsOnly, settings.Memset.Fixed("0"), settings.NoLoad}),
+			[]settings.Any{shared.GPUIndices, settings.Size.WithDefault("1G"), shared.KernelsOnly, shared.ReadSources, settings.NoLoad}),
 		Operands: &command.Operands{Usage: "[NAME] [TYPE=COUNT...]", Split: splitSize},
 		OwnCSV:   true, Columns: csv.RooflineColumns(),
 		Alone: func(v *settings.Values) bool { return listPeaks.Get(v) || estimateTime.Get(v) },
@@ -99,9 +100,7 @@ func runPeaks(r *runner.Runner) (err error) {
 		head = append(head, string(t))
 	}
 	table := text.Table{Borders: r.Style().Borders, Left: []int{0, 1}, Groups: []int{2, 4}}
-	table.Rule()
-	table.Row(head...)
-	table.Rule()
+	table.Heading(head...)
 	for _, rating := range ratings {
 		record := result.Rating{
 			Name: rating.Name, Part: rating.Part, SMs: rating.SMs, BoostMHz: rating.BoostMHz, TFLOPS: map[string]result.Figure{}, Notes: rating.Notes,
@@ -112,7 +111,8 @@ func runPeaks(r *runner.Runner) (err error) {
 		row := []string{rating.Name + notes.mark(rating.Notes), rating.Part, ratedText("%.0f", result.Known(float64(rating.SMs)), rating.SMsDoubtful), fmt.Sprint(rating.BoostMHz)}
 		for _, t := range sol.Types() {
 			tflops, doubtful := ratedFigure(rating, t)
-			if record.TFLOPS[string(t)] = tflops; doubtful {
+			record.TFLOPS[string(t)] = tflops
+			if doubtful {
 				record.Doubtful = append(record.Doubtful, string(t))
 			}
 			row = append(row, ratedText("%.1f", tflops, doubtful))

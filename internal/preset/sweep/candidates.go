@@ -51,15 +51,10 @@ func onlyCopies(kind transfer.ExeKind) bool { return kind != transfer.CPU && kin
 
 // gpuBlocks is NUM_GPU_SE for a preset whose default does not depend on the GPU.
 func gpuBlocks(count string) settings.Setting[int] {
-	blocks := shared.GPUSubExecutors.WithDefault(count)
-	blocks.Detail = ""
-	return blocks
+	return shared.GPUSubExecutors.WithDefault(count).WithDetail("")
 }
 
-var sourceExecutes = settings.Setting[bool]{
-	Name: "SWEEP_SRC_IS_EXE", Type: settings.Switch, Default: "0",
-	Help: "Try only transfers whose source is on the executing device",
-}
+var sourceExecutes = settings.NewSwitch("SWEEP_SRC_IS_EXE", "0", "Try only transfers whose source is on the executing device")
 
 // sweepCandidates returns the transfers that a sweep combines, and notes on those that this machine cannot run.
 func sweepCandidates(r *runner.Runner) ([]transfer.Transfer, *text.Footnotes, error) {

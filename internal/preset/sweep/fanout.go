@@ -24,11 +24,11 @@ type fanOut struct {
 
 // fanOutSettings lists what newFanOut reads.
 func fanOutSettings(blocks string) []settings.Any {
-	fewest, most := minTransfers, maxTransfers.WithDefault("0")
-	fewest.Help, most.Help = "Fewest peers in a test", "Most peers in a test; 0 is all"
-	root := shared.ExecutingGPU
-	root.Help = "The GPU whose peers are tested"
-	return []settings.Any{root, fewest, most, shared.NumGPUs, gpuBlocks(blocks)}
+	return []settings.Any{
+		shared.ExecutingGPU.WithHelp("The GPU whose peers are tested"),
+		minTransfers.WithHelp("Fewest peers in a test"), maxTransfers.WithDefault("0").WithHelp("Most peers in a test; 0 is all"),
+		shared.NumGPUs, gpuBlocks(blocks),
+	}
 }
 
 // newFanOut tells the runner to expect so many tables.
@@ -59,10 +59,7 @@ func (f fanOut) table(name string, transferFor func(peer int) transfer.Transfer)
 	}
 	f.Printf("%s\n%s\n", strings.TrimRight(heading.String(), " "), strings.Repeat("-", heading.Len()))
 	var notes text.Footnotes
-	for set := range subsets(len(f.peers), f.fewest, f.most, byBitMask) {
-		if f.Stopped() {
-			break
-		}
+	for set := range shared.UntilStopped(f.Runner, subsets(len(f.peers), f.fewest, f.most, byBitMask)) {
 		f.row(name, set, transferFor, &notes)
 	}
 	f.Printf("%s\n", &notes)

@@ -16,6 +16,7 @@ var sweepDirection = settings.Setting[int]{
 	Help: "The destination is on the peer (0), or the source is (1)",
 }
 
+// OneToAll is the preset one2all.
 func OneToAll() command.Command {
 	executors := executorKinds.WithDefault("G")
 	executors.Type = letters("GDBT")
@@ -66,7 +67,7 @@ func runOneToAll(r *runner.Runner) error {
 	return nil
 }
 
-// kindsTable runs the table of one lettering. Inward puts the source on the peer, not the destination.
+// kindsTable runs the table of one combination of kinds. Inward puts the source on the peer, not the destination.
 func (f fanOut) kindsTable(s transferKinds, inward bool) {
 	root := fmt.Sprint(f.root)
 	src, dst, onPeer := endName(s.src, root), endName(s.dst, "*"), s.dst

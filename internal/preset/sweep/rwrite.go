@@ -10,9 +10,9 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
+// RemoteWrite is the preset rwrite.
 func RemoteWrite() command.Command {
-	peersRead := shared.RemoteRead
-	peersRead.Help = "The peers read from the GPU, instead of it writing to them"
+	peersRead := shared.RemoteRead.WithHelp("The peers read from the GPU, instead of it writing to them")
 	return rootPreset("rwrite", "Write from one GPU to every set of its peers", "4", peersRead,
 		func(r *runner.Runner, mem byte, root, peer int) transfer.Transfer {
 			if shared.RemoteRead.Get(r.Settings) {
@@ -22,6 +22,7 @@ func RemoteWrite() command.Command {
 		})
 }
 
+// ParallelCopy is the preset pcopy.
 func ParallelCopy() command.Command {
 	return rootPreset("pcopy", "Copy from one GPU to every set of its peers", "8", shared.UseGPUDMA,
 		func(r *runner.Runner, mem byte, root, peer int) transfer.Transfer {
@@ -49,10 +50,7 @@ func rootPreset(name, summary, blocks string, variant settings.Any, transferFor 
 			if first.Exe.Kind == transfer.CopyEngine {
 				means = "DMA"
 			}
-			for r.Options.Bytes = range r.Settings.Sizes().All() {
-				if r.Stopped() {
-					break
-				}
+			for r.Options.Bytes = range shared.UntilStopped(r, r.Settings.Sizes().All()) {
 				r.Printf("Bytes to %s: %d from GPU %d using %s [Sweeping %d to %d parallel transfers]\n",
 					verb, r.Options.Bytes, f.root, means, f.fewest, f.most)
 				f.table(verb, forPeer)

@@ -56,11 +56,13 @@ func countSubsets(n, fewest, most int) int {
 	for size := fewest; size <= most; size++ {
 		ways := 1
 		for i := range min(size, n-size) {
-			if ways = ways * (n - i) / (i + 1); ways > settings.Unbounded {
+			ways = ways * (n - i) / (i + 1)
+			if ways > settings.Unbounded {
 				return 0
 			}
 		}
-		if total += ways; total > settings.Unbounded {
+		total += ways
+		if total > settings.Unbounded {
 			return 0
 		}
 	}
@@ -73,7 +75,8 @@ func randomSubsets(random *rand.Rand, n, fewest, most int) iter.Seq[[]int] {
 		for {
 			size := fewest + random.IntN(most-fewest+1)
 			set := random.Perm(n)[:size]
-			if slices.Sort(set); !yield(set) {
+			slices.Sort(set)
+			if !yield(set) {
 				return
 			}
 		}

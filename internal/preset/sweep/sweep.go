@@ -33,11 +33,8 @@ var (
 		Help:   "Start no test after this many seconds; 0 is no limit",
 		Detail: "Reaching it is no failure.",
 	}
-	randomSizes = settings.Setting[bool]{
-		Name: "SWEEP_RAND_BYTES", Type: settings.Switch, Default: "0",
-		Help: "Give each transfer a random size, up to the size",
-	}
-	sweepSeed = settings.Setting[int]{
+	randomSizes = settings.NewSwitch("SWEEP_RAND_BYTES", "0", "Give each transfer a random size, up to the size")
+	sweepSeed   = settings.Setting[int]{
 		Name: "SWEEP_SEED", Type: settings.Int(-settings.Unbounded, settings.Unbounded), Unset: "random",
 		Help:   "Seed of the random tests and sizes",
 		Detail: "With the same machine and settings, it gives the same tests.",
@@ -49,10 +46,12 @@ var (
 	}
 )
 
+// Ordered is the preset sweep.
 func Ordered() command.Command {
 	return sweepPreset("sweep", "Run every set of transfers, from the smallest up", "--sweep-max 2 --sweep-exe DG", false)
 }
 
+// Random is the preset rsweep.
 func Random() command.Command {
 	return sweepPreset("rsweep", "Run random sets of transfers until a limit is reached", "--sweep-test-limit 20 --sweep-seed 7", true)
 }
@@ -156,7 +155,8 @@ func sweepTest(r *runner.Runner, pool []transfer.Transfer, set []int, random *ra
 	var test transfer.Test
 	for _, i := range set {
 		t := pool[i]
-		if t.Bytes = r.Options.Bytes; randomSizes.Get(r.Settings) {
+		t.Bytes = r.Options.Bytes
+		if randomSizes.Get(r.Settings) {
 			t.Bytes = 4 * (1 + random.Int64N(t.Bytes/4))
 		}
 		test.Transfers = append(test.Transfers, t)

@@ -18,12 +18,10 @@ var (
 		Name: "GFX_SUB_EXECS", Type: settings.ListOrNone(settings.SubExecutors), Unset: "none",
 		Help: "Counts of blocks with which to try a kernel too",
 	}
-	localCopy = settings.Setting[bool]{
-		Name: "LOCAL_COPY", Type: settings.Switch, Default: "0",
-		Help: "The executing GPU is a destination too",
-	}
+	localCopy = settings.NewSwitch("LOCAL_COPY", "0", "The executing GPU is a destination too")
 )
 
+// BMASweep is the preset bmasweep.
 func BMASweep() command.Command {
 	return command.Command{
 		Name: "bmasweep", Summary: "Compare batched copies with plain ones, from one GPU to all others",
@@ -58,22 +56,13 @@ func runBroadcasts(r *runner.Runner) error {
 	for _, count := range kernelCounts.Get(r.Settings) {
 		columns = append(columns, broadcaster{fmt.Sprintf("GFX(%02d)", count), transfer.Kernel, count})
 	}
-	row := []string{"Bytes"}
-	for _, column := range columns {
-		row = append(row, column.heading)
-	}
-	table.Rule()
-	table.Row(row...)
-	table.Rule()
+	table.Heading(append([]string{"Bytes"}, shared.Map(columns, func(b broadcaster) string { return b.heading })...)...)
 
 	r.Expect(r.Settings.Sizes().Count() * len(columns))
 	r.Printf("Copying from GPU %d to %s at once\n", t.Exe.Index, plural.Count(len(t.Dst), "GPU"))
 	var notes text.Footnotes
-	for r.Options.Bytes = range r.Settings.Sizes().All() {
-		if r.Stopped() {
-			break
-		}
-		row = []string{fmt.Sprint(r.Options.Bytes)}
+	for r.Options.Bytes = range shared.UntilStopped(r, r.Settings.Sizes().All()) {
+		row := []string{fmt.Sprint(r.Options.Bytes)}
 		for _, column := range columns {
 			row = append(row, column.cell(r, t, &notes))
 		}

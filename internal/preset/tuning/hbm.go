@@ -29,18 +29,12 @@ var (
 		Help:   "Buffers of the given size to read",
 		Detail: "Each iteration reads them all, and all their bytes count.",
 	}
-	kernelClock = settings.Setting[bool]{
-		Name: "USE_WALLCLOCK", Type: settings.Switch, Default: "1",
-		Help: "Time by the clock inside the kernel, not by events",
-	}
-	criterion = settings.Setting[int]{
+	kernelClock = settings.NewSwitch("USE_WALLCLOCK", "1", "Time by the clock inside the kernel, not by events")
+	criterion   = settings.Setting[int]{
 		Name: "CRITERIA", Type: settings.Int(0, 2), Default: "0",
 		Help: "The best combination has the highest max (0), mean (1) or min (2)",
 	}
-	showExtra = settings.Setting[bool]{
-		Name: "SHOW_EXTRA", Type: settings.Switch, Default: "0",
-		Help: "Also show which combination was best",
-	}
+	showExtra = settings.NewSwitch("SHOW_EXTRA", "0", "Also show which combination was best")
 )
 
 // readColumns are the GPU, its rates, and from shapeColumn on the combination that gave them.
@@ -48,13 +42,14 @@ var readColumns = []string{"Rank", "GPU", "MaxBw (GB/s)", "AvgBw (GB/s)", "MinBw
 
 const rateColumn, shapeColumn = 2, 5
 
+// HBM is the preset hbm.
 func HBM() command.Command {
 	return command.Command{
 		Name: "hbm", Summary: "Find how fast each GPU reads its own memory", Example: "hbm --show-extra", Title: "HBM Bandwidth",
 		Settings: []settings.Any{
 			shared.SubExecutorCounts, shared.BlockSizes.WithDefault("256,512"), shared.Unrolls.WithDefault("16,8,4"), elementBytes, temporalMask,
 			readBuffers, shared.Prewarm, kernelClock, shared.GPUIndices, shared.MemType, criterion, shared.ShowDetails, showExtra,
-			settings.Size.WithDefault("1G"), settings.Iterations.WithDefault("100"), shared.KernelsOnly, settings.Memset.Fixed("0"),
+			settings.Size.WithDefault("1G"), settings.Iterations.WithDefault("100"), shared.KernelsOnly, shared.ReadSources,
 		},
 		OwnCSV: true, Columns: append(slices.Clone(readColumns), "Remarks"),
 		Run: runHBM,
@@ -93,11 +88,14 @@ func runHBM(r *runner.Runner) error {
 		for _, shape := range readShapes(r, gpu) {
 			each := read(r, gpu, shape)
 			notes.Add(each.test)
-			if readings = append(readings, each); r.Stopped() {
+			readings = append(readings, each)
+			if r.Stopped() {
 				break
 			}
 		}
-		winner := bestReading(readings, criterion.Get(r.Settings))
+		winner := readings[shared.Best(readings, func(each reading) (result.Status, result.Figure) {
+			return each.test.Status, each.rates[criterion.Get(r.Settings)]
+		})]
 		r.Rows(append(winner.cells(shared.CSVCell), result.Remarks(winner.test.Transfers...)))
 		all, best = append(all, readings...), append(best, winner)
 	}
@@ -139,21 +137,6 @@ func read(r *runner.Runner, gpu int, shape []int) reading {
 	return reading{gpu, shape, test, [...]result.Figure{stats.Max.Times(all), t.GBps.Times(all), stats.Min.Times(all)}}
 }
 
-// bestReading returns the one with the highest of one of the rates. A failure comes before
-// all of them, since a GPU that misreads its memory has no bandwidth.
-func bestReading(readings []reading, rate int) reading {
-	best := readings[0]
-	for _, each := range readings {
-		if each.test.Status == result.Failed {
-			return each
-		}
-		if each.rates[rate].Above(best.rates[rate]) {
-			best = each
-		}
-	}
-	return best
-}
-
 func (r reading) cells(cell shared.CellWriter) []string {
 	cells := shared.Itoas(0, r.gpu)
 	for _, rate := range r.rates {
@@ -164,9 +147,7 @@ func (r reading) cells(cell shared.CellWriter) []string {
 
 // readTable fills a table with the first columns of some readings.
 func readTable(table text.Table, readings []reading, columns int) string {
-	table.Rule()
-	table.Row(readColumns[:columns]...)
-	table.Rule()
+	table.Heading(readColumns[:columns]...)
 	for _, each := range readings {
 		table.Row(each.cells(each.test.Cell)[:columns]...)
 	}

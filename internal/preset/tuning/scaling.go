@@ -40,14 +40,14 @@ type blockSweepColumn struct {
 	src, dst []transfer.Mem
 }
 
-// blockSweepPreset completes a preset with what every ladder has.
+// blockSweepPreset completes a preset with what every block sweep has.
 func blockSweepPreset(p command.Command) command.Command {
 	p.Settings = append([]settings.Any{localGPU, minBlocks, maxBlocks, shared.GPUMemType, shared.FineGrain, shared.KernelsOnly, shared.ReadSources}, p.Settings...)
 	p.OwnCSV, p.Columns = true, []string{"Column", "SrcMem", "Executor", "DstMem", "CUs", "BW(GB/s)", "Bytes", "Remarks"}
 	return p
 }
 
-// newBlockSweep returns one with no columns yet.
+// newBlockSweep returns a sweep with no columns yet.
 func newBlockSweep(r *runner.Runner) (*blockSweep, error) {
 	gpu, err := shared.ChosenGPU(r, localGPU, len(r.Machine.GPUs))
 	if err != nil {
@@ -62,7 +62,7 @@ func (l *blockSweep) memory(gpu int) []transfer.Mem {
 	return []transfer.Mem{{Kind: shared.MemKind(l.Runner, shared.GPUMemType, shared.GPUKinds), Index: gpu}}
 }
 
-// tests returns how many tests one climb has.
+// tests returns how many tests one sweep has.
 func (l *blockSweep) tests() int { return (l.last - l.first + 1) * len(l.columns) }
 
 // run runs every row until the run stops, and hands over each as it finishes.
@@ -85,6 +85,7 @@ func (l *blockSweep) run(show func(blocks int, row []result.Transfer)) {
 	}
 }
 
+// Scaling is the preset scaling.
 func Scaling() command.Command {
 	return blockSweepPreset(command.Command{
 		Name: "scaling", Summary: "Copy from one GPU to each device, with more and more thread blocks",
@@ -155,6 +156,7 @@ var remoteGPU = settings.Setting[int]{
 	Help: "The GPU whose memory is remote",
 }
 
+// Schmoo is the preset schmoo.
 func Schmoo() command.Command {
 	return blockSweepPreset(command.Command{
 		Name: "schmoo", Summary: "Read, write and copy local and peer memory, with more and more thread blocks",
@@ -193,10 +195,7 @@ func runSchmoo(r *runner.Runner) error {
 	}
 
 	r.Expect(r.Settings.Sizes().Count() * l.tests())
-	for r.Options.Bytes = range r.Settings.Sizes().All() {
-		if r.Stopped() {
-			break
-		}
+	for r.Options.Bytes = range shared.UntilStopped(r, r.Settings.Sizes().All()) {
 		r.Printf("Bytes to transfer: %d Local GPU: %d Remote GPU: %d\n%s\n%s\n|------|%s\n",
 			r.Options.Bytes, l.gpu, peer, headings, routes, strings.Repeat("-------------|", len(l.columns)))
 		l.notes = text.Footnotes{}

@@ -62,11 +62,7 @@ func (s shapeSweep) preset(p command.Command) command.Command {
 }
 
 func (s shapeSweep) headings() []string {
-	headings := make([]string, len(s.axes))
-	for i, a := range s.axes {
-		headings[i] = a.heading
-	}
-	return headings
+	return shared.Map(s.axes, func(a axis) string { return a.heading })
 }
 
 // configLine returns the swept line with a count of sub-executors.
@@ -98,9 +94,13 @@ func (s shapeSweep) transfers(r *runner.Runner) ([]transfer.Transfer, error) {
 func (s shapeSweep) shapes(r *runner.Runner) [][]int {
 	lists := make([][]int, len(s.axes))
 	for i, a := range s.axes {
-		if lists[i] = a.list.Get(r.Settings); a.noEffect == "" {
+		lists[i] = a.list.Get(r.Settings)
+		if a.noEffect == "" {
 			shared.WarnIfSwept(r, a.sets)
-		} else if lists[i] = lists[i][:1]; a.list.Given(r.Settings) {
+			continue
+		}
+		lists[i] = lists[i][:1]
+		if a.list.Given(r.Settings) {
 			r.Warn(fmt.Sprintf("%s has no effect, and only its first value is shown: %s", a.list.Name, a.noEffect))
 		}
 	}
@@ -138,10 +138,7 @@ func (s shapeSweep) run(r *runner.Runner) error {
 	var notes text.Footnotes
 	var best sweptCase
 	highest := make([]result.Figure, len(counts))
-	for _, shape := range shapes {
-		if r.Stopped() {
-			break
-		}
+	for shape := range shared.UntilStopped(r, slices.Values(shapes)) {
 		options := s.apply(r.Settings, shape).Options()
 		r.Options.Kernel, r.Options.Bulk = options.Kernel, options.Bulk
 		r.Print(s.row(shared.Itoas(shape...), len(counts), func(column int) string {
@@ -211,9 +208,9 @@ func (s shapeSweep) showBest(r *runner.Runner, best sweptCase, clock string) {
 		r.Command(s.apply(r.Settings, best.shape), "cmdline", fmt.Sprint(r.Options.Bytes), s.configLine(r.Settings, best.subExecutors)))
 }
 
+// GFXSweep is the preset gfxsweep.
 func GFXSweep() command.Command {
-	kernels := listOf("KERNELS", settings.KernelChoice, "0")
-	kernels.Detail = "It has no effect, and only the first is shown."
+	kernels := listOf("KERNELS", settings.KernelChoice, "0").WithDetail("It has no effect, and only the first is shown.")
 	return shapeSweep{
 		name: "GFX", executor: transfer.Kernel,
 		line: settings.Setting[string]{
@@ -236,6 +233,7 @@ func GFXSweep() command.Command {
 	})
 }
 
+// TDMSweep is the preset tdmsweep.
 func TDMSweep() command.Command {
 	return shapeSweep{
 		name: "TDM", executor: transfer.Bulk,

@@ -14,7 +14,7 @@ var timingMode = settings.Setting[int]{
 	Detail: "-1 is 2 for one transfer, 1 for one executor, and otherwise 0.",
 }
 
-// A timing says which figure stands for a whole test. Its numbers are those of timingMode.
+// A timing says which measurement stands for a whole test. Its numbers are those of timingMode.
 type timing int
 
 const (
@@ -52,7 +52,7 @@ func (t timing) rate(test result.Test) (best result.Figure) {
 	return best
 }
 
-// clock names what times the figure of a test of kernels. A launch of one transfer that writes is timed by its events.
+// clock names what times the measurement of a test of kernels. A launch of one transfer that writes is timed by its events.
 func (t timing) clock(options transfer.Options, transfers []transfer.Transfer) string {
 	switch {
 	case t == byAggregate:

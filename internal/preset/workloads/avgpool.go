@@ -26,15 +26,16 @@ var (
 		Detail: "Unset, they are the sides of a window that is given. Of the default windows, 2x2 has stride 2 and 3x3 has stride 1.",
 	}
 	poolTypes = settings.Setting[[]string]{
-		Name: "POOL_TYPES", Type: wordList(string(workload.Float32), string(workload.BFloat16)), Default: "float32,bfloat16",
+		Name: "POOL_TYPES", Type: settings.List(settings.Word(string(workload.Float32), string(workload.BFloat16))), Default: "float32,bfloat16",
 		Help: "Types of element to try",
 	}
 	poolDirections = settings.Setting[[]string]{
-		Name: "POOL_DIRECTIONS", Type: wordList(forward, backward), Default: "forward,backward",
+		Name: "POOL_DIRECTIONS", Type: settings.List(settings.Word(forward, backward)), Default: "forward,backward",
 		Help: "Directions to try",
 	}
 )
 
+// AvgPool is the preset avgpool.
 func AvgPool() command.Command {
 	return workloadPreset(command.Command{
 		Name: "avgpool", Summary: "Time 2-D average pooling on each GPU, forward and backward",

@@ -16,12 +16,10 @@ var (
 	gemmM   = extent("GEMM_M", "16384", "Rows of the product", "")
 	gemmN   = extent("GEMM_N", "16384", "Columns of the product", "")
 	gemmK   = extent("GEMM_K", "16384", "Terms in each dot product", "")
-	gemmOwn = settings.Setting[bool]{
-		Name: "GEMM_OWN_KERNEL", Type: settings.Switch, Default: "0",
-		Help: "Use our kernel even where cuBLASLt can be loaded",
-	}
+	gemmOwn = settings.NewSwitch("GEMM_OWN_KERNEL", "0", "Use our kernel even where cuBLASLt can be loaded")
 )
 
+// BGEMM is the preset bgemm.
 func BGEMM() command.Command {
 	return workloadPreset(command.Command{
 		Name: "bgemm", Summary: "Time a product of one-bit matrices on each GPU", Example: "bgemm --bgemm-bits 1000", Title: "Binary product",
@@ -33,6 +31,7 @@ func BGEMM() command.Command {
 	})
 }
 
+// GEMM is the preset gemm.
 func GEMM() command.Command {
 	return workloadPreset(command.Command{
 		Name: "gemm", Summary: "Time a bfloat16 matrix product on each GPU, against its rated peak", Example: "gemm --gemm-own-kernel", Title: "Matrix product",

@@ -42,15 +42,15 @@ const soloPasses = 16
 // maxRetained is the most of its rate that a transfer seems to keep on a quiet machine.
 const maxRetained = 1.02
 
+// Overlap is the preset overlap.
 func Overlap() command.Command {
-	only := settings.Load
-	only.Help, only.Detail = "Try only this workload", "With none, all four are tried."
+	only := settings.Load.WithHelp("Try only this workload").WithDetail("With none, all four are tried.")
 	return command.Command{
 		Name: "overlap", Summary: "Show what a transfer and a workload cost each other when they share a GPU",
 		Example: "overlap --overlap-src G0 --overlap-dst G1", Title: "Overlap",
 		Settings: slices.Concat(
 			[]settings.Any{shared.ExecutingGPU, overlapSource, overlapDestination, overlapBlocks}, timeLimitSettings("30", "100"),
-			[]settings.Any{settings.Warmups.WithDefault("1"), only, settings.Size.WithDefault("1G"), shared.KernelsOnly, settings.Memset.Fixed("0")}),
+			[]settings.Any{settings.Warmups.WithDefault("1"), only, settings.Size.WithDefault("1G"), shared.KernelsOnly, shared.ReadSources}),
 		OwnCSV: true, Columns: csv.OverlapColumns(),
 		Run: runOverlap,
 	}
@@ -135,7 +135,8 @@ func overlapTransfer(r *runner.Runner) (transfer.Transfer, error) {
 
 // runUnderLoad runs the transfer by a kind of executor, under a load or alone.
 func runUnderLoad(r *runner.Runner, t transfer.Transfer, kind transfer.ExeKind, load string) result.Test {
-	if t.Exe.Kind, r.Options.Load = kind, load; kind == transfer.CopyEngine {
+	t.Exe.Kind, r.Options.Load = kind, load
+	if kind == transfer.CopyEngine {
 		t.SubExecutors = 1
 	}
 	c := runner.Case{Test: transfer.Test{Transfers: []transfer.Transfer{t}}}

@@ -37,6 +37,7 @@ var (
 // which is a thousand times the cost of timing a batch.
 const reluBatchElements = 8 << 30
 
+// ReLU is the preset relu.
 func ReLU() command.Command {
 	batches := batchSettings("200", fmt.Sprintf("Unless it is given, a batch of large passes has only as many as make %dG elements.", reluBatchElements>>30))
 	return workloadPreset(command.Command{
@@ -56,7 +57,8 @@ func runRelu(w *workloadRun) error {
 	}
 	widths, blocks := threadBytes.Get(w.Settings), shared.BlockSizes.Get(w.Settings)
 	if w.onCPU() {
-		if widths, blocks = []int{0}, []int{0}; threadBytes.Given(w.Settings) || shared.BlockSizes.Given(w.Settings) {
+		widths, blocks = []int{0}, []int{0}
+		if threadBytes.Given(w.Settings) || shared.BlockSizes.Given(w.Settings) {
 			w.Warn(fmt.Sprintf("%s and %s have no effect on a CPU", threadBytes.Name, shared.BlockSizes.Name))
 		}
 	}
@@ -72,10 +74,7 @@ func runRelu(w *workloadRun) error {
 	var rows [][]string
 	passes := w.Options.SubIterations
 	for _, exe := range w.executors {
-		for sweep := range slices.Chunk(shared.UpTo(len(works)), len(widths)*len(blocks)) {
-			if w.Stopped() {
-				break
-			}
+		for sweep := range shared.UntilStopped(w.Runner, slices.Chunk(shared.UpTo(len(works)), len(widths)*len(blocks))) {
 			if elements := shapes[sweep[0]][0]; !settings.SubIterations.Given(w.Settings) {
 				w.Options.SubIterations = min(passes, max(reluBatchElements/elements, 1))
 			}
@@ -83,7 +82,7 @@ func runRelu(w *workloadRun) error {
 			for _, i := range sweep {
 				records = append(records, w.measure(exe, works[i], fmt.Sprint("at ", shapes[i][0])))
 			}
-			at := bestWorkload(records)
+			at := shared.Best(records, func(each result.Workload) (result.Status, result.Figure) { return each.Status, each.Rate })
 			best, keys := records[at], shared.Itoas(shapes[sweep[at]]...)
 			if w.onCPU() {
 				keys[1], keys[2] = "-", "-"
@@ -108,20 +107,6 @@ func reluGrid(w *workloadRun, widths, blocks []int, records []result.Workload) s
 		rows = append(rows, row)
 	}
 	return shared.RuledTable(w.Runner, append([]string{`Bytes/thread \ Threads`}, shared.Itoas(blocks...)...), rows)
-}
-
-// bestWorkload returns the position of the highest rate. A failure comes before all of them,
-// since a GPU that computes wrongly has no best case.
-func bestWorkload(records []result.Workload) (best int) {
-	for i, each := range records {
-		if each.Status == result.Failed {
-			return i
-		}
-		if each.Rate.Above(records[best].Rate) {
-			best = i
-		}
-	}
-	return best
 }
 
 func residence(w result.Workload) string {

@@ -24,7 +24,7 @@ var timedTime = settings.Setting[int]{
 	Detail: fmt.Sprintf("A test still has at least %d timed iterations. NUM_ITERATIONS takes its place when given.", minSamples),
 }
 
-// minSamples is the fewest timed iterations that compare can judge a figure by.
+// minSamples is the fewest timed iterations that compare can judge a measurement by.
 const minSamples = 5
 
 // timeLimitSettings lists the settings of a preset that warms up and measures for a time, with their defaults in milliseconds. See applyTimeLimits.
@@ -45,7 +45,7 @@ func applyTimeLimits(r *runner.Runner) {
 // cpuPasses is how many passes a batch has on a CPU.
 const cpuPasses = 2
 
-// batchSettings lists the settings of a preset whose figure is the best of some batches, of so many passes on a GPU.
+// batchSettings lists the settings of a preset whose measurement is the best of some batches, of so many passes on a GPU.
 // The remarks go into the help on the passes.
 func batchSettings(passes string, remarks ...string) []settings.Any {
 	batches, launches := settings.Iterations.WithDefault(fmt.Sprint(minSamples)), settings.SubIterations.WithDefault(passes)
@@ -99,7 +99,8 @@ func (w *workloadRun) place() error {
 	if len(w.executors) > 0 {
 		return nil
 	}
-	if w.noGPU = shared.NoneToTest(w.Runner, "GPU"); w.Machine.Simulated != "" {
+	w.noGPU = shared.NoneToTest(w.Runner, "GPU")
+	if w.Machine.Simulated != "" {
 		return fmt.Errorf("a simulated machine runs workloads only on its GPUs, and %w", w.noGPU)
 	}
 	shared.NoteMissingGPUs(w.Runner)
@@ -118,7 +119,7 @@ func shapeOf[T any](w *workloadRun, s settings.Setting[T], onCPU T) T {
 	return s.Get(w.Settings)
 }
 
-// timeInBatches makes each figure the best of the batches, and says so in words.
+// timeInBatches makes each measurement the best of the batches, and says so in words.
 func (w *workloadRun) timeInBatches() string {
 	batches := w.bestOfBatches()
 	return fmt.Sprintf("%s of %d", batches, w.Options.SubIterations)
@@ -217,12 +218,4 @@ func extents(wanted string, counts ...int) settings.Type[[]int] {
 		list, ok := settings.List(settings.Int(1, settings.Unbounded)).Parse(strings.ReplaceAll(text, "x", ","))
 		return list, ok && slices.Contains(counts, len(list))
 	}}
-}
-
-// wordList is a list of some words.
-func wordList(words ...string) settings.Type[[]string] {
-	return settings.List(settings.Type[string]{
-		Range: strings.Join(words, " or "),
-		Parse: func(text string) (string, bool) { return text, slices.Contains(words, text) },
-	})
 }

@@ -40,6 +40,13 @@ type Table struct {
 // Row adds a row. It may leave out the last columns.
 func (t *Table) Row(cells ...string) { t.rows = append(t.rows, append([]string{}, cells...)) }
 
+// Heading adds a row between two rules.
+func (t *Table) Heading(cells ...string) {
+	t.Rule()
+	t.Row(cells...)
+	t.Rule()
+}
+
 // Aside puts text to the right of the last row. It takes no part in the widths or
 // the rules, so the columns stay as scripts know them.
 func (t *Table) Aside(text string) {
