@@ -9,9 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 const (
@@ -83,7 +83,10 @@ func read(r io.Reader, size int64, omit omission) (*Document, error) {
 	if size > largeBytes || buffer.Len() > largeBytes {
 		return readLarge(io.MultiReader(buffer, r), omit)
 	}
-	text := asUTF8(buffer.Bytes())
+	text, err := asUTF8(buffer.Bytes())
+	if err != nil {
+		return nil, err
+	}
 	// Decoding another program's large file, such as a trace, would take seconds and several times its size.
 	if len(text) > foreignBytes && !bytes.Contains(text, []byte(`"schema"`)) {
 		return nil, checkSchema(0)
@@ -106,7 +109,12 @@ func fill(buffer *bytes.Buffer, r io.Reader, size int64) error {
 	if n, err := buffer.ReadFrom(io.LimitReader(r, headBytes)); err != nil || n < headBytes {
 		return err
 	}
-	if _, err := decode(asUTF8(buffer.Bytes())); err != nil && !errors.Is(err, errCutShort) && !errors.Is(err, errEmpty) {
+	// The head may end in the middle of a character.
+	head, err := asUTF8(bytes.TrimRight(buffer.Bytes(), string(utf8.RuneError)))
+	if err != nil {
+		return err
+	}
+	if _, err := decode(head); err != nil && !errors.Is(err, errCutShort) && !errors.Is(err, errEmpty) {
 		return err
 	}
 	if size > largeBytes {
@@ -116,13 +124,14 @@ func fill(buffer *bytes.Buffer, r io.Reader, size int64) error {
 	if room := int(cmp.Or(size, largeBytes)) + 1 + bytes.MinRead; room > buffer.Cap() {
 		*buffer = *bytes.NewBuffer(append(make([]byte, 0, room), buffer.Bytes()...))
 	}
-	_, err := buffer.ReadFrom(io.LimitReader(r, largeBytes+1-headBytes))
+	_, err = buffer.ReadFrom(io.LimitReader(r, largeBytes+1-headBytes))
 	return err
 }
 
-func asUTF8(text []byte) []byte {
-	if !bytes.HasPrefix(text, []byte("{")) {
-		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what is not UTF-16 becomes U+FFFD
+func asUTF8(saved []byte) ([]byte, error) {
+	text := bytes.NewBuffer(make([]byte, 0, len(saved)+bytes.MinRead))
+	if _, err := text.ReadFrom(textfile.NewStrictReader(bytes.NewReader(saved))); err != nil {
+		return nil, fmt.Errorf("it is not a result in JSON: %w", err)
 	}
-	return text
+	return text.Bytes(), nil
 }

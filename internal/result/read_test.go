@@ -56,6 +56,20 @@ func TestAResultComesBackWhole(t *testing.T) {
 	}
 }
 
+func TestACharacterMayStraddleTheHead(t *testing.T) {
+	for shift := range 4 {
+		host := strings.Repeat("a", shift) + strings.Repeat("é€😀", headBytes)
+		text := `{"schema": 1, "host": "` + host + `", "simulated": true, "verdict": "pass", "findings": [], "tests": []}`
+		little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+		big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)
+		for _, saved := range []string{text, little, big} {
+			if doc, err := Read(strings.NewReader(saved)); err != nil || doc.Host != host {
+				t.Errorf("%.8q, shifted by %d: the host differs (%v)", saved, shift, err)
+			}
+		}
+	}
+}
+
 func TestABadFileIsNamedWithThePlaceAndTheCause(t *testing.T) {
 	whole := savedResult(t)
 	edit := func(old, edited string) string { return strings.Replace(whole, old, edited, 1) }
@@ -63,6 +77,8 @@ func TestABadFileIsNamedWithThePlaceAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                                    "it is empty",
 		"Test,NumBytes\n":                        `it is not a result in JSON: it begins with "Test,NumBytes"`,
+		"{\n\"host\": \"caf\xe9\"}":              "line 2, column 13: byte 0xE9 is not UTF-8 text; save the file as UTF-8",
+		"{\x00}\x00":                             "line 1, column 2: byte 0x00 is not UTF-8 text; save the file as UTF-8",
 		`{"name": "other"}`:                      "it is not a result of transferbench",
 		`{"schema": "v1", "tests": 3}`:           "it is not a result of transferbench",
 		`{"verdict": "new", "schema": 2}`:        "it has schema 2, and this version of transferbench reads only 1",
@@ -198,7 +214,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte(savedResult(f)))
 	f.Add([]byte(`{"schema":1,"host":"\u00e9","simulated":true,"verdict":"pass","findings":[],"tests":[{"status":"ok","transfers":[{"status":"ok","gbps":1e2,"seconds":[1,0.5]}]}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		plain := asUTF8(text)
+		plain, _ := asUTF8(text) // empty, and so no result, if it is not text
 		want, wantErr := decode(plain)
 		got, err := Read(bytes.NewReader(text))
 		if (err == nil) != (wantErr == nil) || err == nil && asJSON(t, got) != asJSON(t, want) {

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/go-transferbench/transferbench/internal/textfile"
 )
 
 // readLarge reads a result of any size, and holds the text of only one test at a time.
 func readLarge(r io.Reader, omit omission) (*Document, error) {
 	source := &io.LimitedReader{R: r, N: largeBytes}
-	l := largeReader{source: source, decoder: json.NewDecoder(transform.NewReader(source, unicode.BOMOverride(transform.Nop))), omit: omit}
+	l := largeReader{source: source, decoder: json.NewDecoder(textfile.NewStrictReader(source)), omit: omit}
 	err := l.readMembers()
 	switch {
 	case err != nil && source.N == 0:
