@@ -30,7 +30,7 @@ type joinInfo struct {
 // A rendezvous is a rank's way into its job.
 type rendezvous struct {
 	job    launch.Job
-	place  cluster.Place
+	place  cluster.Rendezvous
 	secret string
 	config cluster.Config
 	// leave is to be called once the ranks have met or given up.
@@ -40,7 +40,7 @@ type rendezvous struct {
 func newRendezvous(r *request) *rendezvous {
 	m := &rendezvous{
 		job: r.job, secret: settings.Token.Get(r.values), leave: func() {},
-		place: cluster.Place{Host: r.job.Host, Port: r.job.Port, Interface: settings.MasterInterface.Get(r.values)},
+		place: cluster.Rendezvous{Host: r.job.Host, Port: r.job.Port, Interface: settings.MasterInterface.Get(r.values)},
 		config: cluster.Config{
 			Rank: r.job.Rank, Size: r.job.Size, Intent: r.intent(), Began: time.Now(),
 			JoinLimit: settings.JoinTimeout.Get(r.values), SilenceLimit: settings.RankTimeout.Get(r.values),
@@ -107,7 +107,7 @@ func (m *rendezvous) exchange(ctx context.Context, own joinInfo) (shared joinInf
 	limited, cancel := context.WithDeadlineCause(ctx, m.config.Began.Add(limit), fmt.Errorf("%s have passed", limit))
 	defer cancel()
 	payload, _ := json.Marshal(own) // text always can be
-	payload, m.leave, err = m.job.Share(limited, payload)
+	payload, m.leave, err = m.job.Broadcast(limited, payload)
 	switch {
 	case ctx.Err() != nil:
 		return shared, context.Cause(ctx)

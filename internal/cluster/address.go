@@ -15,11 +15,11 @@ const maxAddresses = 16
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// ErrBeyondLoopback is in the error for a [Place] that is confined, and is not on loopback.
+// ErrBeyondLoopback is in the error for a [Rendezvous] that is confined, and is not on loopback.
 var ErrBeyondLoopback = errors.New("is not on loopback")
 
-// A Place is where rank 0 is to be found.
-type Place struct {
+// A Rendezvous is where rank 0 is to be found.
+type Rendezvous struct {
 	// Host and Port may be zero on rank 0, which then chooses.
 	Host string
 	Port int
@@ -30,7 +30,7 @@ type Place struct {
 }
 
 // Addresses returns those for a follower to dial.
-func (p Place) Addresses(ctx context.Context) ([]string, error) {
+func (p Rendezvous) Addresses(ctx context.Context) ([]string, error) {
 	if !p.Confined {
 		// Each try looks the name up again: that of a pod appears only once it runs.
 		return []string{net.JoinHostPort(p.Host, strconv.Itoa(p.Port))}, nil
@@ -40,14 +40,14 @@ func (p Place) Addresses(ctx context.Context) ([]string, error) {
 }
 
 // Listen returns rank 0's listener, and the addresses at which followers may reach it, the likeliest first.
-func (p Place) Listen(ctx context.Context) (net.Listener, []string, error) {
+func (p Rendezvous) Listen(ctx context.Context) (net.Listener, []string, error) {
 	only, err := p.binding(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(only, uint16(p.Port))))
 	if err != nil {
-		return nil, nil, fmt.Errorf("rank 0 cannot listen on port %d: %w", p.Port, plainly(err))
+		return nil, nil, fmt.Errorf("rank 0 cannot listen on port %d: %w", p.Port, plainError(err))
 	}
 	port := listener.Addr().(*net.TCPAddr).Port
 	switch {
@@ -61,14 +61,15 @@ func (p Place) Listen(ctx context.Context) (net.Listener, []string, error) {
 
 // binding returns the one address to listen at, or none for all. A name is not bound: rank 0 may know
 // its own as a loopback address, and others may reach it through a translated one.
-func (p Place) binding(ctx context.Context) (netip.Addr, error) {
+func (p Rendezvous) binding(ctx context.Context) (netip.Addr, error) {
 	literal, _ := netip.ParseAddr(p.Host)
 	if p.Confined && p.Host != "" || literal.IsLoopback() || p.Host == "localhost" {
 		ips, err := p.onLoopback(ctx)
 		if err != nil {
 			return netip.Addr{}, err
 		}
-		if literal = ips[0]; p.Interface == "" {
+		literal = ips[0]
+		if p.Interface == "" {
 			return literal, nil
 		}
 	}
@@ -82,7 +83,7 @@ func (p Place) binding(ctx context.Context) (netip.Addr, error) {
 }
 
 // interfaceAddress returns the wanted address if the interface has it, and otherwise its first.
-func (p Place) interfaceAddress(wanted netip.Addr) (netip.Addr, error) {
+func (p Rendezvous) interfaceAddress(wanted netip.Addr) (netip.Addr, error) {
 	device, err := net.InterfaceByName(p.Interface)
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("rank 0 cannot listen on %q: it has no such interface", p.Interface)
@@ -100,7 +101,7 @@ func (p Place) interfaceAddress(wanted netip.Addr) (netip.Addr, error) {
 }
 
 // onLoopback returns the host's addresses, if it has only loopback ones.
-func (p Place) onLoopback(ctx context.Context) ([]netip.Addr, error) {
+func (p Rendezvous) onLoopback(ctx context.Context) ([]netip.Addr, error) {
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", p.Host)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

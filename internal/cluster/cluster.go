@@ -29,8 +29,8 @@ type Config struct {
 	Intent       Intent
 }
 
-// Host does a follower's work. Open comes first, and Telemetry may be called during a step.
-type Host interface {
+// Handler does a follower's work. Open comes first, and Telemetry may be called during a step.
+type Handler interface {
 	// Open is given the address at which the other ranks can reach this one.
 	Open(local netip.Addr) (machine.Description, error)
 	lockstep.Participant

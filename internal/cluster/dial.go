@@ -25,20 +25,21 @@ func Join(ctx context.Context, addresses []string, config Config) (*Follower, er
 	defer stop()
 	greeting := &hello{Rank: config.Rank, Size: config.Size, Intent: config.Intent.clipped()}
 	for {
-		k, errs := reachAny(limited, addresses, config.Key)
-		if k == nil {
+		c, errs := reachAny(limited, addresses, config.Key)
+		if c == nil {
 			if ctx.Err() != nil {
 				return nil, context.Cause(ctx)
 			}
 			return nil, unreached(addresses, errs, config.JoinLimit)
 		}
-		k.send(greeting)
-		answer, _ := k.decoder.decode(maxGreeting) // rank 0 may have made room for others, so it is tried again
+		c.send(greeting)
+		answer, _ := c.decoder.decode(maxGreeting) // rank 0 may have made room for others, so it is tried again
 		w, ok := answer.(*welcome)
-		if ok && w.Refusal == "" && k.raw.SetDeadline(time.Time{}) == nil {
-			return &Follower{link: k, silenceLimit: w.SilenceLimit, cancels: map[uint64]context.CancelFunc{}}, nil
+		if ok && w.Refusal == "" && c.raw.SetDeadline(time.Time{}) == nil {
+			return &Follower{connection: c, silenceLimit: w.SilenceLimit, cancels: map[uint64]context.CancelFunc{}}, nil
 		}
-		if k.close(); ok && w.Refusal != "" {
+		c.close()
+		if ok && w.Refusal != "" {
 			return nil, errors.New(w.Refusal)
 		}
 		wait(limited, nil, longestPause)
@@ -47,52 +48,52 @@ func Join(ctx context.Context, addresses []string, config Config) (*Follower, er
 
 // unreached explains why no address led to rank 0.
 func unreached(addresses []string, errs []error, limit time.Duration) error {
-	causes, strangers := make([]string, len(errs)), 0
+	causes, unauthenticated := make([]string, len(errs)), 0
 	for i, err := range errs {
-		causes[i] = fmt.Sprintf("%s (%v)", addresses[i], plainly(err))
+		causes[i] = fmt.Sprintf("%s (%v)", addresses[i], plainError(err))
 		if errors.Is(err, errWrongSecret) {
-			strangers++
+			unauthenticated++
 		}
 	}
-	if strangers == len(errs) {
+	if unauthenticated == len(errs) {
 		return fmt.Errorf("the process at %s does not hold this rank's secret: give every rank the same TB_TOKEN, "+
 			"and each job a port of its own", strings.Join(addresses, ", "))
 	}
 	return &transfer.LostRank{Rank: 0, Reason: fmt.Sprintf("it did not answer within %s at %s", limit, strings.Join(causes, ", "))}
 }
 
-// reachAny returns a link to the first address that proves itself, or else an error for each.
-func reachAny(ctx context.Context, addresses []string, key Key) (first *link, errs []error) {
+// reachAny returns a connection to the first address that proves itself, or else an error for each.
+func reachAny(ctx context.Context, addresses []string, key Key) (first *connection, errs []error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	links := make(chan *link)
+	connections := make(chan *connection)
 	errs = make([]error, len(addresses))
 	for i, address := range addresses {
 		go func() {
 			wait(ctx, nil, time.Duration(i)*headStart)
-			var k *link
-			k, errs[i] = reach(ctx, address, key)
-			links <- k
+			var c *connection
+			c, errs[i] = reach(ctx, address, key)
+			connections <- c
 		}()
 	}
 	for range addresses {
-		if k := <-links; k != nil && first == nil {
-			first = k
+		if c := <-connections; c != nil && first == nil {
+			first = c
 			stop()
-		} else if k != nil {
-			k.close()
+		} else if c != nil {
+			c.close()
 		}
 	}
 	return first, errs
 }
 
 // reach tries one address until the context ends, or a process with another secret answers.
-func reach(ctx context.Context, address string, key Key) (*link, error) {
+func reach(ctx context.Context, address string, key Key) (*connection, error) {
 	cause := errors.New("no answer")
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
-		k, err := try(ctx, address, key)
+		c, err := try(ctx, address, key)
 		if err == nil || errors.Is(err, errWrongSecret) {
-			return k, err
+			return c, err
 		}
 		// A try that was cut short says less than the one before.
 		var netErr net.Error
@@ -104,7 +105,7 @@ func reach(ctx context.Context, address string, key Key) (*link, error) {
 	return nil, cause
 }
 
-func try(ctx context.Context, address string, key Key) (*link, error) {
+func try(ctx context.Context, address string, key Key) (*connection, error) {
 	// Go turns Nagle's algorithm off for every TCP connection.
 	dialer := net.Dialer{Timeout: handshakeLimit}
 	raw, err := dialer.DialContext(ctx, "tcp", address)
@@ -112,12 +113,12 @@ func try(ctx context.Context, address string, key Key) (*link, error) {
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	k, err := proveToLeader(raw, key)
+	c, err := proveToLeader(raw, key)
 	if !keep() {
 		return nil, ctx.Err()
 	}
 	if err != nil {
 		_ = raw.Close()
 	}
-	return k, err
+	return c, err
 }

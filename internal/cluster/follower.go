@@ -13,38 +13,39 @@ import (
 
 // Follower is the end of the control channel on every rank but 0.
 type Follower struct {
-	link         *link
+	connection   *connection
 	silenceLimit time.Duration
 
 	mu sync.Mutex
 	// cancels has an entry for each request that is under way.
 	cancels map[uint64]context.CancelFunc
-	// opened is set once the host is open, and busy while it opens, takes a step or closes.
+	// opened is set once the handler is open, and busy while it opens, takes a step or closes.
 	opened, busy bool
-	// closed is set once the host has been told to close.
+	// closed is set once the handler has been told to close.
 	closed bool
 }
 
 var errReleased = errors.New("released")
 
 // Serve answers rank 0's calls until that gives an exit code, and passes the errors that every rank
-// is to print to say. The error is a [*transfer.LostRank]. Calls on host may outlast it.
-func (f *Follower) Serve(host Host, say func(text string)) (exitCode int, _ error) {
-	defer f.link.close()
-	err := f.link.run(f.silenceLimit, func(m message) error {
+// is to print to printError. The error is a [*transfer.LostRank]. Calls on the handler may outlast it.
+func (f *Follower) Serve(handler Handler, printError func(text string)) (exitCode int, _ error) {
+	defer f.connection.close()
+	err := f.connection.run(f.silenceLimit, func(m message) error {
 		switch m := m.(type) {
 		case *request:
-			return f.begin(host, m)
+			return f.begin(handler, m)
 		case *cancel:
 			f.end(m.ID)
-		case *news:
+		case *notice:
 			if m.ExitCode < 0 || m.ExitCode > maxExitCode {
 				return errOutOfPlace
 			}
 			for _, text := range m.Errors {
-				say(text)
+				printError(text)
 			}
-			if exitCode = m.ExitCode; m.Last {
+			exitCode = m.ExitCode
+			if m.Last {
 				return errReleased
 			}
 		default:
@@ -59,16 +60,16 @@ func (f *Follower) Serve(host Host, say func(text string)) (exitCode int, _ erro
 }
 
 // Interrupt asks rank 0 to end the job.
-func (f *Follower) Interrupt(why Interruption) { f.link.send(&why) }
+func (f *Follower) Interrupt(why Interruption) { f.connection.send(&why) }
 
-// begin answers a request on a goroutine of its own, so that the link is still read meanwhile.
-func (f *Follower) begin(host Host, q *request) error {
+// begin answers a request on a goroutine of its own, so that the connection is still read meanwhile.
+func (f *Follower) begin(handler Handler, q *request) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.inTurn(q.Method) {
 		return errOutOfPlace
 	}
-	ctx, stop := context.WithCancel(f.link.alive)
+	ctx, stop := context.WithCancel(f.connection.alive)
 	if q.Cancelled {
 		stop()
 	}
@@ -81,13 +82,13 @@ func (f *Follower) begin(host Host, q *request) error {
 		var err error
 		switch q.Method {
 		case openMethod:
-			r.Machine, err = host.Open(f.address(q.Leader))
+			r.Machine, err = handler.Open(f.address(q.Leader))
 		case takeMethod:
-			r.Answer, err = host.Do(ctx, q.Step)
+			r.Answer, err = handler.Do(ctx, q.Step)
 		case telemetryMethod:
-			r.GPUs, err = host.Telemetry(q.Query)
+			r.GPUs, err = handler.Telemetry(q.Query)
 		case closeMethod:
-			host.Close()
+			handler.Close()
 		}
 		r.Failure = lockstep.Pack(err)
 		if exclusive {
@@ -95,15 +96,15 @@ func (f *Follower) begin(host Host, q *request) error {
 			f.opened, f.busy = f.opened || err == nil, false
 			f.mu.Unlock()
 		}
-		f.link.send(r)
+		f.connection.send(r)
 	}()
 	return nil
 }
 
-// inTurn keeps rank 0 to the order of calls that a [Host] relies on.
+// inTurn keeps rank 0 to the order of calls that a [Handler] relies on.
 func (f *Follower) inTurn(m method) bool {
 	if f.closed {
-		return m == rollCall
+		return m == pingMethod
 	}
 	switch m {
 	case openMethod:
@@ -113,7 +114,7 @@ func (f *Follower) inTurn(m method) bool {
 	case telemetryMethod:
 		return f.opened
 	}
-	return m == rollCall
+	return m == pingMethod
 }
 
 func (f *Follower) end(id uint64) {
@@ -128,7 +129,7 @@ func (f *Follower) end(id uint64) {
 // address returns this rank's. One that reached rank 0 over loopback shares its machine, and
 // takes its address so that ranks on other machines can reach both.
 func (f *Follower) address(leader netip.Addr) netip.Addr {
-	local := ip(f.link.raw.LocalAddr())
+	local := ip(f.connection.raw.LocalAddr())
 	if local.IsLoopback() && !leader.IsLoopback() {
 		return leader
 	}

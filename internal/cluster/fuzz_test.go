@@ -37,14 +37,14 @@ func eachMove(script []byte, do func(move, a, b byte)) {
 }
 
 // A puppet is the other end of a link. It sends no heartbeats, and ignores all that it hears.
-type puppet struct{ *link }
+type puppet struct{ *connection }
 
-func newPuppet() (puppet, *link) {
+func newPuppet() (puppet, *connection) {
 	near, far := net.Pipe()
 	go func() {
 		_, _ = io.Copy(io.Discard, near)
 	}()
-	return puppet{newLink(near, near)}, newLink(far, far)
+	return puppet{newConnection(near, near)}, newConnection(far, far)
 }
 
 func (p puppet) play(move, a, b byte) {
@@ -66,8 +66,8 @@ func (p puppet) play(move, a, b byte) {
 		m = &reply{ID: uint64(b)}
 	case cancelKind:
 		m = &cancel{uint64(b)}
-	case newsKind:
-		m = &news{Errors: []string{"news"}, Last: a%2 == 1, ExitCode: code}
+	case noticeKind:
+		m = &notice{Errors: []string{"news"}, Last: a%2 == 1, ExitCode: code}
 	case interruptionKind:
 		m = &Interruption{Rank: int(a), ExitCode: code}
 	default:
@@ -114,7 +114,7 @@ func (o *orderly) Telemetry(telemetry.Query) ([]telemetry.GPU, error) {
 }
 
 func FuzzFollower(f *testing.F) {
-	const ask, last = byte(requestKind), byte(newsKind)
+	const ask, last = byte(requestKind), byte(noticeKind)
 	open, take, look := byte(openMethod), byte(takeMethod), byte(telemetryMethod)
 	f.Add([]byte{ask, open, 0, ask, take, 1, ask, look, 2, byte(cancelKind), 0, 1, ask, take, 4, last, 1, 0})
 	f.Add([]byte{ask, take, 0})
@@ -124,8 +124,8 @@ func FuzzFollower(f *testing.F) {
 	f.Add([]byte{last, 129, 64}) // exit code 256
 	f.Fuzz(func(t *testing.T, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			leader, k := newPuppet()
-			follower := &Follower{link: k, silenceLimit: 15 * time.Second, cancels: map[uint64]context.CancelFunc{}}
+			leader, c := newPuppet()
+			follower := &Follower{connection: c, silenceLimit: 15 * time.Second, cancels: map[uint64]context.CancelFunc{}}
 			ended := make(chan ending, 1)
 			go func() {
 				code, err := follower.Serve(&orderly{t: t}, func(string) {})
@@ -133,7 +133,7 @@ func FuzzFollower(f *testing.F) {
 			}()
 			released := false
 			eachMove(script, func(move, a, b byte) {
-				released = released || kind(move) == newsKind && a%2 == 1
+				released = released || kind(move) == noticeKind && a%2 == 1
 				leader.play(move, a, b)
 			})
 			if e := <-ended; e.code != int(byte(e.code)) || e.err == nil && !released || e.err != nil && e.code != ExitLost {
@@ -181,11 +181,12 @@ func FuzzLeader(f *testing.F) {
 			replies := 0
 			eachMove(script, func(move, a, b byte) {
 				if kind(move) == helloKind && a < 128 {
-					p, k := newPuppet()
+					p, c := newPuppet()
 					followers = append(followers, p)
-					go l.admit(k, &hello{Rank: int(a+1)%6 - 1, Size: int(b % 6)})
+					go l.admit(c, &hello{Rank: int(a+1)%6 - 1, Size: int(b % 6)})
 				} else if len(followers) > 0 {
-					if followers[int(a)%len(followers)].play(move, a, b); kind(move) == replyKind {
+					followers[int(a)%len(followers)].play(move, a, b)
+					if kind(move) == replyKind {
 						replies++
 					}
 				}

@@ -2,7 +2,10 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -13,28 +16,44 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// stragglerTime is how long the door stays open for ranks that only some of the others count on.
+// stragglerTime is how long rank 0 keeps listening for ranks that only some of the others count on.
 const stragglerTime = 3 * time.Second
 
+// handshake returns nil unless a new connection proves that it holds the secret, and says hello.
+func (l *Leader) handshake(raw net.Conn, config *tls.Config) (admit func()) {
+	c, err := proveToFollower(raw, config, l.config.Key)
+	if errors.Is(err, errWrongSecret) {
+		l.wrongSecrets.Add(1)
+	}
+	if err != nil {
+		return nil
+	}
+	first, _ := c.decoder.decode(maxGreeting) // The errors of a client that is no rank are nobody's concern.
+	if h, ok := first.(*hello); ok && raw.SetDeadline(time.Time{}) == nil {
+		return func() { l.admit(c, h) }
+	}
+	return nil
+}
+
 // admit answers the hello of a process that holds the secret.
-func (l *Leader) admit(k *link, h *hello) {
+func (l *Leader) admit(c *connection, h *hello) {
 	p := &peer{
-		rank: h.Rank, hello: h, link: k,
+		rank: h.Rank, hello: h, connection: c,
 		welcomed: make(chan struct{}), gone: make(chan struct{}), calls: map[uint64]chan *reply{},
 	}
-	refusal, earlier := l.seat(p)
-	k.send(&welcome{Refusal: refusal, SilenceLimit: l.config.SilenceLimit})
+	refusal, earlier := l.register(p)
+	c.send(&welcome{Refusal: refusal, SilenceLimit: l.config.SilenceLimit})
 	close(p.welcomed)
 	if refusal != "" {
-		k.close()
+		c.close()
 		return
 	}
-	go p.tell(news{Errors: earlier})
+	go p.notify(notice{Errors: earlier})
 	l.serve(p)
 }
 
-// seat gives a peer its place and returns the news so far, or says why it has none.
-func (l *Leader) seat(p *peer) (refusal string, news []string) {
+// register records a follower and returns the errors so far, or says why it is refused.
+func (l *Leader) register(p *peer) (refusal string, earlierErrors []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -53,7 +72,7 @@ func (l *Leader) seat(p *peer) (refusal string, news []string) {
 	if waiting && l.absent >= l.agreed {
 		close(l.complete)
 	}
-	return "", l.news
+	return "", l.sharedErrors
 }
 
 // Gather waits for every follower, and compares what the ranks were started to do. The context must
@@ -64,12 +83,12 @@ func (l *Leader) Gather(ctx context.Context) error {
 		wait(ctx, nil, stragglerTime)
 	}
 	interrupted := ctx.Err() != nil
-	l.door.close()
+	l.listener.Close()
 	l.mu.Lock()
 	l.gathered = true
 	l.mu.Unlock()
 
-	var problems, differences tally
+	var problems, differences ranksByText
 	var absent []*transfer.LostRank
 	own := l.config.Intent
 	problems.add(0, own.Problems...)
@@ -85,8 +104,9 @@ func (l *Leader) Gather(ctx context.Context) error {
 			differences.add(rank, own.differences(p.hello.Intent)...)
 		}
 	}
-	err := l.fail(append(problems.after(), differences.before()...))
-	if l.lose(absent...); err != nil {
+	err := l.fail(append(problems.ranksFirst(), differences.ranksLast()...))
+	l.lose(absent...)
+	if err != nil {
 		return err
 	}
 	return context.Cause(ctx)
@@ -98,7 +118,7 @@ func (l *Leader) sizesDiffer() bool {
 
 func (l *Leader) absence() string {
 	reason := fmt.Sprintf("it did not join within %s", l.config.JoinLimit)
-	if n := l.door.wrongSecrets.Load(); n > 0 {
+	if n := l.wrongSecrets.Load(); n > 0 {
 		reason += fmt.Sprintf("; %s came with a wrong secret", plural.Count(int(n), "connection"))
 	}
 	return reason
@@ -121,13 +141,14 @@ func (l *Leader) Open(ctx context.Context, own func(local netip.Addr) (machine.D
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	}
-	var problems, notes tally
+	var problems, notes ranksByText
 	for rank, err := range errs {
-		if notes.add(rank, machines[rank].Warnings...); err != nil {
+		notes.add(rank, machines[rank].Warnings...)
+		if err != nil {
 			problems.add(rank, err.Error())
 		}
 	}
-	return machines, notes.after(), l.fail(problems.after())
+	return machines, notes.ranksFirst(), l.fail(problems.ranksFirst())
 }
 
 func notOpened(limit time.Duration) error {
@@ -137,10 +158,11 @@ func notOpened(limit time.Duration) error {
 // address returns the one at which most followers reached rank 0. Loopback counts only if all used it.
 func (l *Leader) address() netip.Addr {
 	votes := map[netip.Addr]int{}
-	best := ip(l.peers[1].link.raw.LocalAddr())
+	best := ip(l.peers[1].connection.raw.LocalAddr())
 	for _, p := range l.peers[1:] {
-		if local := ip(p.link.raw.LocalAddr()); !local.IsLoopback() {
-			if votes[local]++; votes[local] > votes[best] {
+		if local := ip(p.connection.raw.LocalAddr()); !local.IsLoopback() {
+			votes[local]++
+			if votes[local] > votes[best] {
 				best = local
 			}
 		}

@@ -80,13 +80,13 @@ func sizeDifference(ours, theirs int) string {
 	return difference("the number of ranks", fmt.Sprint(ours), fmt.Sprint(theirs))
 }
 
-// A tally groups ranks by what they say, so that one mistake on a thousand ranks is one message.
-type tally struct {
+// A ranksByText groups ranks by what they say, so that one mistake on a thousand ranks is one message.
+type ranksByText struct {
 	texts []string
 	ranks map[string][]int
 }
 
-func (t *tally) add(rank int, texts ...string) {
+func (t *ranksByText) add(rank int, texts ...string) {
 	if t.ranks == nil {
 		t.ranks = map[string][]int{}
 	}
@@ -98,11 +98,11 @@ func (t *tally) add(rank int, texts ...string) {
 	}
 }
 
-// before returns each text before the names of its ranks, and after returns each after them.
-func (t *tally) before() []string { return t.lines("%[2]s %[1]s") }
-func (t *tally) after() []string  { return t.lines("on %[1]s: %[2]s") }
+// ranksLast returns each text followed by the names of its ranks, and ranksFirst the reverse.
+func (t *ranksByText) ranksLast() []string  { return t.lines("%[2]s %[1]s") }
+func (t *ranksByText) ranksFirst() []string { return t.lines("on %[1]s: %[2]s") }
 
-func (t *tally) lines(format string) (lines []string) {
+func (t *ranksByText) lines(format string) (lines []string) {
 	for _, text := range t.texts {
 		lines = append(lines, fmt.Sprintf(format, names(t.ranks[text]), text))
 	}

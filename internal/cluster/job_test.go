@@ -85,7 +85,7 @@ type ending struct {
 	err  error
 }
 
-func (j *job) follow(config Config, host Host, addresses ...string) <-chan ending {
+func (j *job) follow(config Config, host Handler, addresses ...string) <-chan ending {
 	j.t.Helper()
 	if addresses == nil {
 		addresses = []string{j.address}
@@ -134,7 +134,7 @@ func (j *job) open() {
 }
 
 // pair returns the follower of a job of two that is ready for steps.
-func pair(t testing.TB, host Host, edit func(*Config)) (*job, lockstep.Participant) {
+func pair(t testing.TB, host Handler, edit func(*Config)) (*job, lockstep.Participant) {
 	j := newJob(t, 2, edit)
 	j.follow(j.configOf(1), host)
 	check(t, j.Gather(j.ctx))

@@ -6,22 +6,29 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/listener"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// maxNews bounds the errors that followers are told, or a fault of all ranks would cost their square.
-const maxNews = 100
+// maxStrays is how many connections may be pending, beside one for each rank.
+const maxStrays = 256
+
+// maxSharedErrors bounds the errors that followers are told, or a fault of all ranks would cost their square.
+const maxSharedErrors = 100
 
 // Leader is rank 0's end of the control channel. Its methods are called in the order
 // Gather, Open, and any others. Release ends it at any point.
 type Leader struct {
-	config Config
-	door   *door
-	stop   func(cause error)
+	config   Config
+	listener *listener.Listener
+	// wrongSecrets counts the connections whose proof was wrong.
+	wrongSecrets atomic.Int64
+	stop         func(cause error)
 	// complete is closed when every rank has arrived that all agree on.
 	complete chan struct{}
 
@@ -33,15 +40,16 @@ type Leader struct {
 	// gathered means that no more ranks are admitted, and settled that no more count as lost.
 	gathered, settled bool
 	lost              []*transfer.LostRank
-	news              []string
+	// sharedErrors are those that every follower prints.
+	sharedErrors []string
 }
 
-// Lead admits followers from a listener, which it closes once they are gathered. Stop is
+// Lead admits followers from a listening socket, which it closes once they are gathered. Stop is
 // called with a [*transfer.LostRank] or an [*Interruption] when the job has to end early.
-func Lead(listener net.Listener, config Config, stop func(cause error)) (*Leader, error) {
+func Lead(socket net.Listener, config Config, stop func(cause error)) (*Leader, error) {
 	secure, err := leaderTLS()
 	if err != nil {
-		_ = listener.Close()
+		_ = socket.Close()
 		return nil, err
 	}
 	config.Intent = config.Intent.clipped()
@@ -49,8 +57,11 @@ func Lead(listener net.Listener, config Config, stop func(cause error)) (*Leader
 		config: config, stop: stop, complete: make(chan struct{}),
 		peers: make([]*peer, config.Size), agreed: config.Size, absent: 1,
 	}
-	l.door = &door{listener: listener, tls: secure, key: config.Key, room: config.Size + spareRoom, admit: l.admit}
-	go l.door.serve()
+	l.listener = &listener.Listener{
+		Socket: socket, MaxPending: config.Size + maxStrays, Retry: true,
+		Handshake: func(raw net.Conn) func() { return l.handshake(raw, secure) },
+	}
+	l.listener.Start()
 	return l, nil
 }
 
@@ -72,9 +83,9 @@ func (l *Leader) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
 	return r.GPUs, err
 }
 
-// serve reads from a follower until its link ends.
+// serve reads from a follower until its connection ends.
 func (l *Leader) serve(p *peer) {
-	err := p.link.run(l.config.SilenceLimit, func(m message) error {
+	err := p.connection.run(l.config.SilenceLimit, func(m message) error {
 		switch m := m.(type) {
 		case *reply:
 			return p.deliver(m)
@@ -94,9 +105,9 @@ func (l *Leader) serve(p *peer) {
 	close(p.gone)
 	if counts {
 		// A rank that was only stopped finds this when it goes on.
-		p.link.send(&news{Errors: []string{p.lost.Error()}, Last: true, ExitCode: ExitLost})
+		p.connection.send(&notice{Errors: []string{p.lost.Error()}, Last: true, ExitCode: ExitLost})
 	}
-	p.link.close()
+	p.connection.close()
 }
 
 // lose records lost ranks and names them to the others, unless the job's outcome is settled.
@@ -111,7 +122,7 @@ func (l *Leader) lose(ranks ...*transfer.LostRank) (counts bool) {
 		texts[i] = lost.Error()
 	}
 	l.lost = append(l.lost, ranks...)
-	l.tellLocked(texts)
+	l.notifyLocked(texts)
 	// Until then the job goes on waiting, so that ranks which come later hear of it too.
 	if l.gathered && len(l.lost) > 0 {
 		l.stop(l.lost[0])
@@ -131,14 +142,14 @@ func (l *Leader) callAll(m method) <-chan struct{} {
 	return finished(&calls)
 }
 
-// Settle calls the roll, so that a rank which stalled while it had nothing to do is noticed, and
+// Settle pings every follower, so that a rank which stalled while it had nothing to do is noticed, and
 // returns those that were lost. Any that is lost from now on does not count.
 func (l *Leader) Settle(ctx context.Context) []*transfer.LostRank {
-	answered := l.callAll(rollCall)
+	answered := l.callAll(pingMethod)
 	select {
 	case <-answered:
 	case <-ctx.Done():
-		// Ranks that fell silent together are found out within a beat of each other.
+		// Ranks that fell silent together are found out within a heartbeat of each other.
 		wait(context.Background(), answered, 2*heartbeatPeriod(l.config.SilenceLimit))
 	}
 	l.mu.Lock()
@@ -151,20 +162,21 @@ func (l *Leader) Settle(ctx context.Context) []*transfer.LostRank {
 func (l *Leader) fail(texts []string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tellLocked(texts)
+	l.notifyLocked(texts)
 	return joined(texts)
 }
 
-func (l *Leader) tellLocked(texts []string) {
-	if len(texts) == 0 || len(l.news) > maxNews {
+func (l *Leader) notifyLocked(texts []string) {
+	if len(texts) == 0 || len(l.sharedErrors) > maxSharedErrors {
 		return
 	}
-	if l.news = append(l.news, texts...); len(l.news) > maxNews {
-		l.news = append(l.news[:maxNews], "rank 0 reports more errors")
+	l.sharedErrors = append(l.sharedErrors, texts...)
+	if len(l.sharedErrors) > maxSharedErrors {
+		l.sharedErrors = append(l.sharedErrors[:maxSharedErrors], "rank 0 reports more errors")
 	}
 	for _, p := range l.peers {
 		if p != nil {
-			go p.tell(news{Errors: l.news})
+			go p.notify(notice{Errors: l.sharedErrors})
 		}
 	}
 }
@@ -172,23 +184,23 @@ func (l *Leader) tellLocked(texts []string) {
 // Release gives every follower its exit code, and waits briefly until they have it. Launchers end
 // a job when one rank fails, so the results must be written by now.
 func (l *Leader) Release(exitCode int) {
-	l.door.close()
+	l.listener.Close()
 	l.mu.Lock()
 	l.gathered, l.settled = true, true
-	last := news{Errors: l.news, Last: true, ExitCode: exitCode}
+	last := notice{Errors: l.sharedErrors, Last: true, ExitCode: exitCode}
 	l.mu.Unlock()
 	peers := l.present()
 
 	ctx, cancel := context.WithTimeout(context.Background(), linger)
 	defer cancel()
 	for _, p := range peers {
-		go p.tell(last)
+		go p.notify(last)
 	}
 	for _, p := range peers {
 		select {
 		case <-p.gone:
 		case <-ctx.Done():
-			p.link.close()
+			p.connection.close()
 		}
 	}
 }

@@ -117,7 +117,7 @@ func TestARankThatComesLateHearsOfOneThatDied(t *testing.T) {
 	j := newJob(t, 3, nil)
 	dead, err := Join(t.Context(), []string{j.address}, j.configOf(1))
 	check(t, err)
-	dead.link.close()
+	dead.connection.close()
 	<-j.present()[0].gone
 	late := j.follow(j.configOf(2), stand{})
 	const want = "rank R1 was lost: its connection closed"
@@ -132,8 +132,8 @@ func TestAnOversizedMessageLosesItsSender(t *testing.T) {
 	j := newJob(t, 2, nil)
 	f, err := Join(t.Context(), []string{j.address}, j.configOf(1))
 	check(t, err)
-	defer f.link.close()
-	_, err = f.link.secure.Write([]byte{byte(replyKind), 0x10, 0, 0, 1})
+	defer f.connection.close()
+	_, err = f.connection.secure.Write([]byte{byte(replyKind), 0x10, 0, 0, 1})
 	check(t, err)
 	<-j.present()[0].gone
 	wantError(t, j.Gather(j.ctx), "rank R1 was lost: it sent a message of 268435457 bytes, and the limit is 268435456")
@@ -189,7 +189,7 @@ func TestFollowersAreToldOnlySoMuch(t *testing.T) {
 	wantError(t, j.Gather(j.ctx), "rank R2 was lost: it did not join within 0s")
 	lost := j.Settle(j.ctx)
 	j.Release(ExitLost)
-	if said := (<-ended).said; len(lost) != 998 || len(said) != maxNews+1 || said[maxNews] != "rank 0 reports more errors" {
+	if said := (<-ended).said; len(lost) != 998 || len(said) != maxSharedErrors+1 || said[maxSharedErrors] != "rank 0 reports more errors" {
 		t.Errorf("%d are lost, and a follower hears %d errors", len(lost), len(said))
 	}
 }

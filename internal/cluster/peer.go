@@ -13,9 +13,9 @@ import (
 
 // A peer is a follower as rank 0 sees it.
 type peer struct {
-	rank  int
-	hello *hello
-	link  *link
+	rank       int
+	hello      *hello
+	connection *connection
 	// welcomed is closed once the first message is sent, and gone once lost is set.
 	welcomed, gone chan struct{}
 	lost           *transfer.LostRank
@@ -24,9 +24,9 @@ type peer struct {
 	lastID uint64
 	calls  map[uint64]chan *reply
 
-	telling sync.Mutex
-	// told counts the errors that it has been sent.
-	told int
+	notifying sync.Mutex
+	// errorsSent counts the errors that it has been sent.
+	errorsSent int
 }
 
 func (p *peer) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
@@ -36,7 +36,7 @@ func (p *peer) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, err
 
 // open gives up on the follower if it takes longer than limit. Leader is rank 0's own address.
 func (p *peer) open(ctx context.Context, leader netip.Addr, limit time.Duration) (machine.Description, error) {
-	defer time.AfterFunc(limit, func() { p.link.giveUp(notOpened(limit)) }).Stop()
+	defer time.AfterFunc(limit, func() { p.connection.giveUp(notOpened(limit)) }).Stop()
 	r, err := p.call(ctx, &request{Method: openMethod, Leader: leader})
 	return r.Machine, err
 }
@@ -50,7 +50,7 @@ func (p *peer) call(ctx context.Context, q *request) (*reply, error) {
 	q.ID, q.Cancelled = p.lastID, ctx.Err() != nil
 	p.calls[q.ID] = replied
 	p.mu.Unlock()
-	p.link.send(q)
+	p.connection.send(q)
 	for ended := ctx.Done(); ; {
 		select {
 		case r := <-replied:
@@ -58,7 +58,7 @@ func (p *peer) call(ctx context.Context, q *request) (*reply, error) {
 		case <-p.gone:
 			return &reply{}, p.lost
 		case <-ended:
-			p.link.send(&cancel{q.ID})
+			p.connection.send(&cancel{q.ID})
 			ended = nil
 		}
 	}
@@ -76,14 +76,14 @@ func (p *peer) deliver(r *reply) error {
 	return nil
 }
 
-// tell sends news. Its errors are all since the job began, of which it leaves out those already sent.
-func (p *peer) tell(n news) {
+// notify sends a notice. Its errors are all since the job began, of which it leaves out those already sent.
+func (p *peer) notify(n notice) {
 	<-p.welcomed
-	p.telling.Lock()
-	defer p.telling.Unlock()
-	n.Errors = n.Errors[min(p.told, len(n.Errors)):]
-	p.told += len(n.Errors)
-	if (len(n.Errors) > 0 || n.Last) && p.link.alive.Err() == nil {
-		p.link.send(&n)
+	p.notifying.Lock()
+	defer p.notifying.Unlock()
+	n.Errors = n.Errors[min(p.errorsSent, len(n.Errors)):]
+	p.errorsSent += len(n.Errors)
+	if (len(n.Errors) > 0 || n.Last) && p.connection.alive.Err() == nil {
+		p.connection.send(&n)
 	}
 }

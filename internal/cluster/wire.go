@@ -9,6 +9,8 @@ import (
 	"io"
 	"math"
 	"net/netip"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
@@ -28,7 +30,7 @@ const (
 const headerBytes = 5
 
 // kind tells the types of message apart. Each is a gob value of its own, so that ranks of different
-// versions still understand hello, welcome and news, which is enough to name the difference.
+// versions still understand hello, welcome and notice, which is enough to name the difference.
 type kind byte
 
 const (
@@ -36,41 +38,28 @@ const (
 	heartbeatKind kind = iota
 	helloKind
 	welcomeKind
-	newsKind
+	noticeKind
 	requestKind
 	replyKind
 	cancelKind
 	interruptionKind
 )
 
-type message interface{ kind() kind }
+// A message is a pointer to one of messageTypes.
+type message any
 
-func (*hello) kind() kind        { return helloKind }
-func (*welcome) kind() kind      { return welcomeKind }
-func (*news) kind() kind         { return newsKind }
-func (*request) kind() kind      { return requestKind }
-func (*reply) kind() kind        { return replyKind }
-func (*cancel) kind() kind       { return cancelKind }
-func (*Interruption) kind() kind { return interruptionKind }
+var messageTypes = []reflect.Type{
+	helloKind: reflect.TypeFor[hello](), welcomeKind: reflect.TypeFor[welcome](), noticeKind: reflect.TypeFor[notice](),
+	requestKind: reflect.TypeFor[request](), replyKind: reflect.TypeFor[reply](), cancelKind: reflect.TypeFor[cancel](),
+	interruptionKind: reflect.TypeFor[Interruption](),
+}
 
-func (k kind) blank() message {
-	switch k {
-	case helloKind:
-		return new(hello)
-	case welcomeKind:
-		return new(welcome)
-	case newsKind:
-		return new(news)
-	case requestKind:
-		return new(request)
-	case replyKind:
-		return new(reply)
-	case cancelKind:
-		return new(cancel)
-	case interruptionKind:
-		return new(Interruption)
+// blank returns a new message of the kind, or nil if no message with content has it.
+func (of kind) blank() message {
+	if of == heartbeatKind || int(of) >= len(messageTypes) {
+		return nil
 	}
-	return nil
+	return reflect.New(messageTypes[of]).Interface()
 }
 
 // hello is a follower's first message, and welcome the answer.
@@ -85,25 +74,25 @@ type welcome struct {
 	SilenceLimit time.Duration
 }
 
-// news has errors for a follower to print. The last has its exit code.
-type news struct {
+// A notice has errors for a follower to print. The last has its exit code.
+type notice struct {
 	Errors   []string
 	Last     bool
 	ExitCode int
 }
 
-// method is one of [Host]'s, or the roll call, which only asks for a reply.
+// method is one of [Handler]'s, or a ping, which only asks for a reply.
 type method byte
 
 const (
-	rollCall method = iota
+	pingMethod method = iota
 	openMethod
 	takeMethod
 	telemetryMethod
 	closeMethod
 )
 
-// A request calls a follower's [Host].
+// A request calls a follower's [Handler].
 type request struct {
 	ID     uint64
 	Method method
@@ -144,7 +133,7 @@ func newEncoder() *encoder {
 // encode returns bytes that are good until the next call.
 func (e *encoder) encode(m message) ([]byte, error) {
 	e.frame.Reset()
-	e.frame.Write([]byte{byte(m.kind()), 0, 0, 0, 0})
+	e.frame.Write([]byte{byte(slices.Index(messageTypes, reflect.TypeOf(m).Elem())), 0, 0, 0, 0})
 	if err := e.gob.Encode(m); err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ func samples() []message {
 	return []message{
 		&hello{Rank: 1, Size: 2, Intent: Intent{Terms: [][]Term{{{"a", "b"}}}, Problems: []string{"c"}}},
 		&welcome{Refusal: "full"},
-		&news{Errors: []string{"lost"}, Last: true, ExitCode: 4},
+		&notice{Errors: []string{"lost"}, Last: true, ExitCode: 4},
 		&request{ID: 1, Leader: netip.IPv6Loopback(), Step: lockstep.Step{Options: &transfer.Options{Bytes: 4}}},
 		&reply{
 			Machine: machine.Description{Topology: transfer.Topology{Nodes: []transfer.Node{{Distances: map[int]int{0: 10}}}}},
@@ -56,7 +56,8 @@ func TestNothingOverTheLimitIsRead(t *testing.T) {
 	check(t, err)
 	from := bytes.NewReader(wire)
 	_, err = newDecoder(from).decode(int64(size - 1))
-	if wantError(t, err, "the limit is"); from.Len() != size {
+	wantError(t, err, "the limit is")
+	if from.Len() != size {
 		t.Errorf("%d of %d bytes are unread", from.Len(), size)
 	}
 }

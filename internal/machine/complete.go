@@ -2,9 +2,9 @@ package machine
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/go-transferbench/transferbench/internal/machine/host"
-	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -126,7 +126,7 @@ func (m *Machine) Telemetry(query telemetry.Query) (readings []telemetry.GPU, er
 		}
 	case m.sources.NVML != nil && len(gpus) > 0:
 		readings, err = m.sources.NVML.Telemetry(gpus, query)
-		tree := pciTree{sysfs.Real(), m.sources.IsVirtual()}
+		tree := pciTree{os.DirFS("/"), m.sources.IsVirtual()}
 		for i, gpu := range gpus {
 			tree.complete(&readings[i], gpu.PCI, query.Depth)
 		}

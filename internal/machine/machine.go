@@ -2,23 +2,24 @@
 // machine or of simulated ones, and [Machine.Complete] adds what only NVML and the PCI tree know.
 //
 // Below it, host has the memory and the threads, fabric works out paths and peaks from a topology, telemetry
-// is what GPUs say of their state, hostinfo describes the operating system, and sysfs reads the kernel's files.
+// is what GPUs say of their state, hostinfo describes the operating system, and pci walks the PCI tree.
 package machine
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
-	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/nic/verbs"
 	"github.com/go-transferbench/transferbench/internal/sim"
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -109,6 +110,6 @@ func (m *Machine) Join(tcp nic.Transport) {
 	if m.Simulator != nil {
 		m.Topology.Boot = m.Simulator.Boot()
 	} else {
-		m.Topology.Boot = sysfs.Real().Text("proc/sys/kernel/random/boot_id")
+		m.Topology.Boot = sysfs.Text(os.DirFS("/"), "proc/sys/kernel/random/boot_id")
 	}
 }

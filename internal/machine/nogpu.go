@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,14 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
+	"github.com/go-transferbench/transferbench/internal/machine/pci"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // gpuAccess finds out, where the driver shows no GPU, whether the machine has some that were meant to be used.
 type gpuAccess struct {
-	root   sysfs.Root
+	root   fs.FS
 	getenv func(name string) (value string, set bool)
 	// denied reports whether a device cgroup keeps the process from a file below root.
 	denied func(file string) bool
@@ -28,7 +28,7 @@ type gpuAccess struct {
 
 func realGPUAccess(getenv func(string) string) gpuAccess {
 	return gpuAccess{
-		root: sysfs.Real(),
+		root: os.DirFS("/"),
 		getenv: func(name string) (string, bool) {
 			_, set := os.LookupEnv(name)
 			value := strings.TrimSpace(getenv(name))
@@ -58,32 +58,11 @@ func (a gpuAccess) explainNoGPU(t *transfer.Topology) (unusableGPUs string) {
 
 // unusable counts the NVIDIA GPUs on the PCI bus, unless they were hidden from this process on purpose.
 func (a gpuAccess) unusable() int {
-	gpus, driven := a.onBus()
+	gpus, driven := pci.CountGPUs(a.root)
 	if a.hiddenByUser(gpus) || driven > 0 && a.withheld() {
 		return 0
 	}
 	return gpus
-}
-
-// onBus counts the GPUs, and those of them that NVIDIA's kernel module drives.
-func (a gpuAccess) onBus() (gpus, driven int) {
-	const nvidia, displayClass = "0x10de", "0x03"
-	for _, address := range a.root.List(sysfs.PCIDevices) {
-		device := path.Join(sysfs.PCIDevices, address)
-		// NVSwitches, bridges and sound functions have the same vendor.
-		if a.root.Text(device, "vendor") != nvidia || !strings.HasPrefix(a.root.Text(device, "class"), displayClass) {
-			continue
-		}
-		switch driver := path.Base(a.root.Target(device, "driver")); {
-		case strings.Contains(driver, "vfio"):
-			// It is set aside for a virtual machine.
-		case driver == "nvidia":
-			gpus, driven = gpus+1, driven+1
-		default:
-			gpus++
-		}
-	}
-	return gpus, driven
 }
 
 // hiddenByUser reports whether a variable or a flag asks for none of so many GPUs.
@@ -108,7 +87,7 @@ func (a gpuAccess) withheld() bool {
 	if slices.ContainsFunc([]string{"CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}, a.has) {
 		return false
 	}
-	nodes, _ := fs.Glob(a.root.FS, "dev/nvidia[0-9]*") // The pattern is sound.
+	nodes, _ := fs.Glob(a.root, "dev/nvidia[0-9]*") // The pattern is sound.
 	if len(nodes) == 0 {
 		// CUDA's images ask for all GPUs, which a container gets only if it is started with them.
 		asked, _ := a.getenv("NVIDIA_VISIBLE_DEVICES")
@@ -125,7 +104,7 @@ func (a gpuAccess) has(variable string) bool {
 }
 
 func (a gpuAccess) inContainer() bool {
-	exists := func(file string) bool { return a.root.Exists(file) }
+	exists := func(file string) bool { return sysfs.Exists(a.root, file) }
 	return slices.ContainsFunc([]string{".dockerenv", "run/.containerenv", ".singularity.d", "run/systemd/container"}, exists) ||
 		slices.ContainsFunc([]string{"KUBERNETES_SERVICE_HOST", "container"}, a.has)
 }

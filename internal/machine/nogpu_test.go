@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-
-	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
 )
 
 func TestWhichGPUsWereMeantToBeUsed(t *testing.T) {
@@ -58,7 +56,7 @@ func TestWhichGPUsWereMeantToBeUsed(t *testing.T) {
 		for file := range strings.FieldsSeq(c.files) {
 			root[file] = &fstest.MapFile{}
 		}
-		access := gpuAccess{root: sysfs.Root{FS: root}, denied: func(string) bool { return c.denied }, getenv: func(name string) (string, bool) {
+		access := gpuAccess{root: root, denied: func(string) bool { return c.denied }, getenv: func(name string) (string, bool) {
 			for variable := range strings.FieldsSeq(c.variables) {
 				if value, ok := strings.CutPrefix(variable, name+"="); ok {
 					return value, true
@@ -69,7 +67,7 @@ func TestWhichGPUsWereMeantToBeUsed(t *testing.T) {
 		if got := access.unusable(); got != c.want {
 			t.Errorf("%s: %d GPUs count as unusable, want %d", c.name, got, c.want)
 		}
-		access.root.FS = fstest.MapFS{}
+		access.root = fstest.MapFS{}
 		if access.unusable() != 0 {
 			t.Errorf("%s: a machine without GPUs has unusable ones", c.name)
 		}

@@ -10,20 +10,21 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
+	"github.com/go-transferbench/transferbench/internal/machine/pci"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 )
 
 // A pciTree reads what the kernel says of the way from a GPU to the host.
 type pciTree struct {
-	root sysfs.Root
+	root fs.FS
 	// virtual marks a virtual machine, whose bridges are made up, and their link states too.
 	virtual bool
 }
 
 // complete adds to the reading that NVML gave of the GPU at an address.
 func (t pciTree) complete(gpu *telemetry.GPU, address string, depth telemetry.Depth) {
-	gpu.Bridges = t.root.PCIPath(sysfs.PCIDevices, address).Bridges
+	gpu.Bridges = pci.Locate(t.root, pci.Devices, address).Bridges
 	t.narrow(gpu)
 	if depth == telemetry.State {
 		gpu.ACS, gpu.IOMMU = t.acs(gpu.Bridges), t.iommu(address)
@@ -81,7 +82,7 @@ func (t pciTree) link(address, which string) telemetry.PCIeLink {
 
 // text reads a file of a device, and returns "" if it cannot.
 func (t pciTree) text(address, name string) string {
-	return t.root.Text(sysfs.PCIDevices, address, name)
+	return sysfs.Text(t.root, pci.Devices, address, name)
 }
 
 // acs names the bridges that send peer traffic up to the root. It is "" unless it could
@@ -90,7 +91,7 @@ func (t pciTree) acs(bridges []string) string {
 	var redirecting []string
 	all := len(bridges) > 0
 	for _, bridge := range bridges {
-		config, _ := fs.ReadFile(t.root.FS, path.Join(sysfs.PCIDevices, bridge, "config"))
+		config, _ := fs.ReadFile(t.root, path.Join(pci.Devices, bridge, "config"))
 		all = all && len(config) > extendedConfig
 		if redirects(config) {
 			redirecting = append(redirecting, bridge)
@@ -130,7 +131,7 @@ func (t pciTree) iommu(address string) string {
 		return fmt.Sprintf("translating (%s)", mode)
 	}
 	// Inside a virtual machine, the host's IOMMU cannot be seen.
-	_, err := fs.Stat(t.root.FS, path.Join(sysfs.PCIDevices, address, "iommu_group"))
+	_, err := fs.Stat(t.root, path.Join(pci.Devices, address, "iommu_group"))
 	if errors.Is(err, fs.ErrNotExist) && t.text(address, "vendor") != "" && !t.virtual {
 		return "off"
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/go-transferbench/transferbench/internal/machine/sysfs"
+	"github.com/go-transferbench/transferbench/internal/machine/pci"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 )
 
@@ -19,7 +19,7 @@ func switched(changes map[[2]string]string) fstest.MapFS {
 	for _, address := range []string{rootPort, upstream, downstream, gpuAddress} {
 		dir += "/" + address
 		dirs[address] = "sys/" + dir + "/"
-		tree[sysfs.PCIDevices+"/"+address] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../../" + dir)}
+		tree[pci.Devices+"/"+address] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../../" + dir)}
 		for name, text := range map[string]string{
 			"vendor": "0x10de", "config": string(make([]byte, 64)), "max_link_width": "16\n", "current_link_width": "16\n",
 			"max_link_speed": "32.0 GT/s PCIe\n", "current_link_speed": "32.0 GT/s PCIe\n",
@@ -70,13 +70,13 @@ func TestPCITree(t *testing.T) {
 		want := got
 		want.Bridges, want.IOMMU = []string{rootPort, upstream, downstream}, "off"
 		c.want(&want)
-		pciTree{sysfs.Root{FS: switched(c.files)}, name == "a virtual machine"}.complete(&got, gpuAddress, telemetry.State)
+		pciTree{switched(c.files), name == "a virtual machine"}.complete(&got, gpuAddress, telemetry.State)
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\ngot  %+v\nwant %+v", name, got, want)
 		}
 	}
 	var got telemetry.GPU
-	pciTree{root: sysfs.Root{FS: fstest.MapFS{}}}.complete(&got, gpuAddress, telemetry.State)
+	pciTree{root: fstest.MapFS{}}.complete(&got, gpuAddress, telemetry.State)
 	if !reflect.DeepEqual(got, telemetry.GPU{}) {
 		t.Errorf("without sysfs: %+v", got)
 	}

@@ -1,4 +1,4 @@
-// Package nic is the network as the engine sees it. [Transport] is the line at which
+// Package nic is the network as the engine sees it. [Transport] is the interface at which
 // RDMA (package verbs), TCP (package tcp) and a simulated network stand in for one another.
 package nic
 
@@ -39,15 +39,23 @@ type End struct {
 	DMABuf func() (fd int, offset uint64, err error)
 }
 
+// Operation names what the active end of a transfer does, given the role of either end.
+func Operation(source, active bool) string {
+	if source == active {
+		return "write"
+	}
+	return "read"
+}
+
 // Traffic is a set of ends that start together, iteration after iteration. In each, every
 // rank's Arm returns before any rank's Start is called. Nothing from Arm to Outcome allocates.
 type Traffic interface {
 	// Endpoint returns the endpoint address of an end, which its partner needs in order to connect.
 	Endpoint(end int) []byte
-	// Connect takes the card of each end's partner. All ranks call it at about the same time.
+	// Connect takes the endpoint address of each end's partner. All ranks call it at about the same time.
 	// An end that cannot reach its partner is no error here: its Outcome has an Err from then on,
 	// or at a passive end from the first Arm, which must follow every rank's Connect.
-	Connect(ctx context.Context, cards [][]byte) error
+	Connect(ctx context.Context, addresses [][]byte) error
 	// Method says in a few words how an end's data moves, such as "RDMA write, 4 queue pairs".
 	Method(end int) string
 

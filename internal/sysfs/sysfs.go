@@ -4,6 +4,7 @@ package sysfs
 import (
 	"fmt"
 	"io/fs"
+	"path"
 	"strconv"
 	"strings"
 )
@@ -15,6 +16,18 @@ const MaxID = 1 << 20
 func ReadText(root fs.FS, name string) (string, error) {
 	data, err := fs.ReadFile(root, name)
 	return strings.TrimSpace(string(data)), err
+}
+
+// Text is [ReadText] for a file whose absence is no error. It returns "" if the file cannot be read.
+func Text(root fs.FS, elements ...string) string {
+	text, _ := ReadText(root, path.Join(elements...))
+	return text
+}
+
+// Exists reports whether a file is known to exist.
+func Exists(root fs.FS, elements ...string) bool {
+	_, err := fs.Stat(root, path.Join(elements...))
+	return err == nil
 }
 
 // ReadAs reads a file and parses it. An error names the file.

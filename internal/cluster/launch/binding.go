@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 )
 
 // Warning says, in a sentence, that the launcher has bound this rank to one core, and how to undo that.
@@ -25,13 +27,9 @@ func (j Job) warning(root fs.FS) string {
 // onOneCore reports whether the process may use only one of several cores.
 // The kernel writes all lists of CPUs in the same way, so they can be compared as text.
 func onOneCore(root fs.FS) bool {
-	read := func(name string) string {
-		text, _ := fs.ReadFile(root, name)
-		return strings.TrimSpace(string(text))
-	}
-	_, rest, _ := strings.Cut(read("proc/self/status"), "Cpus_allowed_list:")
+	_, rest, _ := strings.Cut(sysfs.Text(root, "proc/self/status"), "Cpus_allowed_list:")
 	allowed, _, _ := strings.Cut(strings.TrimSpace(rest), "\n")
 	first, _, _ := strings.Cut(strings.ReplaceAll(allowed, "-", ","), ",")
-	core := read("sys/devices/system/cpu/cpu" + first + "/topology/thread_siblings_list")
-	return core != "" && (allowed == first || allowed == core) && core != read("sys/devices/system/cpu/online")
+	core := sysfs.Text(root, "sys/devices/system/cpu/cpu"+first+"/topology/thread_siblings_list")
+	return core != "" && (allowed == first || allowed == core) && core != sysfs.Text(root, "sys/devices/system/cpu/online")
 }

@@ -39,7 +39,7 @@ func FuzzPMIReplies(f *testing.F) {
 		if !leads {
 			job.Rank = 1
 		}
-		shared, leave, err := job.Share(ctx, []byte("secret of the job"))
+		received, leave, err := job.Broadcast(ctx, []byte("secret of the job"))
 		leave()
 		check(t, unix.Close(fds[0]))
 		<-served
@@ -49,8 +49,8 @@ func FuzzPMIReplies(f *testing.F) {
 			t.Errorf("it waited for a launcher that had hung up: %v", err)
 		case err != nil && (len(err.Error()) > 400 || strings.Contains(err.Error(), secret)):
 			t.Errorf("the error says too much: %v", err)
-		case err == nil && (!strings.Contains(replies, barrierOut) || leads && string(shared) != "secret of the job"):
-			t.Errorf("it got %q", shared)
+		case err == nil && (!strings.Contains(replies, barrierOut) || leads && string(received) != "secret of the job"):
+			t.Errorf("it got %q", received)
 		}
 	})
 }

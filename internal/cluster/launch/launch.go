@@ -2,7 +2,7 @@
 // and lets rank 0 tell the others a little through the launcher's PMI or PMIx.
 //
 // A rank calls [Detect]. If the job [Job.Exchanges], rank 0 listens and gives its addresses and
-// a fresh secret to [Job.Share], from which the others get them. If not, they meet at Job.Host
+// a fresh secret to [Job.Broadcast], from which the others get them. If not, they meet at Job.Host
 // and Job.Port, and a secret can only come from the user: nothing that a launcher puts in the
 // environment is one.
 package launch
@@ -58,9 +58,9 @@ type Job struct {
 // Detect reads the environment. It opens nothing.
 func Detect(getenv func(string) string) (Job, error) {
 	env := &environment{getenv: getenv}
-	job := env.place()
+	job := env.rankAndSize()
 	if env.err == nil && job.Size > 1 {
-		env.meet(&job)
+		env.findLeader(&job)
 	}
 	if env.err != nil || job.Size <= 1 {
 		return Job{Size: 1}, env.err
@@ -68,8 +68,8 @@ func Detect(getenv func(string) string) (Job, error) {
 	return job, nil
 }
 
-// place settles the rank and the size between the user and the launcher.
-func (env *environment) place() Job {
+// rankAndSize settles the rank and the size between the user and the launcher.
+func (env *environment) rankAndSize() Job {
 	size := 0
 	if env.has(SizeVariable) {
 		size = env.number(SizeVariable, 0, limits.MaxRanks)
@@ -95,8 +95,8 @@ func (env *environment) place() Job {
 	return Job{Size: size, Launcher: Manual}
 }
 
-// meet settles where the ranks find each other.
-func (env *environment) meet(job *Job) {
+// findLeader settles where the ranks find each other.
+func (env *environment) findLeader(job *Job) {
 	if env.has(HostVariable) {
 		job.Host = env.host(HostVariable)
 		if env.has(TokenVariable) {
@@ -112,9 +112,9 @@ func (env *environment) meet(job *Job) {
 	}
 	switch job.Launcher {
 	case Slurm:
-		env.meetInStep(job)
+		env.findLeaderInStep(job)
 	case Torchrun:
-		env.meetBesideStore(job)
+		env.findTorchrunLeader(job)
 	}
 	job.Port = cmp.Or(job.Port, DefaultPort)
 	if job.Host == "" && (job.Rank > 0 || job.Launcher != Manual) {

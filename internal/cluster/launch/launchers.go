@@ -53,8 +53,8 @@ func (env *environment) besideStep() bool {
 	return env.has("SLURM_SCRIPT_CONTEXT") || typed || step < 0 || step >= firstSpecialStep
 }
 
-// meetInStep puts rank 0 on the step's first node, at a port that other steps are unlikely to have.
-func (env *environment) meetInStep(job *Job) {
+// findLeaderInStep puts rank 0 on the step's first node, at a port that other steps are unlikely to have.
+func (env *environment) findLeaderInStep(job *Job) {
 	if job.Port == 0 {
 		job.Port = derivedPort(97*env.number("SLURM_JOB_ID", 0, math.MaxUint32) + env.number("SLURM_STEP_ID", 0, math.MaxUint32))
 	}
@@ -75,8 +75,8 @@ func (env *environment) meetInStep(job *Job) {
 	job.Host = host
 }
 
-// meetBesideStore puts rank 0 on torchrun's master. MASTER_PORT is torchrun's own, and the next is often another's.
-func (env *environment) meetBesideStore(job *Job) {
+// findTorchrunLeader puts rank 0 on torchrun's master. MASTER_PORT is torchrun's own, and the next is often another's.
+func (env *environment) findTorchrunLeader(job *Job) {
 	if job.Port == 0 {
 		job.Port = derivedPort(env.number("MASTER_PORT", 1, 65535))
 	}

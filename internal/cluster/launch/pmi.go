@@ -22,7 +22,7 @@ const (
 	pieceLength = 200
 )
 
-func (p pmi) share(ctx context.Context, rank int, text string) (string, func(), error) {
+func (p pmi) broadcast(ctx context.Context, rank int, text string) (string, func(), error) {
 	c, err := dialPMI(p.fd)
 	if err != nil {
 		return "", nil, err
@@ -37,11 +37,11 @@ func (p pmi) share(ctx context.Context, rank int, text string) (string, func(), 
 		_, _ = c.call(ctx, "finalize_ack", "cmd=finalize") // there is nothing more to be done about it
 		c.close()
 	})
-	text, err = c.share(ctx, rank, text)
+	text, err = c.broadcast(ctx, rank, text)
 	return text, leave, err
 }
 
-func (c *pmiClient) share(ctx context.Context, rank int, text string) (string, error) {
+func (c *pmiClient) broadcast(ctx context.Context, rank int, text string) (string, error) {
 	reply, err := c.call(ctx, "my_kvsname", "cmd=get_my_kvsname")
 	if err != nil {
 		return "", err
@@ -59,7 +59,7 @@ func (c *pmiClient) share(ctx context.Context, rank int, text string) (string, e
 	case err != nil:
 		return "", err
 	case !whole:
-		return c.shareByName(ctx, rank, space, text)
+		return c.broadcastByName(ctx, rank, space, text)
 	case rank == 0:
 		return text, nil
 	}
@@ -82,10 +82,10 @@ func (c *pmiClient) barrier(ctx context.Context) (whole bool, err error) {
 	return err == nil, err
 }
 
-// shareByName serves when a rank is late. What was put is not seen before all have reached the barrier, which
+// broadcastByName serves when a rank is late. What was put is not seen before all have reached the barrier, which
 // does not say who has not. The name service needs no barrier, so those who are there can meet and find out.
 // It is not the first choice because not every launcher has one.
-func (c *pmiClient) shareByName(ctx context.Context, rank int, space, text string) (string, error) {
+func (c *pmiClient) broadcastByName(ctx context.Context, rank int, space, text string) (string, error) {
 	if rank == 0 {
 		err := eachPiece(text, func(name, piece string) error {
 			_, err := c.call(ctx, "publish_result", fmt.Sprintf("cmd=publish_name service=%s-%s port=%s", space, name, piece))

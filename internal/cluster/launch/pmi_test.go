@@ -101,8 +101,8 @@ func (s *pmiServer) serve(socket *os.File, request map[string]string) (more bool
 	return true
 }
 
-// meet has the ranks share a payload. Each is followed by a pause, and all have that long from their own start.
-func (s *pmiServer) meet(t *testing.T, payload []byte, gap, limit time.Duration, ranks ...int) (errs []error) {
+// findLeader has the ranks share a payload. Each is followed by a pause, and all have that long from their own start.
+func (s *pmiServer) findLeader(t *testing.T, payload []byte, gap, limit time.Duration, ranks ...int) (errs []error) {
 	errs = make([]error, len(ranks))
 	var all sync.WaitGroup
 	for i, rank := range ranks {
@@ -115,8 +115,9 @@ func (s *pmiServer) meet(t *testing.T, payload []byte, gap, limit time.Duration,
 			if rank > 0 {
 				own = nil
 			}
-			got, leave, err := job.Share(ctx, own)
-			if errs[i] = err; err == nil {
+			got, leave, err := job.Broadcast(ctx, own)
+			errs[i] = err
+			if err == nil {
 				leave()
 				if !bytes.Equal(got, payload) {
 					t.Errorf("rank %d got %d bytes that are not the %d of rank 0", rank, len(got), len(payload))
@@ -140,10 +141,10 @@ func (s *pmiServer) wantFinalized(t *testing.T, want int) {
 func TestPMISharesAnyLength(t *testing.T) {
 	for _, length := range []int{0, 1, 149, 150, 151, 300, MaxPayload} {
 		s := &pmiServer{size: 3}
-		check(t, errors.Join(s.meet(t, payloadOf(length), 0, time.Minute, 0, 1, 2)...))
+		check(t, errors.Join(s.findLeader(t, payloadOf(length), 0, time.Minute, 0, 1, 2)...))
 		s.wantFinalized(t, 3)
 	}
-	if err := (&pmiServer{size: 1}).meet(t, payloadOf(MaxPayload+1), 0, time.Minute, 0)[0]; err == nil {
+	if err := (&pmiServer{size: 1}).findLeader(t, payloadOf(MaxPayload+1), 0, time.Minute, 0)[0]; err == nil {
 		t.Error("too large a payload was taken")
 	}
 }
@@ -151,20 +152,20 @@ func TestPMISharesAnyLength(t *testing.T) {
 func TestPMIDoesNotWaitForAMissingRank(t *testing.T) {
 	t.Parallel()
 	s := &pmiServer{size: 3}
-	check(t, errors.Join(s.meet(t, payloadOf(500), 0, 4*time.Second, 0, 2)...))
+	check(t, errors.Join(s.findLeader(t, payloadOf(500), 0, 4*time.Second, 0, 2)...))
 	s.wantFinalized(t, 2)
 }
 
 func TestPMIWithoutANameServiceWaitsForALateRank(t *testing.T) {
 	t.Parallel()
 	s := &pmiServer{size: 2, replies: map[string]string{"publish_name": "cmd=publish_result rc=-1"}}
-	check(t, errors.Join(s.meet(t, payloadOf(500), 3200*time.Millisecond, 6*time.Second, 1, 0)...))
+	check(t, errors.Join(s.findLeader(t, payloadOf(500), 3200*time.Millisecond, 6*time.Second, 1, 0)...))
 }
 
 func TestPMINamesAMissingRankZero(t *testing.T) {
 	t.Parallel()
 	s := &pmiServer{size: 2}
-	if err := s.meet(t, nil, 0, time.Second, 1)[0]; !errors.Is(err, ErrSilent) {
+	if err := s.findLeader(t, nil, 0, time.Second, 1)[0]; !errors.Is(err, ErrSilent) {
 		t.Errorf("got %v", err)
 	}
 	s.wantFinalized(t, 1)
@@ -187,7 +188,7 @@ func TestPMIFailuresKeepTheSecret(t *testing.T) {
 		{1, "get", strings.Repeat("x", 2*maxReply), "too long", -1},
 	} {
 		s := &pmiServer{size: 1, replies: map[string]string{c.command: c.reply}}
-		err := s.meet(t, secret, 0, time.Minute, c.rank)[0]
+		err := s.findLeader(t, secret, 0, time.Minute, c.rank)[0]
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), encoding.EncodeToString(secret)) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
@@ -200,7 +201,7 @@ func TestPMIFailuresKeepTheSecret(t *testing.T) {
 func TestPMIWritesOnlyToASocket(t *testing.T) {
 	file, err := os.Create(t.TempDir() + "/results")
 	check(t, err)
-	_, _, err = Job{Size: 2, Launcher: Slurm, exchange: pmi{int(file.Fd())}}.Share(t.Context(), nil)
+	_, _, err = Job{Size: 2, Launcher: Slurm, exchange: pmi{int(file.Fd())}}.Broadcast(t.Context(), nil)
 	if err == nil || !strings.Contains(err.Error(), "not an open socket") {
 		t.Errorf("got %v", err)
 	}

@@ -79,9 +79,9 @@ func (c *pmiClient) close() {
 
 // call sends a request, and waits for the reply of the wanted kind. Others answer requests that were given up.
 func (c *pmiClient) call(ctx context.Context, want, request string) (map[string]string, error) {
-	verb, _, _ := strings.Cut(strings.TrimPrefix(request, "cmd="), " ")
+	command, _, _ := strings.Cut(strings.TrimPrefix(request, "cmd="), " ")
 	if _, err := io.WriteString(c.socket, request+"\n"); err != nil {
-		return nil, hungUp(verb, err)
+		return nil, hungUp(command, err)
 	}
 	for {
 		select {
@@ -91,11 +91,11 @@ func (c *pmiClient) call(ctx context.Context, want, request string) (map[string]
 			c.released = c.released || reply["cmd"] == barrierOut
 			switch {
 			case !ok:
-				return nil, hungUp(verb, c.err)
+				return nil, hungUp(command, c.err)
 			case reply["cmd"] != want:
 			// MPICH leaves rc out of some replies.
 			case cmp.Or(reply["rc"], "0") != "0":
-				return nil, fmt.Errorf("%w %s with code %.10q", errRefused, verb, reply["rc"])
+				return nil, fmt.Errorf("%w %s with code %.10q", errRefused, command, reply["rc"])
 			default:
 				return reply, nil
 			}
@@ -103,9 +103,9 @@ func (c *pmiClient) call(ctx context.Context, want, request string) (map[string]
 	}
 }
 
-func hungUp(verb string, err error) error {
-	if verb == "init" {
+func hungUp(command string, err error) error {
+	if command == "init" {
 		return fmt.Errorf("it hung up, as it does when an earlier program of the same task has used it (%w)", err)
 	}
-	return fmt.Errorf("it gave no reply to %s (%w)", verb, err)
+	return fmt.Errorf("it gave no reply to %s (%w)", command, err)
 }

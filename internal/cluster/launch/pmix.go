@@ -19,12 +19,12 @@ type pmix struct{ library string }
 
 func (pmix) String() string { return "PMIx" }
 
-func (p pmix) share(ctx context.Context, rank int, text string) (string, func(), error) {
+func (p pmix) broadcast(ctx context.Context, rank int, text string) (string, func(), error) {
 	type outcome struct {
 		text string
 		err  error
 	}
-	shared, leaving, left := make(chan outcome, 1), make(chan struct{}), make(chan struct{})
+	received, leaving, left := make(chan outcome, 1), make(chan struct{}), make(chan struct{})
 	// Some of the library's calls cannot be interrupted, so they are left behind if they take too long.
 	go func() {
 		defer close(left)
@@ -32,12 +32,12 @@ func (p pmix) share(ctx context.Context, rank int, text string) (string, func(),
 		defer runtime.UnlockOSThread()
 		client, err := openPMIx(p.library)
 		if err != nil {
-			shared <- outcome{err: err}
+			received <- outcome{err: err}
 			return
 		}
 		defer client.finalize()
-		text, err := sharePMIx(ctx, client, rank, text)
-		shared <- outcome{text, err}
+		text, err := broadcastPMIx(ctx, client, rank, text)
+		received <- outcome{text, err}
 		<-leaving
 	}()
 	leave := sync.OnceFunc(func() {
@@ -48,7 +48,7 @@ func (p pmix) share(ctx context.Context, rank int, text string) (string, func(),
 		}
 	})
 	select {
-	case got := <-shared:
+	case got := <-received:
 		return got.text, leave, got.err
 	case <-ctx.Done():
 		return "", leave, ctx.Err()
@@ -65,7 +65,7 @@ type pmixClient interface {
 	finalize()
 }
 
-func sharePMIx(ctx context.Context, client pmixClient, rank int, text string) (string, error) {
+func broadcastPMIx(ctx context.Context, client pmixClient, rank int, text string) (string, error) {
 	if rank == 0 {
 		if err := client.publish(text); err != nil {
 			return "", err

@@ -50,7 +50,7 @@ func TestPMIx(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), limit)
 		job := Job{Rank: c.rank, Size: 2, Launcher: OpenMPI, exchange: pmix{c.library}}
-		got, leave, err := job.Share(ctx, payload[:MaxPayload*(1-c.rank)])
+		got, leave, err := job.Broadcast(ctx, payload[:MaxPayload*(1-c.rank)])
 		if err == nil {
 			leave()
 			leave()

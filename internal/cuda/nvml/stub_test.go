@@ -54,7 +54,8 @@ func TestMain(m *testing.M) {
 		}
 		for _, own := range result.Readings[len(result.Telemetry):] {
 			gpus, err := m.Telemetry(result.Machine.GPUs, telemetry.Query{Depth: result.Depth, Own: own})
-			if result.Telemetry = append(result.Telemetry, gpus); err != nil {
+			result.Telemetry = append(result.Telemetry, gpus)
+			if err != nil {
 				result.Error = err.Error()
 			}
 		}

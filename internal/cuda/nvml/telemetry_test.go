@@ -70,7 +70,8 @@ func TestTelemetry(t *testing.T) {
 			MemoryMHz: 3201, MemoryBits: 6016, PCIe: telemetry.PCIeLink{Generation: 1, Width: 16}, PCIeMax: best, PCIeSlot: best,
 			Counters: counts{telemetry.PCIeReplays: 1}, UseKnown: true, NoNVLinks: c.links == nil,
 		}
-		if c.want(&want); !reflect.DeepEqual(got.Telemetry[0][i], want) {
+		c.want(&want)
+		if !reflect.DeepEqual(got.Telemetry[0][i], want) {
 			t.Errorf("%s:\ngot  %+v\nwant %+v", c.vitals, got.Telemetry[0][i], want)
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
-	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/machine/pci"
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -24,9 +24,7 @@ type adapter struct {
 	device string
 }
 
-var pciAddress = regexp.MustCompile(`[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]`)
-
-func newAdapter(l link, address netip.Addr, classNet fs.FS) adapter {
+func newAdapter(l netInterface, address netip.Addr, classNet fs.FS) adapter {
 	a := adapter{Adapter: transfer.Adapter{Name: l.Name, Node: -1, Protocol: "TCP"}, address: address}
 	if address.IsLinkLocalUnicast() {
 		a.address = address.WithZone(l.Name)
@@ -39,20 +37,15 @@ func newAdapter(l link, address netip.Addr, classNet fs.FS) adapter {
 	case !address.IsValid():
 		a.Down = "the interface has no IP address"
 	}
-	text := func(name string) string {
-		content, _ := fs.ReadFile(classNet, path.Join(l.Name, name))
-		return strings.TrimSpace(string(content))
-	}
+	text := func(name string) string { return sysfs.Text(classNet, l.Name, name) }
 	// Sysfs shows the network namespace that mounted it, which need not be ours.
 	if text("ifindex") != strconv.Itoa(l.Index) || text("address") != l.HardwareAddr.String() {
 		return a
 	}
-	place, _ := fs.ReadLink(classNet, l.Name)
-	if devices := pciAddress.FindAllString(place, -1); len(devices) > 0 {
-		a.PCI = devices[len(devices)-1]
-	}
-	// A bond adds up the speeds of its ports, but veth, tun and their like make one up.
-	if !strings.Contains(place, "/virtual/") || text("bonding/mode") != "" {
+	a.PCI = pci.Locate(classNet, l.Name).Address
+	target, _ := fs.ReadLink(classNet, l.Name)
+	// A bond adds up the speeds of its ports, but veth, tun and similar devices make one up.
+	if !strings.Contains(target, "/virtual/") || text("bonding/mode") != "" {
 		// An unknown speed is -1, which some kernels print unsigned.
 		if megabits, err := strconv.ParseInt(text("speed"), 10, 32); err == nil && megabits > 0 {
 			a.LineGBps = float64(megabits) / 8e3
@@ -61,8 +54,8 @@ func newAdapter(l link, address netip.Addr, classNet fs.FS) adapter {
 	return a
 }
 
-// holds reports whether an address is the link's. A loopback interface has its whole subnet.
-func (l link) holds(address netip.Addr) bool {
+// holds reports whether an address is the interface's. A loopback interface has its whole subnet.
+func (l netInterface) holds(address netip.Addr) bool {
 	if zone := address.Zone(); zone != "" && zone != l.Name && zone != strconv.Itoa(l.Index) {
 		return false
 	}
@@ -72,13 +65,13 @@ func (l link) holds(address netip.Addr) bool {
 	})
 }
 
-// carries reports whether the link can take traffic to other machines. A host that is routed
+// leavesTheHost reports whether the interface can take traffic to other machines. A host that is routed
 // over several ports may keep its address on the loopback interface.
-func (l link) carries() bool { return l.Flags&net.FlagLoopback == 0 }
+func (l netInterface) leavesTheHost() bool { return l.Flags&net.FlagLoopback == 0 }
 
-// addressLike returns the link's best address for partners that choose likewise:
+// addressLike returns the interface's best address for partners that choose likewise:
 // one that can be routed if there is any, and then one of the model's family.
-func (l link) addressLike(model netip.Addr) netip.Addr {
+func (l netInterface) addressLike(model netip.Addr) netip.Addr {
 	if len(l.prefixes) == 0 {
 		return netip.Addr{}
 	}

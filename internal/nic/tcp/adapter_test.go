@@ -11,16 +11,16 @@ import (
 	"testing/fstest"
 )
 
-// machine returns some interfaces, and their /sys/class/net.
-func machine() (links []link, classNet fstest.MapFS) {
+// interfaceFixture returns some interfaces, and their /sys/class/net.
+func interfaceFixture() (interfaces []netInterface, classNet fstest.MapFS) {
 	const running = net.FlagUp | net.FlagRunning
 	classNet = fstest.MapFS{}
 	add := func(name string, flags net.Flags, place, speed string, prefixes ...string) {
-		l := link{Interface: net.Interface{Index: len(links) + 1, Name: name, Flags: flags, HardwareAddr: []byte{2, 0, 0, 0, 0, byte(len(links))}}}
+		l := netInterface{Interface: net.Interface{Index: len(interfaces) + 1, Name: name, Flags: flags, HardwareAddr: []byte{2, 0, 0, 0, 0, byte(len(interfaces))}}}
 		for _, prefix := range prefixes {
 			l.prefixes = append(l.prefixes, netip.MustParsePrefix(prefix))
 		}
-		links = append(links, l)
+		interfaces = append(interfaces, l)
 		place = "devices/" + place + "/net/" + name
 		classNet[name] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(place)}
 		for file, content := range map[string]any{"ifindex": l.Index, "address": l.HardwareAddr, "speed": speed} {
@@ -35,12 +35,12 @@ func machine() (links []link, classNet fstest.MapFS) {
 	add("veth0", 0, "virtual", "10000", "fe80::3/64", "fd03::1/64")
 	add("hidden", running, "pci0000:00/0000:00:05.0", "1000", "10.0.5.1/24")
 	classNet["devices/virtual/net/bond0/bonding/mode"] = &fstest.MapFile{Data: []byte("802.3ad 4\n")}
-	links[len(links)-1].Index = 99
-	return links, classNet
+	interfaces[len(interfaces)-1].Index = 99
+	return interfaces, classNet
 }
 
 func TestChoose(t *testing.T) {
-	links, classNet := machine()
+	interfaces, classNet := interfaceFixture()
 	for given, want := range map[string][]string{
 		"10.0.0.1":     {"eth0 10.0.0.1 bound= 0000:01:00.1 12.5 "},
 		"127.0.0.7":    {"lo 127.0.0.7 bound=  0 "},
@@ -58,7 +58,7 @@ func TestChoose(t *testing.T) {
 		"10.0.0.1 eth9": {`there is no network interface "eth9": this machine has ["lo" "eth0" "eth1" "eth2" "bond0" "veth0" "hidden"]`},
 	} {
 		words := strings.Fields(given)
-		adapters, err := choose(links, netip.MustParseAddr(words[0]), words[1:], classNet)
+		adapters, err := choose(interfaces, netip.MustParseAddr(words[0]), words[1:], classNet)
 		var got []string
 		if err != nil {
 			got = append(got, err.Error())

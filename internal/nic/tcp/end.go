@@ -20,14 +20,25 @@ import (
 // welcomeLimit ends the wait for a partner whose kernel answers, but not its process.
 const welcomeLimit = 30 * time.Second
 
+// An endpoint is the address that an end gives its partner, over the control channel.
+type endpoint struct {
+	// Address has a port, and Key is set, only at a passive end.
+	Address netip.AddrPort
+	Key     []byte
+	// ZeroCopy marks a source whose data the kernel does not copy.
+	ZeroCopy bool
+	// Failure says why the end can take no part.
+	Failure string
+}
+
 // An end is this rank's side of one transfer.
 type end struct {
-	adapter        *adapter
-	source, active bool
-	streams        []*stream
-	card, partner  card
-	// door is set at a passive end.
-	door *door
+	adapter           *adapter
+	source, active    bool
+	streams           []*stream
+	endpoint, partner endpoint
+	// acceptor is set at a passive end.
+	acceptor *acceptor
 
 	// running counts the streams that have yet to finish this iteration.
 	running atomic.Int32
@@ -40,9 +51,9 @@ type end struct {
 
 func newEnd(spec nic.End, a *adapter) *end {
 	e := &end{adapter: a, source: spec.Source, active: spec.Active}
-	e.card.Address = netip.AddrPortFrom(a.address.WithZone(""), 0)
+	e.endpoint.Address = netip.AddrPortFrom(a.address.WithZone(""), 0)
 	if !e.active {
-		e.card.Key = []byte(rand.Text())
+		e.endpoint.Key = []byte(rand.Text())
 	}
 	data := unsafe.Slice((*byte)(unsafe.Add(nil, spec.Address)), spec.Bytes)
 	for _, slice := range spec.Slices {
@@ -55,8 +66,8 @@ func newEnd(spec nic.End, a *adapter) *end {
 
 // openPipes lets a source lend its pages, on all its connections or on none.
 func (e *end) openPipes() {
-	e.card.Lends = !slices.ContainsFunc(e.streams, func(s *stream) bool { return !s.out.openPipe(s.data) })
-	if !e.card.Lends {
+	e.endpoint.ZeroCopy = !slices.ContainsFunc(e.streams, func(s *stream) bool { return !s.out.openPipe(s.data) })
+	if !e.endpoint.ZeroCopy {
 		e.closePipes()
 	}
 }
@@ -86,9 +97,9 @@ func (e *end) fail(err error) {
 	}
 }
 
-// withdraw fails an end before it has met its partner, whom the card then tells.
+// withdraw fails an end before it has met its partner, which learns of it from the endpoint address.
 func (e *end) withdraw(err error) {
-	e.card.Failure = err.Error()
+	e.endpoint.Failure = err.Error()
 	e.fail(err)
 }
 
@@ -97,10 +108,10 @@ func (e *end) path() string {
 	return fmt.Sprintf("between %s and %s", e.adapter, e.partner.Address.Addr())
 }
 
-// connect dials, one connection at a time so that no queue at the door overflows.
+// connect dials, one connection at a time so that no queue at the listener overflows.
 func (e *end) connect(ctx context.Context) {
 	for i, s := range e.streams {
-		conn, err := e.enter(ctx, i)
+		conn, err := e.dialAndGreet(ctx, i)
 		if err != nil {
 			e.fail(fmt.Errorf("cannot connect from %s to %s: %w", e.adapter, e.partner.Address, cause(err)))
 			return
@@ -109,7 +120,7 @@ func (e *end) connect(ctx context.Context) {
 	}
 }
 
-func (e *end) enter(ctx context.Context, connection int) (_ *net.TCPConn, err error) {
+func (e *end) dialAndGreet(ctx context.Context, connection int) (_ *net.TCPConn, err error) {
 	if e.adapter.address.Is4() != e.partner.Address.Addr().Is4() {
 		return nil, errors.New("one has only IPv4 and the other IPv6")
 	}
@@ -132,11 +143,11 @@ func (e *end) enter(ctx context.Context, connection int) (_ *net.TCPConn, err er
 }
 
 func greet(conn *net.TCPConn, key []byte, connection int) error {
-	entry, welcome := tickets(key, connection)
-	if _, err := conn.Write(entry[:]); err != nil {
+	hello, welcome := tokens(key, connection)
+	if _, err := conn.Write(hello[:]); err != nil {
 		return err
 	}
-	var answer ticket
+	var answer token
 	if _, err := io.ReadFull(conn, answer[:]); err != nil {
 		return err
 	}
@@ -150,23 +161,23 @@ func greet(conn *net.TCPConn, key []byte, connection int) error {
 	return control(raw, func(fd int) error { return giveUpAfter(fd, 0) })
 }
 
-// checkArrivals fails a passive end that lacks a connection when its door has closed.
-func (e *end) checkArrivals() {
+// checkArrivals fails a passive end that lacks a connection when its listener has closed.
+func (e *end) checkArrivals(whyClosed error) {
 	switch {
 	case !slices.ContainsFunc(e.streams, func(s *stream) bool { return s.conn == nil }):
-	case errors.Is(e.door.err, net.ErrClosed):
+	case errors.Is(whyClosed, net.ErrClosed):
 		e.fail(fmt.Errorf("%s could not connect to %s", e.partner.Address.Addr(), e.adapter))
 	default:
-		e.fail(fmt.Errorf("cannot accept connections on %s: %w", e.adapter, cause(e.door.err)))
+		e.fail(fmt.Errorf("cannot accept connections on %s: %w", e.adapter, cause(whyClosed)))
 	}
 }
 
-// checkPulse fails an end whose partner has answered on none of the connections, since
+// checkLiveness fails an end whose partner has answered on none of the connections, since
 // congestion can silence any one of them. Those that are idle have keep-alives answered.
-func (e *end) checkPulse() {
+func (e *end) checkLiveness() {
 	asked := false
 	for _, s := range e.streams {
-		quiet, unanswered := s.gauge.silence()
+		quiet, unanswered := s.socketStats.silence()
 		if quiet < silenceLimit {
 			return
 		}
@@ -179,15 +190,11 @@ func (e *end) checkPulse() {
 }
 
 func (e *end) method() string {
-	verb := "read"
-	if e.source == e.active {
-		verb = "write"
-	}
-	text := fmt.Sprintf("TCP %s, %s", verb, plural.Count(len(e.streams), "connection"))
-	if e.card.Lends || e.partner.Lends {
+	text := fmt.Sprintf("TCP %s, %s", nic.Operation(e.source, e.active), plural.Count(len(e.streams), "connection"))
+	if e.endpoint.ZeroCopy || e.partner.ZeroCopy {
 		text += ", zero-copy send"
 	}
-	if partner := e.partner.Address.Addr(); partner.IsLoopback() || partner.IsValid() && partner == e.card.Address.Addr() {
+	if partner := e.partner.Address.Addr(); partner.IsLoopback() || partner.IsValid() && partner == e.endpoint.Address.Addr() {
 		text += ", over loopback"
 	}
 	return text

@@ -9,22 +9,22 @@ import (
 	"testing"
 )
 
-// A stray that knocks at the door gets no answer, and takes nothing from the partner who comes after it.
+// A stray connection gets no answer, and takes nothing from the partner who comes after it.
 func FuzzStray(f *testing.F) {
-	entry, welcome := tickets(nil, 0)
-	for _, knock := range [][]byte{nil, []byte("GET / HTTP/1.1\r\n\r\n"), entry[:], welcome[:], make([]byte, 1<<10)} {
-		f.Add(knock, len(knock)%2 == 0)
+	hello, welcome := tokens(nil, 0)
+	for _, sent := range [][]byte{nil, []byte("GET / HTTP/1.1\r\n\r\n"), hello[:], welcome[:], make([]byte, 1<<10)} {
+		f.Add(sent, len(sent)%2 == 0)
 	}
 	from, to := openAt(f, "127.0.0.1"), openAt(f, "127.0.0.2")
-	f.Fuzz(func(t *testing.T, knock []byte, read bool) {
+	f.Fuzz(func(t *testing.T, sent []byte, read bool) {
 		p := shape{bytes: 1 << 10, streams: 2, read: read}.between(t, from, to)
 		passive := p.dst
 		if read {
 			passive = p.src
 		}
-		stray := must(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(passive.Traffic.(*traffic).ends[0].card.Address)))
+		stray := must(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(passive.Traffic.(*traffic).ends[0].endpoint.Address)))
 		defer func() { _ = stray.Close() }()
-		_, _ = stray.Write(knock)
+		_, _ = stray.Write(sent)
 		_ = stray.CloseWrite()
 		if answer, _ := io.ReadAll(stray); len(answer) > 0 {
 			t.Errorf("the stray was told %x", answer)
@@ -37,7 +37,7 @@ func FuzzStray(f *testing.F) {
 func FuzzPartner(f *testing.F) {
 	const size = 64
 	key := []byte("key")
-	_, welcome := tickets(key, 0)
+	_, welcome := tokens(key, 0)
 	f.Add(append(welcome[:], confirmation), false)
 	f.Add(append(welcome[:], request), false)
 	f.Add(append(welcome[:], make([]byte, size)...), true)
@@ -45,7 +45,7 @@ func FuzzPartner(f *testing.F) {
 	f.Add(make([]byte, 2*size), true)
 	own, listener := openAt(f, "127.0.0.1"), must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort("127.0.0.1:0"))))
 	f.Cleanup(func() { _ = listener.Close() })
-	invitation := must(json.Marshal(card{Address: listener.Addr().(*net.TCPAddr).AddrPort(), Key: key}))
+	invitation := must(json.Marshal(endpoint{Address: listener.Addr().(*net.TCPAddr).AddrPort(), Key: key}))
 	f.Fuzz(func(t *testing.T, said []byte, read bool) {
 		said = said[:min(len(said), 1<<10)]
 		go func() {
@@ -70,9 +70,9 @@ func FuzzPartner(f *testing.F) {
 	})
 }
 
-// Only a passive end is given the card, since an active one would dial wherever it says.
-func FuzzCard(f *testing.F) {
-	for _, encoded := range []string{`{"Address":"127.0.0.1:0"}`, `{"Address":"[fe80::1%eth0]:1","Lends":true}`, `{"Failure":"down"}`, `null`, `{`} {
+// Only a passive end is given the endpoint address, since an active one would dial wherever it says.
+func FuzzEndpointAddress(f *testing.F) {
+	for _, encoded := range []string{`{"Address":"127.0.0.1:0"}`, `{"Address":"[fe80::1%eth0]:1","ZeroCopy":true}`, `{"Failure":"down"}`, `null`, `{`} {
 		f.Add([]byte(encoded))
 	}
 	own := openAt(f, "127.0.0.1")
@@ -83,7 +83,8 @@ func FuzzCard(f *testing.F) {
 		}
 		s.Arm()
 		s.Start()
-		if s.Wait(patience); s.Outcome(0).Err == nil || s.Method(0) == "" {
+		s.Wait(patience)
+		if s.Outcome(0).Err == nil || s.Method(0) == "" {
 			t.Errorf("with nobody connected, got %+v", s.Outcome(0))
 		}
 	})

@@ -10,8 +10,8 @@ import (
 const (
 	// writeBytes is the most that one call copies. More is slower.
 	writeBytes = 1 << 20
-	// pipeBytes is the most that one call lends. A slice below leastLent is quicker to copy.
-	pipeBytes, leastLent = 256 << 10, 64 << 10
+	// pipeBytes is the most that one call lends. A slice below minZeroCopyBytes is quicker to copy.
+	pipeBytes, minZeroCopyBytes = 256 << 10, 64 << 10
 	// maxPipes keeps a test to a quarter of what the kernel by default allows all of a user's pipes.
 	maxPipes = 64
 )
@@ -24,8 +24,8 @@ type sender struct {
 	// rest is what the socket has yet to take, and the pipe holds the first piped bytes of it.
 	rest  []byte
 	piped int
-	// offer is offerTo, bound once. It leaves its outcome in taken and err.
-	offer func(fd uintptr) (done bool)
+	// write is writeTo, bound once. It leaves its outcome in taken and err.
+	write func(fd uintptr) (done bool)
 	taken int
 	err   error
 }
@@ -34,12 +34,12 @@ type sender struct {
 // pipes may be used up, and the pages of a driver's mapping cannot be pinned.
 func (s *sender) openPipe(data []byte) bool {
 	pipe := make([]int, 2)
-	if len(data) < leastLent || unix.Pipe2(pipe, unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
+	if len(data) < minZeroCopyBytes || unix.Pipe2(pipe, unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
 		return false
 	}
 	s.pipe = pipe
 	_, resizing := unix.FcntlInt(uintptr(pipe[0]), unix.F_SETPIPE_SZ, pipeBytes)
-	_, lending := s.lend(data[:1])
+	_, lending := s.vmsplice(data[:1])
 	_, emptying := unix.Read(pipe[0], make([]byte, 1))
 	return cmp.Or(resizing, lending, emptying) == nil
 }
@@ -51,14 +51,14 @@ func (s *sender) closePipe() {
 	s.pipe = nil
 }
 
-func (s *sender) lend(data []byte) (int, error) {
+func (s *sender) vmsplice(data []byte) (int, error) {
 	pages := [1]unix.Iovec{{Base: &data[0]}}
 	pages[0].SetLen(min(len(data), pipeBytes))
 	return unix.Vmsplice(s.pipe[1], pages[:], unix.SPLICE_F_NONBLOCK)
 }
 
-// offerTo is not done if the socket has no room.
-func (s *sender) offerTo(fd uintptr) (done bool) {
+// writeTo is not done if the socket has no room.
+func (s *sender) writeTo(fd uintptr) (done bool) {
 	n, err := s.pass(int(fd))
 	switch {
 	case errors.Is(err, unix.EAGAIN):
@@ -75,7 +75,7 @@ func (s *sender) pass(socket int) (int, error) {
 		return unix.Write(socket, s.rest[:min(len(s.rest), writeBytes)])
 	}
 	if s.piped == 0 {
-		n, err := s.lend(s.rest)
+		n, err := s.vmsplice(s.rest)
 		if err != nil {
 			return 0, err
 		}

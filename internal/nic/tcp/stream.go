@@ -23,12 +23,12 @@ var errOutOfStep = errors.New("the two ends are out of step")
 
 // A stream is one connection, and the slice that it carries.
 type stream struct {
-	end   *end
-	data  []byte
-	conn  *net.TCPConn
-	gauge gauge
-	out   sender
-	wake  chan struct{}
+	end         *end
+	data        []byte
+	conn        *net.TCPConn
+	socketStats socketStats
+	out         sender
+	wake        chan struct{}
 
 	// passed counts this iteration's bytes that went to or came from the kernel.
 	passed atomic.Int64
@@ -41,8 +41,8 @@ func (s *stream) attach(conn *net.TCPConn) {
 	s.conn = conn
 	// Only a nil connection has none.
 	raw, _ := conn.SyscallConn()
-	s.gauge.init(raw)
-	s.out.offer = s.out.offerTo
+	s.socketStats.init(raw)
+	s.out.write = s.out.writeTo
 }
 
 // run is one iteration.
@@ -56,26 +56,26 @@ func (s *stream) run(repeats int) error {
 
 func (s *stream) send(repeats int) error {
 	if !s.end.active {
-		if err := s.hear(request); err != nil {
+		if err := s.awaitSignal(request); err != nil {
 			return err
 		}
 	}
 	for range repeats {
 		for s.out.rest = s.data; len(s.out.rest) > 0; s.out.rest = s.out.rest[s.out.taken:] {
-			if err := s.gauge.raw.Write(s.out.offer); err != nil || s.out.err != nil {
+			if err := s.socketStats.raw.Write(s.out.write); err != nil || s.out.err != nil {
 				return cmp.Or(err, s.out.err)
 			}
 			s.passed.Add(int64(s.out.taken))
 		}
 	}
-	err := s.hear(confirmation)
+	err := s.awaitSignal(confirmation)
 	s.ended = time.Now()
 	return err
 }
 
 func (s *stream) receive(repeats int) error {
 	if s.end.active {
-		if err := s.say(request); err != nil {
+		if err := s.sendSignal(request); err != nil {
 			return err
 		}
 	}
@@ -90,16 +90,16 @@ func (s *stream) receive(repeats int) error {
 		}
 	}
 	s.ended = time.Now()
-	return s.say(confirmation)
+	return s.sendSignal(confirmation)
 }
 
-func (s *stream) say(signal byte) error {
+func (s *stream) sendSignal(signal byte) error {
 	s.signal[0] = signal
 	_, err := s.conn.Write(s.signal[:])
 	return err
 }
 
-func (s *stream) hear(signal byte) error {
+func (s *stream) awaitSignal(signal byte) error {
 	_, err := io.ReadFull(s.conn, s.signal[:])
 	if err == nil && s.signal[0] != signal {
 		return errOutOfStep
@@ -111,20 +111,20 @@ func (s *stream) hear(signal byte) error {
 func (s *stream) progress() int64 {
 	passed := s.passed.Load()
 	if s.end.source {
-		passed -= s.gauge.unacknowledged()
+		passed -= s.socketStats.unacknowledged()
 	}
 	return max(passed, 0)
 }
 
-// A gauge asks the kernel about a connection, without allocating. It reads zero where there is no answer.
-type gauge struct {
+// A socketStats asks the kernel about a connection, without allocating. It reads zero where there is no answer.
+type socketStats struct {
 	raw                 syscall.RawConn
 	readInfo, readQueue func(fd uintptr)
 	info                unix.TCPInfo
 	queued              int
 }
 
-func (g *gauge) init(raw syscall.RawConn) {
+func (g *socketStats) init(raw syscall.RawConn) {
 	g.raw = raw
 	g.readQueue = func(fd uintptr) { g.queued, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) }
 	g.readInfo = func(fd uintptr) {
@@ -134,14 +134,14 @@ func (g *gauge) init(raw syscall.RawConn) {
 	}
 }
 
-func (g *gauge) unacknowledged() int64 {
+func (g *socketStats) unacknowledged() int64 {
 	g.queued = 0
 	_ = g.raw.Control(g.readQueue)
 	return int64(g.queued)
 }
 
 // silence returns how long ago the partner was heard, and how many probes or repeats it has left unanswered.
-func (g *gauge) silence() (quiet time.Duration, unanswered int) {
+func (g *socketStats) silence() (quiet time.Duration, unanswered int) {
 	g.info = unix.TCPInfo{}
 	_ = g.raw.Control(g.readInfo)
 	quiet = time.Duration(min(g.info.Last_ack_recv, g.info.Last_data_recv)) * time.Millisecond

@@ -25,11 +25,11 @@ type transport struct{ adapters []adapter }
 // With names, each adapter's connections are bound to its interface. With none they only
 // take the local address, and so go wherever the control channel's own are routed.
 func Open(local netip.Addr, more []string) (nic.Transport, error) {
-	links, err := listLinks()
+	interfaces, err := listInterfaces()
 	if err != nil {
 		return nil, fmt.Errorf("listing the network interfaces: %w", err)
 	}
-	adapters, err := choose(links, local.Unmap(), more, os.DirFS("/sys/class/net"))
+	adapters, err := choose(interfaces, local.Unmap(), more, os.DirFS("/sys/class/net"))
 	if err != nil {
 		return nil, err
 	}
@@ -54,54 +54,54 @@ func (t *transport) Nearest(devices []string) [][]int { return make([][]int, len
 
 func (t *transport) Close() error { return nil }
 
-// A link is a network interface with its addresses.
-type link struct {
+// A netInterface is a network interface with its addresses.
+type netInterface struct {
 	net.Interface
 	prefixes []netip.Prefix
 }
 
-func listLinks() ([]link, error) {
-	interfaces, err := net.Interfaces()
+func listInterfaces() ([]netInterface, error) {
+	listed, err := net.Interfaces()
 	if err != nil {
 		return nil, err
 	}
-	links := make([]link, len(interfaces))
-	for i, each := range interfaces {
-		links[i].Interface = each
+	interfaces := make([]netInterface, len(listed))
+	for i, each := range listed {
+		interfaces[i].Interface = each
 		addresses, err := each.Addrs()
 		if err != nil {
 			return nil, err
 		}
 		for _, address := range addresses {
 			if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-				links[i].prefixes = append(links[i].prefixes, prefix)
+				interfaces[i].prefixes = append(interfaces[i].prefixes, prefix)
 			}
 		}
 	}
-	return links, nil
+	return interfaces, nil
 }
 
 // choose makes the adapters. classNet is /sys/class/net.
-func choose(links []link, local netip.Addr, more []string, classNet fs.FS) ([]adapter, error) {
-	first := slices.IndexFunc(links, func(l link) bool { return l.holds(local) })
+func choose(interfaces []netInterface, local netip.Addr, more []string, classNet fs.FS) ([]adapter, error) {
+	first := slices.IndexFunc(interfaces, func(l netInterface) bool { return l.holds(local) })
 	if first < 0 {
 		return nil, fmt.Errorf("no network interface has the address %s", local)
 	}
-	adapters := []adapter{newAdapter(links[first], local, classNet)}
-	if len(more) > 0 && links[first].carries() {
-		adapters[0].device = links[first].Name
+	adapters := []adapter{newAdapter(interfaces[first], local, classNet)}
+	if len(more) > 0 && interfaces[first].leavesTheHost() {
+		adapters[0].device = interfaces[first].Name
 	}
 	for _, name := range more {
-		at := slices.IndexFunc(links, func(l link) bool { return l.Name == name })
+		at := slices.IndexFunc(interfaces, func(l netInterface) bool { return l.Name == name })
 		if at < 0 {
 			var names []string
-			for _, l := range links {
+			for _, l := range interfaces {
 				names = append(names, l.Name)
 			}
 			return nil, fmt.Errorf("there is no network interface %q: this machine has %q", name, names)
 		}
 		if !slices.ContainsFunc(adapters, func(a adapter) bool { return a.Name == name }) {
-			a := newAdapter(links[at], links[at].addressLike(local), classNet)
+			a := newAdapter(interfaces[at], interfaces[at].addressLike(local), classNet)
 			a.device = name
 			adapters = append(adapters, a)
 		}

@@ -15,30 +15,30 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// pulsePeriod is how often a long wait looks for partners that have fallen silent.
-const pulsePeriod = 250 * time.Millisecond
+// livenessPeriod is how often a long wait looks for partners that have fallen silent.
+const livenessPeriod = 250 * time.Millisecond
 
 // traffic has a goroutine for each stream. They sleep in Go's poller, and so hold no threads.
 type traffic struct {
-	ends    []*end
-	doors   []*door
-	repeats int
+	ends      []*end
+	acceptors []*acceptor
+	repeats   int
 
 	// settled is set once the connections are final, and closed by Close.
 	settled, closed bool
 	serving         sync.WaitGroup
-	// started is zero between Arm and Start. pulsed is when partners were last looked for.
-	started, pulsed time.Time
-	// running counts the ends that are not done, and the last one rings the bell.
-	running atomic.Int32
-	bell    chan struct{}
-	timer   *time.Timer
+	// started is zero between Arm and Start. livenessChecked is when silent partners were last looked for.
+	started, livenessChecked time.Time
+	// running counts the ends that are not done, and the last one signals finished.
+	running  atomic.Int32
+	finished chan struct{}
+	timer    *time.Timer
 }
 
 func (t *transport) Open(specs []nic.End, options transfer.Options) (nic.Traffic, error) {
-	f := &traffic{repeats: max(options.SubIterations, 1), bell: make(chan struct{}, 1), timer: time.NewTimer(pulsePeriod)}
+	f := &traffic{repeats: max(options.SubIterations, 1), finished: make(chan struct{}, 1), timer: time.NewTimer(livenessPeriod)}
 	passive := map[*adapter][]*end{}
-	var lenders []*end
+	var zeroCopyEnds []*end
 	sockets, pipes := 0, 0
 	for _, spec := range specs {
 		if spec.Adapter < 0 || spec.Adapter >= len(t.adapters) {
@@ -52,7 +52,7 @@ func (t *transport) Open(specs []nic.End, options transfer.Options) (nic.Traffic
 		f.ends = append(f.ends, e)
 		sockets += len(e.streams)
 		if e.source && len(e.streams) > 0 {
-			lenders, pipes = append(lenders, e), pipes+len(e.streams)
+			zeroCopyEnds, pipes = append(zeroCopyEnds, e), pipes+len(e.streams)
 		}
 		if a.Down != "" {
 			e.withdraw(fmt.Errorf("%s cannot be used: %s", a, a.Down))
@@ -62,57 +62,49 @@ func (t *transport) Open(specs []nic.End, options transfer.Options) (nic.Traffic
 	}
 	if pipes > maxPipes {
 		// All copy then, so that the transfers of a test are alike.
-		lenders, pipes = nil, 0
+		zeroCopyEnds, pipes = nil, 0
 	}
 	if err := checkFileLimit(sockets + 2*pipes + len(passive)*(1+maxStrays)); err != nil {
 		return nil, err
 	}
-	for _, e := range lenders {
+	for _, e := range zeroCopyEnds {
 		e.openPipes()
 	}
 	for a, ends := range passive {
-		f.listen(a, ends)
+		acceptor, err := accept(a, ends)
+		if err == nil {
+			f.acceptors = append(f.acceptors, acceptor)
+			continue
+		}
+		for _, e := range ends {
+			e.withdraw(err)
+		}
 	}
 	return f, nil
 }
 
-func (t *traffic) listen(a *adapter, ends []*end) {
-	d, err := newDoor(a)
-	if err != nil {
-		for _, e := range ends {
-			e.withdraw(err)
-		}
-		return
-	}
-	for _, e := range ends {
-		d.expect(e)
-	}
-	d.open()
-	t.doors = append(t.doors, d)
-}
-
 func (t *traffic) Endpoint(end int) []byte {
-	// Nothing in a card can fail to be encoded.
-	encoded, _ := json.Marshal(t.ends[end].card)
+	// Nothing in an endpoint address can fail to be encoded.
+	encoded, _ := json.Marshal(t.ends[end].endpoint)
 	return encoded
 }
 
 // Connect does not wait at passive ends. No limit on that could tell a partner that is
 // late from one that is cut off, but by the first Arm every partner has tried.
-func (t *traffic) Connect(ctx context.Context, cards [][]byte) error {
-	if len(cards) != len(t.ends) {
-		return fmt.Errorf("got %d cards for %d ends", len(cards), len(t.ends))
+func (t *traffic) Connect(ctx context.Context, addresses [][]byte) error {
+	if len(addresses) != len(t.ends) {
+		return fmt.Errorf("got %d endpoint addresses for %d ends", len(addresses), len(t.ends))
 	}
 	for i, e := range t.ends {
-		if err := json.Unmarshal(cards[i], &e.partner); err != nil {
-			return fmt.Errorf("the card of end %d is not that of a TCP end: %w", i, err)
+		if err := json.Unmarshal(addresses[i], &e.partner); err != nil {
+			return fmt.Errorf("the endpoint address of end %d is not that of a TCP end: %w", i, err)
 		}
 	}
 	var dialing sync.WaitGroup
 	for _, e := range t.ends {
 		switch {
 		case e.partner.Failure != "":
-			// No connection comes from such a partner, so the door leaves this end alone.
+			// No connection comes from such a partner, so the acceptor leaves this end alone.
 			e.fail(fmt.Errorf("at the other end, %s", e.partner.Failure))
 		case e.active && e.err() == nil:
 			dialing.Go(func() { e.connect(ctx) })
@@ -127,12 +119,9 @@ func (t *traffic) Method(end int) string { return t.ends[end].method() }
 // settle stops listening, and starts the streams of the ends that are connected.
 func (t *traffic) settle() {
 	t.settled = true
-	for _, d := range t.doors {
-		d.close()
-	}
 	for _, e := range t.ends {
-		if e.door != nil {
-			e.checkArrivals()
+		if e.acceptor != nil {
+			e.checkArrivals(e.acceptor.close())
 		}
 		if e.err() != nil {
 			continue
@@ -150,7 +139,7 @@ func (t *traffic) serve(s *stream) {
 		}
 		if s.end.running.Add(-1) == 0 && t.running.Add(-1) == 0 {
 			select {
-			case t.bell <- struct{}{}:
+			case t.finished <- struct{}{}:
 			default:
 			}
 		}
@@ -169,7 +158,8 @@ func (t *traffic) Arm() {
 		if e.running.Load() > 0 {
 			e.fail(errOutOfStep)
 		}
-		if e.armed = e.err() == nil && len(e.streams) > 0; !e.armed {
+		e.armed = e.err() == nil && len(e.streams) > 0
+		if !e.armed {
 			continue
 		}
 		e.moved = 0
@@ -184,7 +174,7 @@ func (t *traffic) Arm() {
 
 func (t *traffic) Start() {
 	t.started = time.Now()
-	t.pulsed = t.started
+	t.livenessChecked = t.started
 	t.wake(true)
 }
 
@@ -200,27 +190,27 @@ func (t *traffic) wake(active bool) {
 
 func (t *traffic) Wait(limit time.Duration) bool {
 	for began := time.Now(); t.running.Load() > 0; {
-		if time.Since(t.pulsed) >= pulsePeriod {
-			t.checkPulses()
+		if time.Since(t.livenessChecked) >= livenessPeriod {
+			t.checkLiveness()
 		}
 		remaining := limit - time.Since(began)
 		if remaining <= 0 {
 			return false
 		}
-		t.timer.Reset(min(remaining, pulsePeriod))
+		t.timer.Reset(min(remaining, livenessPeriod))
 		select {
-		case <-t.bell:
+		case <-t.finished:
 		case <-t.timer.C:
 		}
 	}
 	return true
 }
 
-func (t *traffic) checkPulses() {
-	t.pulsed = time.Now()
+func (t *traffic) checkLiveness() {
+	t.livenessChecked = time.Now()
 	for _, e := range t.ends {
 		if e.running.Load() > 0 {
-			e.checkPulse()
+			e.checkLiveness()
 		}
 	}
 }
@@ -254,8 +244,8 @@ func (t *traffic) Close() error {
 		return nil
 	}
 	t.closed = true
-	for _, d := range t.doors {
-		d.close()
+	for _, acceptor := range t.acceptors {
+		_ = acceptor.close() // Every end fails below, whatever the reason.
 	}
 	for _, e := range t.ends {
 		e.fail(net.ErrClosed)

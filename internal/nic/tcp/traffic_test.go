@@ -68,7 +68,8 @@ func TestPagesThatCannotBeLentAreCopied(t *testing.T) {
 	p.src = side{must(openAt(t, "127.0.0.1").Open([]nic.End{s.end(data, true)}, transfer.Options{})), data}
 	defer p.src.Close() //nolint:errcheck // It cannot fail.
 	_ = unix.Mprotect(data, unix.PROT_READ|unix.PROT_WRITE)
-	if p.connect(t).move(t); strings.Contains(p.dst.Method(0), "zero-copy") {
+	p.connect(t).move(t)
+	if strings.Contains(p.dst.Method(0), "zero-copy") {
 		t.Errorf("the method is %q", p.dst.Method(0))
 	}
 }
@@ -104,12 +105,12 @@ func TestEndsShareADoorAndFailApart(t *testing.T) {
 	}
 	traffic := must(openAt(t, "127.0.0.1").Open(ends, transfer.Options{}))
 	defer traffic.Close() //nolint:errcheck // It cannot fail.
-	var cards [][]byte
+	var addresses [][]byte
 	for i := range ends {
-		cards = append(cards, traffic.Endpoint(i^1))
+		addresses = append(addresses, traffic.Endpoint(i^1))
 	}
-	cards[2] = bytes.Replace(cards[2], []byte(`"Key":"`), []byte(`"Key":"AAAA`), 1)
-	if err := traffic.Connect(t.Context(), cards); err != nil {
+	addresses[2] = bytes.Replace(addresses[2], []byte(`"Key":"`), []byte(`"Key":"AAAA`), 1)
+	if err := traffic.Connect(t.Context(), addresses); err != nil {
 		t.Fatal(err)
 	}
 	for range 2 {
@@ -150,10 +151,10 @@ func TestAReceiverWithNoCPUIsNotUnreachable(t *testing.T) {
 	if p.src.Wait(2 * silenceLimit) {
 		t.Fatalf("gave up: %v", p.src.Outcome(0).Err)
 	}
-	p.dst.Traffic.(*traffic).doors[0].close()
+	_ = p.dst.Traffic.(*traffic).acceptors[0].close()
 	var held int64
 	for _, s := range p.dst.Traffic.(*traffic).ends[0].streams {
-		_ = control(s.gauge.raw, func(fd int) error {
+		_ = control(s.socketStats.raw, func(fd int) error {
 			held += int64(must(unix.IoctlGetInt(fd, unix.SIOCINQ)))
 			return nil
 		})
@@ -206,7 +207,7 @@ func TestIterationsDoNotAllocate(t *testing.T) {
 	allocations := testing.AllocsPerRun(100, func() {
 		p.start()
 		p.src.Outcome(0)
-		p.src.Traffic.(*traffic).checkPulses()
+		p.src.Traffic.(*traffic).checkLiveness()
 		if !p.src.Wait(patience) || !p.dst.Wait(patience) || p.src.Outcome(0).Err != nil {
 			t.Fatal("the iteration failed")
 		}
@@ -222,7 +223,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	files := func() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 	before := files()
 	for i := range 40 {
-		p := shape{bytes: 4 * leastLent, streams: 4, read: i%2 == 0}.between(t, transport, transport)
+		p := shape{bytes: 4 * minZeroCopyBytes, streams: 4, read: i%2 == 0}.between(t, transport, transport)
 		// Each stage in turn is the last.
 		for _, stage := range []func(){func() { p.connect(t) }, func() { p.move(t) }, p.src.Arm, p.dst.Arm}[:i%5] {
 			stage()
@@ -244,7 +245,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 
 func TestAPartnerThatCannotBeReached(t *testing.T) {
 	p := shape{bytes: 4096, streams: 2}.onLoopback(t)
-	p.dst.Traffic.(*traffic).doors[0].close()
+	_ = p.dst.Traffic.(*traffic).acceptors[0].close()
 	p.connect(t).start()
 	src, dst := p.wait(t)
 	wantError(t, src.Err, "cannot connect from lo (127.0.0.1) to 127.0.0.2:")
@@ -276,7 +277,7 @@ func TestRefusals(t *testing.T) {
 
 	p := shape{bytes: 4, streams: 1}.onLoopback(t)
 	wantError(t, p.src.Connect(t.Context(), [][]byte{[]byte("\x01verbs")}), "not that of a TCP end")
-	wantError(t, p.src.Connect(t.Context(), nil), "0 cards for 1 ends")
+	wantError(t, p.src.Connect(t.Context(), nil), "0 endpoint addresses for 1 ends")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := p.src.Connect(ended, [][]byte{p.dst.Endpoint(0)}); !errors.Is(err, context.Canceled) {

@@ -19,7 +19,7 @@ func isAny(err error, kinds ...error) bool {
 }
 
 // explainClosed adds to an error what is missing for a NIC to be opened.
-func (s sysfs) explainClosed(name string, err error) error {
+func (s portReader) explainClosed(name string, err error) error {
 	const class = "sys/class/infiniband_verbs"
 	entries, _ := fs.ReadDir(s.root, class)
 	at := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return s.text(class, entry.Name(), "ibdev") == name })
@@ -48,7 +48,7 @@ func explainLocked(err error) error {
 }
 
 // explainGPU says why neither way of registering GPU memory worked.
-func (s sysfs) explainGPU(dmaBuf, peer error) error {
+func (s portReader) explainGPU(dmaBuf, peer error) error {
 	// The first comes from a kernel that does not know the call, and the second from a provider.
 	if isAny(dmaBuf, unix.EPROTONOSUPPORT, unix.EOPNOTSUPP) {
 		dmaBuf = fmt.Errorf("%w: that takes Linux 5.12, and a NIC whose driver has it", dmaBuf)

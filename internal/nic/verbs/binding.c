@@ -33,7 +33,7 @@ struct ibv_mr *verbsRegister(library *lib, struct ibv_pd *pd, uintptr_t address,
   return lib->ibv_reg_mr(pd, (void *)address, bytes, access);
 }
 
-int verbsPost(struct ibv_qp *qp, const route *r, uint64_t offset, int count, uint64_t id) {
+int verbsPost(struct ibv_qp *qp, const requestPlan *r, uint64_t offset, int count, uint64_t id) {
   struct ibv_sge parts[longestChain];
   struct ibv_send_wr chain[longestChain], *refused;
   for (int i = 0; i < count; i++) {

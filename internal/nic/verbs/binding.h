@@ -17,17 +17,17 @@ OPTIONAL(DECLARE)
 
 struct ibv_mr *verbsRegister(library *lib, struct ibv_pd *pd, uintptr_t address, size_t bytes, int access);
 
-// A route is the slice of a transfer that one queue pair moves, in requests of at most chunk bytes.
+// A requestPlan is the slice of a transfer that one queue pair moves, in requests of at most chunk bytes.
 typedef struct {
   uint64_t local, remote, bytes, chunk;
   uint32_t lkey, rkey;
   int opcode;
-} route;
+} requestPlan;
 
 enum { longestChain = 16 };
 
 // verbsPost queues count requests from that offset on, going round at the end of the slice. Only the last
 // one asks for a completion, whose ID is id + count. Any other can complete only in error, with id.
-int verbsPost(struct ibv_qp *qp, const route *r, uint64_t offset, int count, uint64_t id);
+int verbsPost(struct ibv_qp *qp, const requestPlan *r, uint64_t offset, int count, uint64_t id);
 
 int verbsPoll(struct ibv_cq *cq, int most, struct ibv_wc *into);

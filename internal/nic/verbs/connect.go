@@ -23,27 +23,27 @@ const (
 	chainBytes = 1 << 20
 )
 
-func (l *lane) modify(attr *C.struct_ibv_qp_attr, mask C.int, state string) error {
-	return failure("ibv_modify_qp to "+state, C.call_ibv_modify_qp(l.end.port.lib, l.qp, attr, C.IBV_QP_STATE|mask))
+func (q *queuePair) modify(attr *C.struct_ibv_qp_attr, mask C.int, state string) error {
+	return failure("ibv_modify_qp to "+state, C.call_ibv_modify_qp(q.end.port.lib, q.qp, attr, C.IBV_QP_STATE|mask))
 }
 
-func (t *traffic) createQP(l *lane) (err error) {
-	p := l.end.port
+func (t *traffic) createQP(q *queuePair) (err error) {
+	p := q.end.port
 	// Nothing is ever received, but not every provider takes a queue of no entries.
 	shape := C.struct_ibv_qp_init_attr{
 		qp_type: C.IBV_QPT_RC, send_cq: p.cq, recv_cq: p.cq,
-		max_send_wr: C.uint32_t(l.depth), max_send_sge: 1, max_recv_wr: 1, max_recv_sge: 1,
+		max_send_wr: C.uint32_t(q.depth), max_send_sge: 1, max_recv_wr: 1, max_recv_sge: 1,
 	}
-	if l.qp, err = C.call_ibv_create_qp(p.lib, p.pd, &shape); l.qp == nil {
-		return explainLocked(refusal(fmt.Sprintf("ibv_create_qp, on a NIC that has at most %d,", p.limits.max_qp), err))
+	if q.qp, err = C.call_ibv_create_qp(p.lib, p.pd, &shape); q.qp == nil {
+		return explainLocked(errnoFailure(fmt.Sprintf("ibv_create_qp, on a NIC that has at most %d,", p.limits.max_qp), err))
 	}
-	return l.modify(&C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: C.uint8_t(t.port), qp_access_flags: C.uint(l.end.remoteAccess())},
+	return q.modify(&C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: C.uint8_t(t.port), qp_access_flags: C.uint(q.end.remoteAccess())},
 		C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_ACCESS_FLAGS, "INIT")
 }
 
-func (t *traffic) Connect(ctx context.Context, cards [][]byte) error {
-	if len(cards) != len(t.ends) {
-		return fmt.Errorf("got %d cards for %d ends", len(cards), len(t.ends))
+func (t *traffic) Connect(ctx context.Context, addresses [][]byte) error {
+	if len(addresses) != len(t.ends) {
+		return fmt.Errorf("got %d endpoint addresses for %d ends", len(addresses), len(t.ends))
 	}
 	// The kernel takes a second or more to give up on an address, so none is tried twice.
 	type path struct {
@@ -52,16 +52,16 @@ func (t *traffic) Connect(ctx context.Context, cards [][]byte) error {
 	}
 	unreachable := map[path]error{}
 	for i, e := range t.ends {
-		partner, err := e.card.partner(cards[i])
+		partner, err := e.endpoint.partner(addresses[i])
 		if err != nil {
-			return fmt.Errorf("%s: the card of the other end is unusable: %w", e.port.name, err)
+			return fmt.Errorf("%s: the endpoint address of the other end is unusable: %w", e.port.name, err)
 		}
-		if e.card.Down {
+		if e.endpoint.Down {
 			continue
 		}
 		e.partner = partner.portAddress
 		way := path{e.port, e.partner}
-		if err = e.card.obstacle(partner); err == nil {
+		if err = e.endpoint.checkReachable(partner); err == nil {
 			err = unreachable[way]
 		}
 		if err == nil {
@@ -80,31 +80,31 @@ func (t *traffic) Connect(ctx context.Context, cards [][]byte) error {
 	return nil
 }
 
-func (t *traffic) connect(ctx context.Context, e *end, partner card) error {
-	own := e.card
+func (t *traffic) connect(ctx context.Context, e *end, partner endpoint) error {
+	own := e.endpoint
 	attr := C.struct_ibv_qp_attr{
 		ah_attr: t.pathTo(e.port, partner.portAddress), path_mtu: C.int(min(own.MTU, partner.MTU)),
 		sq_psn: C.uint32_t(own.PSN), rq_psn: C.uint32_t(partner.PSN),
-		max_rd_atomic: C.uint8_t(min(own.Asks, partner.Answers)), max_dest_rd_atomic: C.uint8_t(min(own.Answers, partner.Asks)),
+		max_rd_atomic: C.uint8_t(min(own.InitiatorDepth, partner.ResponderResources)), max_dest_rd_atomic: C.uint8_t(min(own.ResponderResources, partner.InitiatorDepth)),
 		timeout: ackTimeout, retry_cnt: retries, min_rnr_timer: rnrTimer,
 	}
 	if e.Active && !e.Source && attr.max_rd_atomic == 0 {
 		return errors.New("this NIC or the one at the other end cannot do RDMA reads")
 	}
-	for i, l := range e.lanes {
+	for i, q := range e.queuePairs {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		attr.qp_state, attr.dest_qp_num = C.IBV_QPS_RTR, C.uint32_t(partner.queuePairs[i])
-		if err := l.modify(&attr, C.IBV_QP_AV|C.IBV_QP_PATH_MTU|C.IBV_QP_DEST_QPN|C.IBV_QP_RQ_PSN|C.IBV_QP_MAX_DEST_RD_ATOMIC|C.IBV_QP_MIN_RNR_TIMER, "RTR"); err != nil {
+		attr.qp_state, attr.dest_qp_num = C.IBV_QPS_RTR, C.uint32_t(partner.qpNumbers[i])
+		if err := q.modify(&attr, C.IBV_QP_AV|C.IBV_QP_PATH_MTU|C.IBV_QP_DEST_QPN|C.IBV_QP_RQ_PSN|C.IBV_QP_MAX_DEST_RD_ATOMIC|C.IBV_QP_MIN_RNR_TIMER, "RTR"); err != nil {
 			return err
 		}
 		attr.qp_state = C.IBV_QPS_RTS
-		if err := l.modify(&attr, C.IBV_QP_SQ_PSN|C.IBV_QP_MAX_QP_RD_ATOMIC|C.IBV_QP_TIMEOUT|C.IBV_QP_RETRY_CNT|C.IBV_QP_RNR_RETRY, "RTS"); err != nil {
+		if err := q.modify(&attr, C.IBV_QP_SQ_PSN|C.IBV_QP_MAX_QP_RD_ATOMIC|C.IBV_QP_TIMEOUT|C.IBV_QP_RETRY_CNT|C.IBV_QP_RNR_RETRY, "RTS"); err != nil {
 			return err
 		}
 		if e.Active {
-			t.aim(l, partner)
+			t.planRequests(q, partner)
 		}
 	}
 	return nil
@@ -127,20 +127,20 @@ func (t *traffic) pathTo(from *port, to portAddress) C.struct_ibv_ah_attr {
 	return path
 }
 
-// aim divides a lane's slice into requests.
-func (t *traffic) aim(l *lane, partner card) {
-	e := l.end
-	chunk := min(t.chunk(e.port.address), t.chunk(partner.portAddress), l.bytes)
-	l.route = C.route{
-		local: C.uint64_t(e.Address + uint64(l.offset)), lkey: e.region.lkey,
-		remote: C.uint64_t(partner.Address + uint64(l.offset)), rkey: C.uint32_t(partner.Key),
-		bytes: C.uint64_t(l.bytes), chunk: C.uint64_t(chunk), opcode: C.IBV_WR_RDMA_READ,
+// planRequests divides a queue pair's slice into requests.
+func (t *traffic) planRequests(q *queuePair, partner endpoint) {
+	e := q.end
+	chunk := min(t.chunk(e.port.address), t.chunk(partner.portAddress), q.bytes)
+	q.requestPlan = C.requestPlan{
+		local: C.uint64_t(e.Address + uint64(q.offset)), lkey: e.region.lkey,
+		remote: C.uint64_t(partner.Address + uint64(q.offset)), rkey: C.uint32_t(partner.Key),
+		bytes: C.uint64_t(q.bytes), chunk: C.uint64_t(chunk), opcode: C.IBV_WR_RDMA_READ,
 	}
 	if e.Source {
-		l.route.opcode = C.IBV_WR_RDMA_WRITE
+		q.requestPlan.opcode = C.IBV_WR_RDMA_WRITE
 	}
-	l.perPass = ceiling(l.bytes, chunk)
-	l.total = l.perPass * t.passes
+	q.perPass = ceiling(q.bytes, chunk)
+	q.total = q.perPass * t.passes
 	// With two chains in the queue, it does not run dry while one is replaced.
-	l.chain = max(min(chainBytes/chunk, C.longestChain, l.depth/2), 1)
+	q.chain = max(min(chainBytes/chunk, C.longestChain, q.depth/2), 1)
 }

@@ -80,7 +80,7 @@ func (t *transport) openContext(name string) (*C.struct_ibv_context, error) {
 	var count C.int
 	list, errno := C.call_ibv_get_device_list(t.lib, &count)
 	if list == nil {
-		return nil, refusal("ibv_get_device_list", errno)
+		return nil, errnoFailure("ibv_get_device_list", errno)
 	}
 	defer C.call_ibv_free_device_list(t.lib, list)
 	for _, listed := range unsafe.Slice(list, count) {
@@ -89,7 +89,7 @@ func (t *transport) openContext(name string) (*C.struct_ibv_context, error) {
 		}
 		context, errno := C.call_ibv_open_device(t.lib, listed)
 		if context == nil {
-			return nil, refusal("ibv_open_device", errno)
+			return nil, errnoFailure("ibv_open_device", errno)
 		}
 		return context, nil
 	}
@@ -101,7 +101,7 @@ func (d *device) prepare() (err error) {
 		return err
 	}
 	if d.pd, err = C.call_ibv_alloc_pd(d.lib, d.context); d.pd == nil {
-		return refusal("ibv_alloc_pd", err)
+		return errnoFailure("ibv_alloc_pd", err)
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (d *device) close() (err error) {
 		err = failure("ibv_dealloc_pd", C.call_ibv_dealloc_pd(d.lib, d.pd))
 	}
 	if code, errno := C.call_ibv_close_device(d.lib, d.context); code != 0 {
-		err = errors.Join(err, refusal("ibv_close_device", errno))
+		err = errors.Join(err, errnoFailure("ibv_close_device", errno))
 	}
 	return err
 }
@@ -134,11 +134,11 @@ func failure(call string, code C.int) error {
 	if code == 0 {
 		return nil
 	}
-	return refusal(call, syscall.Errno(max(code, -code)))
+	return errnoFailure(call, syscall.Errno(max(code, -code)))
 }
 
-// refusal is for the calls that fail with errno, which not every provider sets.
-func refusal(call string, errno error) error {
+// errnoFailure is for the calls that fail with errno, which not every provider sets.
+func errnoFailure(call string, errno error) error {
 	if errno == nil {
 		return fmt.Errorf("%s failed", call)
 	}

@@ -102,38 +102,40 @@ func TestAPartnerOutOfReachIsAnOutcome(t *testing.T) {
 	}
 }
 
-func TestBadCardsAreRefused(t *testing.T) {
+func TestBadEndpointAddressesAreRefused(t *testing.T) {
 	b := newBench(t)
 	b.add(true, 4096, 2)
 	traffic := b.opened(transfer.Options{})
-	connect := func(card []byte) error { return traffic.Connect(t.Context(), [][]byte{card, traffic.Endpoint(0)}) }
+	connect := func(endpoint []byte) error {
+		return traffic.Connect(t.Context(), [][]byte{endpoint, traffic.Endpoint(0)})
+	}
 	for _, c := range []struct {
 		want   string
-		change func(*card)
+		change func(*endpoint)
 	}{
-		{"same part", func(c *card) { c.Active = true }},
-		{"same part", func(c *card) { c.Source = true }},
-		{"for 8 bytes, not 4096", func(c *card) { c.Bytes = 8 }},
-		{"queue pairs is 1, not 2", func(c *card) { c.queuePairs = c.queuePairs[:1] }},
-		{"queue pair number", func(c *card) { c.queuePairs = []uint32{5, numberLimit} }},
-		{"queue pair number", func(c *card) { c.queuePairs = []uint32{1, 5} }},
-		{"a packet", func(c *card) { c.PSN = numberLimit }},
-		{"protocol", func(c *card) { c.RoCE = 3 }},
-		{"MTU", func(c *card) { c.MTU = 0 }},
-		{"MTU", func(c *card) { c.MTU = 6 }},
-		{"message size", func(c *card) { c.MaxMessage = 0 }},
-		{"address", func(c *card) { c.Address = math.MaxUint64 - 8 }},
+		{"same part", func(c *endpoint) { c.Active = true }},
+		{"same part", func(c *endpoint) { c.Source = true }},
+		{"for 8 bytes, not 4096", func(c *endpoint) { c.Bytes = 8 }},
+		{"queue pairs is 1, not 2", func(c *endpoint) { c.qpNumbers = c.qpNumbers[:1] }},
+		{"queue pair number", func(c *endpoint) { c.qpNumbers = []uint32{5, numberLimit} }},
+		{"queue pair number", func(c *endpoint) { c.qpNumbers = []uint32{1, 5} }},
+		{"a packet", func(c *endpoint) { c.PSN = numberLimit }},
+		{"protocol", func(c *endpoint) { c.RoCE = 3 }},
+		{"MTU", func(c *endpoint) { c.MTU = 0 }},
+		{"MTU", func(c *endpoint) { c.MTU = 6 }},
+		{"message size", func(c *endpoint) { c.MaxMessage = 0 }},
+		{"address", func(c *endpoint) { c.Address = math.MaxUint64 - 8 }},
 	} {
 		bad := cardOf(traffic, 1)
 		c.change(&bad)
-		wantError(t, connect(bad.encode()), "mlx5_0: the card of the other end is unusable", c.want)
+		wantError(t, connect(bad.encode()), "mlx5_0: the endpoint address of the other end is unusable", c.want)
 	}
 	good := traffic.Endpoint(1)
 	for length := range len(good) {
 		wantError(t, connect(good[:length]), "unusable")
 	}
 	wantError(t, connect(append(good, 0)), "unusable")
-	wantError(t, traffic.Connect(t.Context(), nil), "got 0 cards for 2 ends")
+	wantError(t, traffic.Connect(t.Context(), nil), "got 0 endpoint addresses for 2 ends")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	wantEqual(t, "cancelled", errors.Is(traffic.Connect(ended, partners(traffic, 2)), context.Canceled), true)
@@ -154,7 +156,7 @@ func TestWhatCannotStartIsExplained(t *testing.T) {
 		"there is no NIC 2":                             func(b *bench) { b.ends[1].Adapter = 2 },
 		"at offset 256 is not within 500 bytes":         func(b *bench) { b.ends[1].Bytes = 500 },
 		"ibv_create_cq for 2 completions, of at most 1": func(*bench) { panel.MaxCQE = 1 },
-		"cannot do RDMA reads":                          func(*bench) { panel.Answers[0] = 0 },
+		"cannot do RDMA reads":                          func(*bench) { panel.ResponderResources[0] = 0 },
 		"bnxt_re0: libibverbs does not list it: its provider library is not installed": func(b *bench) {
 			b.files.nic("bnxt_re0", "virtual", 0)
 			b.files.write("sys/class/infiniband_verbs/uverbs0/ibdev", "bnxt_re0")

@@ -24,7 +24,7 @@ type gid struct {
 }
 
 // readGID reports false for an empty entry, whose lower half is zero.
-func (s sysfs) readGID(n found, index int) (gid, bool) {
+func (s portReader) readGID(n nicInfo, index int) (gid, bool) {
 	port, entry := s.portDir(n.Name), strconv.Itoa(index)
 	address, err := netip.ParseAddr(s.text(port, "gids", entry))
 	if raw := address.As16(); err != nil || [8]byte(raw[8:]) == [8]byte{} {
@@ -32,15 +32,15 @@ func (s sysfs) readGID(n found, index int) (gid, bool) {
 	}
 	g := gid{index: index, address: address.Unmap()}
 	if n.Protocol == roce {
-		g.version = 1 + point(s.text(port, "gid_attrs/types", entry) == "RoCE v2")
+		g.version = 1 + oneIf(s.text(port, "gid_attrs/types", entry) == "RoCE v2")
 	}
 	return g, true
 }
 
 // chooseGID reads the table anew for each test, since its entries come and go with IP addresses.
-func (s sysfs) chooseGID(n found, o transfer.RDMAOptions) (gid, error) {
+func (s portReader) chooseGID(n nicInfo, o transfer.RDMAOptions) (gid, error) {
 	if o.HasGID || n.Protocol == infiniBand {
-		index := o.GID * point(o.HasGID)
+		index := o.GID * oneIf(o.HasGID)
 		if g, ok := s.readGID(n, index); ok && index < gidSlots {
 			return g, nil
 		}
@@ -56,10 +56,10 @@ func (s sysfs) chooseGID(n found, o transfer.RDMAOptions) (gid, error) {
 		owner := s.text(s.portDir(n.Name), "gid_attrs/ndevs", strconv.Itoa(index))
 		score := []int{
 			// A container may be shown the addresses of interfaces that it does not have.
-			point(owner != "" && s.exists(netClass, owner)),
-			point(!g.address.IsLinkLocalUnicast()),
-			point(g.version == cmp.Or(o.RoCEVersion, 2)),
-			point(g.address.Is6() == (o.IPVersion == 6)),
+			oneIf(owner != "" && s.exists(netClass, owner)),
+			oneIf(!g.address.IsLinkLocalUnicast()),
+			oneIf(g.version == cmp.Or(o.RoCEVersion, 2)),
+			oneIf(g.address.Is6() == (o.IPVersion == 6)),
 		}
 		if slices.Compare(score, best) > 0 {
 			chosen, best = g, score

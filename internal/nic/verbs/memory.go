@@ -40,9 +40,9 @@ func (t *traffic) register(e *end) error {
 
 func (t *traffic) registerAddress(e *end) error {
 	lib := e.port.lib
-	return explainLocked(t.relax(e, lib.ibv_reg_mr_iova2 != nil, func(access C.int) (errno error) {
+	return explainLocked(t.registerRelaxed(e, lib.ibv_reg_mr_iova2 != nil, func(access C.int) (errno error) {
 		e.region, errno = C.verbsRegister(lib, e.port.pd, C.uintptr_t(e.Address), C.size_t(e.Bytes), access)
-		return refusal(fmt.Sprintf("ibv_reg_mr of %d bytes", e.Bytes), errno)
+		return errnoFailure(fmt.Sprintf("ibv_reg_mr of %d bytes", e.Bytes), errno)
 	}))
 }
 
@@ -55,16 +55,16 @@ func (t *traffic) registerDMABuf(e *end) error {
 		return err
 	}
 	defer unix.Close(fd) //nolint:errcheck // The region holds the buffer from here on.
-	return t.relax(e, true, func(access C.int) (errno error) {
+	return t.registerRelaxed(e, true, func(access C.int) (errno error) {
 		// Requests then name the data by its GPU address, as they do with peer memory.
 		e.region, errno = C.call_ibv_reg_dmabuf_mr(e.port.lib, e.port.pd, C.uint64_t(offset), C.size_t(e.Bytes), C.uint64_t(e.Address), C.int(fd), access)
-		return refusal("ibv_reg_dmabuf_mr", errno)
+		return errnoFailure("ibv_reg_dmabuf_mr", errno)
 	})
 }
 
-// relax registers with relaxed ordering if that is wanted and understood, and otherwise
+// registerRelaxed registers with relaxed ordering if that is wanted and understood, and otherwise
 // without. The error of an attempt counts only if it leaves the end without a region.
-func (t *traffic) relax(e *end, known bool, attempt func(access C.int) error) error {
+func (t *traffic) registerRelaxed(e *end, known bool, attempt func(access C.int) error) error {
 	access := e.remoteAccess()
 	if !e.Source {
 		access |= C.IBV_ACCESS_LOCAL_WRITE

@@ -2,61 +2,39 @@ package verbs
 
 import (
 	"fmt"
-	"io/fs"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/machine/pci"
 )
 
-const pciDevices = "sys/bus/pci/devices"
-
-var (
-	pciAddress = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
-	pciRoot    = regexp.MustCompile(`^pci[0-9a-f]{4,}:[0-9a-f]{2}$`)
-)
-
-// place is where a device lies in the PCI tree. What is unknown is empty.
-type place struct {
-	// The bridges lead from the host bridge, which is root, down to the address.
-	root    string
-	bridges []string
-	address string
-	node    string
+// locality is where a device lies in the PCI tree, and its NUMA node. What is unknown is empty.
+type locality struct {
+	pci  pci.Path
+	node string
 }
 
-// locate reads a link into /sys/devices, whose target names everything on the way to the device.
-func (s sysfs) locate(link string) (p place) {
-	target, _ := fs.ReadLink(s.root, link)
-	for name := range strings.SplitSeq(target, "/") {
-		switch {
-		case pciRoot.MatchString(name) && p.root == "":
-			p.root = name
-		case pciAddress.MatchString(name):
-			if p.address != "" {
-				p.bridges = append(p.bridges, p.address)
-			}
-			p.address = name
-		}
+// locate takes the path of a link into /sys/devices.
+func (s portReader) locate(link ...string) locality {
+	l := locality{pci: pci.Locate(s.root, link...)}
+	if node := s.text(pci.Devices, l.pci.Address, "numa_node"); node != "-1" {
+		l.node = node
 	}
-	if node := s.text(pciDevices, p.address, "numa_node"); node != "-1" {
-		p.node = node
-	}
-	return p
+	return l
 }
 
 // nearness is greater for a nearer NIC, from its first element on. The NUMA node comes before
 // the host bridge because a virtual machine may hang the devices of every node on one.
-func (p place) nearness(nic place) []int {
-	shared := 0
-	for shared < min(len(p.bridges), len(nic.bridges)) && p.bridges[shared] == nic.bridges[shared] {
+func (l locality) nearness(nic locality) []int {
+	a, b, shared := l.pci, nic.pci, 0
+	for shared < min(len(a.Bridges), len(b.Bridges)) && a.Bridges[shared] == b.Bridges[shared] {
 		shared++
 	}
-	return []int{shared, point(p.node != "" && p.node == nic.node), point(p.root != "" && p.root == nic.root), point(nic.address != "")}
+	return []int{shared, oneIf(l.node != "" && l.node == nic.node), oneIf(a.HostBridge != "" && a.HostBridge == b.HostBridge), oneIf(b.Address != "")}
 }
 
-func point(earned bool) int {
-	if earned {
+func oneIf(condition bool) int {
+	if condition {
 		return 1
 	}
 	return 0
@@ -66,11 +44,11 @@ func (t *transport) Nearest(devices []string) [][]int {
 	choices := make([][]int, len(devices))
 	turns := map[string]int{}
 	for i, address := range devices {
-		from := t.locate(path.Join(pciDevices, strings.ToLower(address)))
+		from := t.locate(pci.Devices, strings.ToLower(address))
 		var best, tied []int
 		for index, n := range t.nics {
-			// Being up only breaks a tie. A farther NIC would hide the fault behind a low figure.
-			switch score := append(from.nearness(n.place), point(n.Down == "")); slices.Compare(score, best) {
+			// Being up only breaks a tie. A farther NIC would hide the fault behind a low rate.
+			switch score := append(from.nearness(n.locality), oneIf(n.Down == "")); slices.Compare(score, best) {
 			case 1:
 				best, tied = score, []int{index}
 			case 0:

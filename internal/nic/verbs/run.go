@@ -22,18 +22,18 @@ func (t *traffic) Arm() {
 		if !e.outcome.Done {
 			e.fail(errUnfinished, 0)
 		}
-		if !e.Active || e.outcome.Err != nil || len(e.lanes) == 0 {
+		if !e.Active || e.outcome.Err != nil || len(e.queuePairs) == 0 {
 			continue
 		}
-		e.outcome, e.busy = nic.Outcome{}, len(e.lanes)
+		e.outcome, e.busy = nic.Outcome{}, len(e.queuePairs)
 		e.port.running++
-		for _, l := range e.lanes {
-			l.posted, l.completed = 0, 0
+		for _, q := range e.queuePairs {
+			q.posted, q.completed = 0, 0
 		}
 	}
 }
 
-// Start gives every lane some work before it fills any queue. It polls as it goes,
+// Start gives every queue pair some work before it fills any queue. It polls as it goes,
 // or the first ends would be charged for the time that it takes to start the last.
 func (t *traffic) Start() {
 	t.armed, t.began = false, time.Now()
@@ -42,32 +42,32 @@ func (t *traffic) Start() {
 			continue
 		}
 		e.outcome.Start = time.Since(t.began)
-		for _, l := range e.lanes {
-			t.fill(l, l.chain)
+		for _, q := range e.queuePairs {
+			t.fill(q, q.chain)
 		}
-		for polls := 0; polls < len(e.lanes) && t.poll(); {
+		for polls := 0; polls < len(e.queuePairs) && t.poll(); {
 			polls++
 		}
 	}
-	for _, l := range t.lanes {
-		if t.fill(l, l.depth) {
+	for _, q := range t.queuePairs {
+		if t.fill(q, q.depth) {
 			t.poll()
 		}
 	}
 }
 
 // fill posts whole chains while they leave at most so many requests under way, and reports whether it did.
-func (t *traffic) fill(l *lane, most int64) (posted bool) {
-	for !l.end.outcome.Done {
-		count := min(l.chain, l.total-l.posted)
-		if count == 0 || l.posted+count-l.completed > most {
+func (t *traffic) fill(q *queuePair, most int64) (posted bool) {
+	for !q.end.outcome.Done {
+		count := min(q.chain, q.total-q.posted)
+		if count == 0 || q.posted+count-q.completed > most {
 			break
 		}
-		offset := C.uint64_t(l.posted%l.perPass) * l.route.chunk
-		if code := C.verbsPost(l.qp, &l.route, offset, C.int(count), C.uint64_t(l.id)); code != 0 {
-			l.end.fail(failure("ibv_post_send", code), time.Since(t.began))
+		offset := C.uint64_t(q.posted%q.perPass) * q.requestPlan.chunk
+		if code := C.verbsPost(q.qp, &q.requestPlan, offset, C.int(count), C.uint64_t(q.id)); code != 0 {
+			q.end.fail(failure("ibv_post_send", code), time.Since(t.began))
 		}
-		l.posted, posted = l.posted+count, true
+		q.posted, posted = q.posted+count, true
 	}
 	return posted
 }
@@ -106,7 +106,7 @@ func (t *traffic) poll() (found bool) {
 		now := time.Since(t.began)
 		if count < 0 {
 			for _, e := range p.ends {
-				e.fail(refusal("ibv_poll_cq", nil), now)
+				e.fail(errnoFailure("ibv_poll_cq", nil), now)
 			}
 			continue
 		}
@@ -119,8 +119,8 @@ func (t *traffic) poll() (found bool) {
 }
 
 func (t *traffic) complete(c *C.struct_ibv_wc, now time.Duration) {
-	l := t.lanes[c.wr_id>>32]
-	e := l.end
+	q := t.queuePairs[c.wr_id>>32]
+	e := q.end
 	if e.outcome.Done {
 		return
 	}
@@ -128,18 +128,18 @@ func (t *traffic) complete(c *C.struct_ibv_wc, now time.Duration) {
 		e.fail(e.explain(c), now)
 		return
 	}
-	e.outcome.Moved -= l.moved()
-	l.completed += int64(uint32(c.wr_id))
-	e.outcome.Moved += l.moved()
-	if l.completed < l.total {
-		t.fill(l, l.depth)
+	e.outcome.Moved -= q.moved()
+	q.completed += int64(uint32(c.wr_id))
+	e.outcome.Moved += q.moved()
+	if q.completed < q.total {
+		t.fill(q, q.depth)
 	} else if e.busy--; e.busy == 0 {
 		e.finish(now)
 	}
 }
 
-func (l *lane) moved() int64 {
-	return l.completed/l.perPass*l.bytes + l.completed%l.perPass*int64(l.route.chunk)
+func (q *queuePair) moved() int64 {
+	return q.completed/q.perPass*q.bytes + q.completed%q.perPass*int64(q.requestPlan.chunk)
 }
 
 func (e *end) finish(now time.Duration) {

@@ -25,9 +25,9 @@ import (
 // controls is memory shared with testdata/stub.c. Pairs have an entry for each of its NICs.
 type controls struct {
 	// What the NICs are like.
-	MTU, MaxMessage, Asks, Answers, NeedsGRH [2]int64
-	Port, MaxWR, MaxCQE, Ethernet            int64
-	NoRelaxing, NoDMABuf, PeerMemory         int64
+	MTU, MaxMessage, InitiatorDepth, ResponderResources, NeedsGRH [2]int64
+	Port, MaxWR, MaxCQE, Ethernet                                 int64
+	NoRelaxing, NoDMABuf, PeerMemory                              int64
 	// The addresses of a GPU, and where their data is.
 	GPU, GPUBytes, GPUData int64
 
@@ -124,7 +124,7 @@ const margin = 20
 // newBench fails its test in the end if the stub has a complaint, or anything was not released.
 func newBench(t *testing.T) *bench {
 	*panel = controls{
-		MTU: [2]int64{5, 5}, MaxMessage: [2]int64{1 << 30, 1 << 30}, Asks: [2]int64{16, 16}, Answers: [2]int64{16, 16},
+		MTU: [2]int64{5, 5}, MaxMessage: [2]int64{1 << 30, 1 << 30}, InitiatorDepth: [2]int64{16, 16}, ResponderResources: [2]int64{16, 16},
 		Port: 1, MaxWR: 1 << 15, MaxCQE: 1 << 22,
 	}
 	b := &bench{T: t, files: tree{}}
@@ -169,21 +169,21 @@ func (b *bench) mmap(fd, size, flags int) []byte {
 func address(memory []byte) uint64 { return uint64(uintptr(unsafe.Pointer(&memory[0]))) }
 
 // add makes a write or a read from NIC 0 to NIC 1.
-func (b *bench) add(write bool, size int64, queuePairs int) {
+func (b *bench) add(write bool, size int64, qpNumbers int) {
 	memory := b.mmap(-1, 2*(int(size)+2*margin), unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	m := move{memory[:len(memory)/2], memory[len(memory)/2:]}
-	slices := partition.Split(size, 64, queuePairs)
+	slices := partition.Split(size, 64, qpNumbers)
 	b.moves = append(b.moves, m)
 	b.ends = append(b.ends,
 		nic.End{Adapter: 0, Source: true, Active: write, Address: address(m.source) + margin, Bytes: size, Slices: slices},
 		nic.End{Adapter: 1, Active: !write, Address: address(m.destination) + margin, Bytes: size, Slices: slices})
 }
 
-func partners(traffic nic.Traffic, ends int) (cards [][]byte) {
+func partners(traffic nic.Traffic, ends int) (addresses [][]byte) {
 	for end := range ends {
-		cards = append(cards, traffic.Endpoint(end^1))
+		addresses = append(addresses, traffic.Endpoint(end^1))
 	}
-	return cards
+	return addresses
 }
 
 func (b *bench) opened(options transfer.Options) nic.Traffic {
@@ -222,7 +222,7 @@ func (b *bench) wantMoved(options transfer.Options) nic.Traffic {
 		}
 		var total int64
 		for i, end := range b.ends {
-			moved := end.Bytes * int64(max(options.SubIterations, 1)*point(end.Active))
+			moved := end.Bytes * int64(max(options.SubIterations, 1)*oneIf(end.Active))
 			total += moved
 			if got := traffic.Outcome(i); !got.Done || got.Err != nil || got.Moved != moved || got.Stop < got.Start || (got.Stop > 0) != (moved > 0) {
 				b.Fatalf("end %d: %+v, want %d bytes moved (the stub's complaint is %q)", i, got, moved, text(panel.Complaint))

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/sysfs"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -25,41 +26,34 @@ const (
 	roce       = "RoCE"
 )
 
-// sysfs reads what the kernel says of NICs, and of one port of each.
-type sysfs struct {
+// portReader reads what the kernel says of NICs, and of one port of each.
+type portReader struct {
 	root fs.FS
 	port int
 }
 
-// found is a NIC, and where it lies.
-type found struct {
+// nicInfo is a NIC, and where it lies.
+type nicInfo struct {
 	transfer.Adapter
-	place place
+	locality locality
 }
 
-// text returns "" for a file that cannot be read.
-func (s sysfs) text(elements ...string) string {
-	content, _ := fs.ReadFile(s.root, path.Join(elements...))
-	return strings.TrimSpace(string(content))
-}
+func (s portReader) text(elements ...string) string { return sysfs.Text(s.root, elements...) }
 
-func (s sysfs) exists(elements ...string) bool {
-	_, err := fs.Stat(s.root, path.Join(elements...))
-	return err == nil
-}
+func (s portReader) exists(elements ...string) bool { return sysfs.Exists(s.root, elements...) }
 
-func (s sysfs) portDir(name string) string {
+func (s portReader) portDir(name string) string {
 	return path.Join(rdmaClass, name, "ports", strconv.Itoa(s.port))
 }
 
 // discover lists NICs whether they are up or not, so that a fault does not renumber the others.
-func (s sysfs) discover(filter *regexp.Regexp) ([]found, error) {
+func (s portReader) discover(filter *regexp.Regexp) ([]nicInfo, error) {
 	entries, err := fs.ReadDir(s.root, rdmaClass)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the RDMA NICs could not be listed: %w", err)
 	}
 	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(natural(a.Name()), natural(b.Name())) })
-	var nics []found
+	var nics []nicInfo
 	var filtered, foreign []string
 	for _, entry := range entries {
 		switch name := entry.Name(); {
@@ -90,9 +84,9 @@ func natural(name string) string {
 	return digits.ReplaceAllStringFunc(name, func(number string) string { return fmt.Sprintf("%020s", number) })
 }
 
-func (s sysfs) describe(name string) found {
-	n := found{Adapter: transfer.Adapter{Name: name, Node: -1, Protocol: infiniBand}, place: s.locate(path.Join(rdmaClass, name))}
-	n.PCI = n.place.address
+func (s portReader) describe(name string) nicInfo {
+	n := nicInfo{Adapter: transfer.Adapter{Name: name, Node: -1, Protocol: infiniBand}, locality: s.locate(rdmaClass, name)}
+	n.PCI = n.locality.pci.Address
 	port := s.portDir(name)
 	if cmp.Or(s.text(port, "link_layer"), s.text(rdmaClass, name, "ports/1/link_layer")) == "Ethernet" {
 		n.Protocol = roce
@@ -104,7 +98,7 @@ func (s sysfs) describe(name string) found {
 }
 
 // down says why a NIC's port cannot carry data, if it cannot.
-func (s sysfs) down(name string) string {
+func (s portReader) down(name string) string {
 	port := s.portDir(name)
 	if !s.exists(port) {
 		return fmt.Sprintf("there is no port %d", s.port)
@@ -123,7 +117,7 @@ func (s sysfs) down(name string) string {
 
 // rate reads a text such as "400 Gb/sec (4X NDR)". A software NIC makes its rate up,
 // and a bond may give that of one member, so neither has one here.
-func (s sysfs) rate(n found) float64 {
+func (s portReader) rate(n nicInfo) float64 {
 	port := s.portDir(n.Name)
 	number, _, _ := strings.Cut(s.text(port, "rate"), " Gb/sec")
 	gigabits, err := strconv.ParseFloat(number, 64)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/go-transferbench/transferbench/internal/machine/pci"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -24,7 +25,7 @@ func (f tree) link(name, target string) {
 
 // pci adds a device, given its way from the host bridge.
 func (f tree) pci(way string, node int) {
-	f.link(path.Join(pciDevices, path.Base(way)), "devices/"+way)
+	f.link(path.Join(pci.Devices, path.Base(way)), "devices/"+way)
 	f.write("sys/devices/"+way+"/numa_node", fmt.Sprint(node))
 }
 

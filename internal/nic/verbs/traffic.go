@@ -24,13 +24,13 @@ const (
 )
 
 type traffic struct {
-	sysfs
+	portReader
 	options transfer.RDMAOptions
 	passes  int64
 	ports   []*port
 	ends    []*end
-	// lanes are those of the active ends. A request's ID has a position here in its upper half.
-	lanes       []*lane
+	// queuePairs are those of the active ends. A request's ID has a position here in its upper half.
+	queuePairs  []*queuePair
 	completions []C.struct_ibv_wc
 	armed       bool
 	began       time.Time
@@ -52,25 +52,25 @@ type port struct {
 
 type end struct {
 	nic.End
-	port   *port
-	region *C.struct_ibv_mr
-	lanes  []*lane
-	card   card
+	port       *port
+	region     *C.struct_ibv_mr
+	queuePairs []*queuePair
+	endpoint   endpoint
 	// partner is where the other end is, and notes adds to the Method.
 	partner portAddress
 	notes   string
-	// busy counts the lanes that are not done.
+	// busy counts the queue pairs that are not done.
 	busy    int
 	outcome nic.Outcome
 }
 
-// lane is a queue pair and its slice.
-type lane struct {
+// A queuePair carries one slice of a transfer.
+type queuePair struct {
 	end           *end
 	qp            *C.struct_ibv_qp
 	offset, bytes int64
 	id            uint64
-	route         C.route
+	requestPlan   C.requestPlan
 	// These count requests: the most under way, the most in one call, those that
 	// cover the slice once, and those of an iteration.
 	depth, chain, perPass, total int64
@@ -78,7 +78,7 @@ type lane struct {
 }
 
 func (t *transport) Open(ends []nic.End, options transfer.Options) (nic.Traffic, error) {
-	tr := &traffic{sysfs: t.sysfs, options: options.RDMA, passes: int64(max(options.SubIterations, 1))}
+	tr := &traffic{portReader: t.portReader, options: options.RDMA, passes: int64(max(options.SubIterations, 1))}
 	if err := tr.open(t, ends); err != nil {
 		return nil, errors.Join(err, tr.Close())
 	}
@@ -108,12 +108,12 @@ func (t *traffic) open(owner *transport, ends []nic.End) error {
 		}
 	}
 	// A poll cannot find more than was posted.
-	t.completions = make([]C.struct_ibv_wc, min(cmp.Or(t.options.PollBatch, defaultBatch), max(len(t.lanes), 1)*deepestQueue))
+	t.completions = make([]C.struct_ibv_wc, min(cmp.Or(t.options.PollBatch, defaultBatch), max(len(t.queuePairs), 1)*deepestQueue))
 	return nil
 }
 
 func (t *traffic) add(given nic.End, p *port) error {
-	e := &end{End: given, port: p, card: card{heading: heading{Source: given.Source, Active: given.Active, Bytes: given.Bytes}}}
+	e := &end{End: given, port: p, endpoint: endpoint{endpointHeader: endpointHeader{Source: given.Source, Active: given.Active, Bytes: given.Bytes}}}
 	e.outcome.Done = true
 	for _, slice := range given.Slices {
 		if slice.Offset < 0 || slice.Bytes < 0 || slice.Bytes > given.Bytes-slice.Offset {
@@ -122,22 +122,22 @@ func (t *traffic) add(given nic.End, p *port) error {
 		if slice.Bytes == 0 {
 			continue
 		}
-		l := &lane{end: e, offset: slice.Offset, bytes: slice.Bytes, depth: 1}
-		e.lanes = append(e.lanes, l)
+		q := &queuePair{end: e, offset: slice.Offset, bytes: slice.Bytes, depth: 1}
+		e.queuePairs = append(e.queuePairs, q)
 		if e.Active {
-			l.id = uint64(len(t.lanes)) << 32
-			t.lanes = append(t.lanes, l)
+			q.id = uint64(len(t.queuePairs)) << 32
+			t.queuePairs = append(t.queuePairs, q)
 		}
 	}
 	t.ends, p.ends = append(t.ends, e), append(p.ends, e)
 	return nil
 }
 
-func (t *traffic) openPort(owner *transport, n found, p *port) (err error) {
+func (t *traffic) openPort(owner *transport, n nicInfo, p *port) (err error) {
 	// A link that has gone down since it was listed is a fault of the network, not of the request.
 	if why := t.down(n.Name); why != "" {
 		for _, e := range p.ends {
-			e.card.Down, e.outcome.Err = true, fmt.Errorf("%s: %s", n.Name, why)
+			e.endpoint.Down, e.outcome.Err = true, fmt.Errorf("%s: %s", n.Name, why)
 		}
 		return nil
 	}
@@ -158,7 +158,7 @@ func (t *traffic) openPort(owner *transport, n found, p *port) (err error) {
 	return nil
 }
 
-func (t *traffic) findAddress(n found, p *port) error {
+func (t *traffic) findAddress(n nicInfo, p *port) error {
 	state, err := p.queryPort(t.port)
 	if err != nil {
 		return err
@@ -172,7 +172,7 @@ func (t *traffic) findAddress(n found, p *port) error {
 		RoCE: uint8(g.version), GID: g.address.As16(), LID: uint16(state.lid),
 		Global: n.Protocol == roce || t.options.HasGID || state.flags&C.IBV_QPF_GRH_REQUIRED != 0,
 		MTU:    uint8(state.active_mtu), MaxMessage: uint32(state.max_msg_sz),
-		Asks: uint8(min(p.limits.max_qp_init_rd_atom, math.MaxUint8)), Answers: uint8(min(p.limits.max_qp_rd_atom, math.MaxUint8)),
+		InitiatorDepth: uint8(min(p.limits.max_qp_init_rd_atom, math.MaxUint8)), ResponderResources: uint8(min(p.limits.max_qp_rd_atom, math.MaxUint8)),
 	}
 	return nil
 }
@@ -187,20 +187,20 @@ func ceiling(n, unit int64) int64 { return (n + unit - 1) / unit }
 // createCQ also sets the depth of each send queue. Every request needs room for
 // a completion, since all of them get one when a queue pair fails.
 func (t *traffic) createCQ(p *port) (err error) {
-	var sending []*lane
-	for _, l := range t.lanes {
-		if l.end.port == p {
-			sending = append(sending, l)
+	var sending []*queuePair
+	for _, q := range t.queuePairs {
+		if q.end.port == p {
+			sending = append(sending, q)
 		}
 	}
-	share := max(int64(p.limits.max_cqe)/int64(max(len(sending), 1)), 1)
+	entriesEach := max(int64(p.limits.max_cqe)/int64(max(len(sending), 1)), 1)
 	var entries int64
-	for _, l := range sending {
-		l.depth = min(ceiling(l.bytes, t.chunk(p.address))*t.passes, deepestQueue, int64(p.limits.max_qp_wr), share)
-		entries += l.depth
+	for _, q := range sending {
+		q.depth = min(ceiling(q.bytes, t.chunk(p.address))*t.passes, deepestQueue, int64(p.limits.max_qp_wr), entriesEach)
+		entries += q.depth
 	}
 	if p.cq, err = C.call_ibv_create_cq(p.lib, p.context, C.int(max(entries, 1)), nil, nil, 0); p.cq == nil {
-		return explainLocked(refusal(fmt.Sprintf("ibv_create_cq for %d completions, of at most %d,", entries, p.limits.max_cqe), err))
+		return explainLocked(errnoFailure(fmt.Sprintf("ibv_create_cq for %d completions, of at most %d,", entries, p.limits.max_cqe), err))
 	}
 	return nil
 }
@@ -208,45 +208,42 @@ func (t *traffic) createCQ(p *port) (err error) {
 func (t *traffic) openEnd(e *end) error {
 	p := e.port
 	// A packet that is meant for an earlier queue pair of the same number is then out of sequence.
-	e.card.portAddress, e.card.PSN = p.address, rand.Uint32N(numberLimit)
+	e.endpoint.portAddress, e.endpoint.PSN = p.address, rand.Uint32N(numberLimit)
 	if p.address.RoCE != 0 {
 		e.notes = fmt.Sprintf(", RoCE v%d GID %d", p.address.RoCE, p.gidIndex)
 	}
-	if len(e.lanes) == 0 {
+	if len(e.queuePairs) == 0 {
 		return nil
 	}
 	if err := t.register(e); err != nil {
 		return err
 	}
 	if !e.Active {
-		e.card.Address, e.card.Key = e.Address, uint32(e.region.rkey)
+		e.endpoint.Address, e.endpoint.Key = e.Address, uint32(e.region.rkey)
 	}
-	for _, l := range e.lanes {
-		if err := t.createQP(l); err != nil {
+	for _, q := range e.queuePairs {
+		if err := t.createQP(q); err != nil {
 			return err
 		}
-		e.card.queuePairs = append(e.card.queuePairs, uint32(l.qp.qp_num))
+		e.endpoint.qpNumbers = append(e.endpoint.qpNumbers, uint32(q.qp.qp_num))
 	}
 	return nil
 }
 
-func (t *traffic) Endpoint(end int) []byte { return t.ends[end].card.encode() }
+func (t *traffic) Endpoint(end int) []byte { return t.ends[end].endpoint.encode() }
 
 func (t *traffic) Method(end int) string {
-	e, verb := t.ends[end], "read"
-	if e.Source == e.Active {
-		verb = "write"
-	}
-	return fmt.Sprintf("RDMA %s, %s%s", verb, plural.Count(len(e.lanes), "queue pair"), e.notes)
+	e := t.ends[end]
+	return fmt.Sprintf("RDMA %s, %s%s", nic.Operation(e.Source, e.Active), plural.Count(len(e.queuePairs), "queue pair"), e.notes)
 }
 
 // Close destroys every queue pair first, which stops what is under way.
 func (t *traffic) Close() error {
 	var errs []error
 	for _, e := range t.ends {
-		for _, l := range e.lanes {
-			if l.qp != nil {
-				errs = append(errs, failure("ibv_destroy_qp", C.call_ibv_destroy_qp(e.port.lib, l.qp)))
+		for _, q := range e.queuePairs {
+			if q.qp != nil {
+				errs = append(errs, failure("ibv_destroy_qp", C.call_ibv_destroy_qp(e.port.lib, q.qp)))
 			}
 		}
 	}
@@ -260,7 +257,7 @@ func (t *traffic) Close() error {
 			errs = append(errs, failure("ibv_destroy_cq", C.call_ibv_destroy_cq(p.lib, p.cq)))
 		}
 	}
-	t.ports, t.ends, t.lanes = nil, nil, nil
+	t.ports, t.ends, t.queuePairs = nil, nil, nil
 	// A NIC that has gone away fails every call alike.
 	return cmp.Or(errs...)
 }

@@ -54,19 +54,19 @@ func TestWriteAndReadGetTheLeastRights(t *testing.T) {
 			wantEqual(t, "rights of the queue pairs", panel.QPAccess, c.pairsOf)
 			wantEqual(t, "queue pairs", panel.Pairs, 6)
 			wantEqual(t, "methods", [2]string{traffic.Method(0), traffic.Method(1)}, [2]string{c.method, c.method})
-			active, passive := point(!c.write), point(c.write)
-			card, err := cardOf(traffic, passive).partner(traffic.Endpoint(active))
+			active, passive := oneIf(!c.write), oneIf(c.write)
+			endpoint, err := cardOf(traffic, passive).partner(traffic.Endpoint(active))
 			must(t, err)
-			wantEqual(t, "the address and key of the active end", [2]uint64{card.Address, uint64(card.Key)}, [2]uint64{})
+			wantEqual(t, "the address and key of the active end", [2]uint64{endpoint.Address, uint64(endpoint.Key)}, [2]uint64{})
 		})
 	}
 }
 
-func cardOf(t any, end int) card { return t.(*traffic).ends[end].card }
+func cardOf(t any, end int) endpoint { return t.(*traffic).ends[end].endpoint }
 
 func TestEndsAgreeOnTheLeast(t *testing.T) {
 	b := newBench(t)
-	panel.MTU, panel.Asks, panel.Answers = [2]int64{5, 3}, [2]int64{2, 1024}, [2]int64{8, 16}
+	panel.MTU, panel.InitiatorDepth, panel.ResponderResources = [2]int64{5, 3}, [2]int64{2, 1024}, [2]int64{8, 16}
 	panel.MaxMessage[0] = 1 << 12
 	b.add(false, 1<<20, 1)
 	b.wantMoved(rdma(transfer.RDMAOptions{ChunkBytes: 1 << 13, PollBatch: 7}))
@@ -138,7 +138,7 @@ func TestRoCEChoosesItsGID(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
 			b.useRoCE(c.gids...)
-			for _, write := range b.write[:2*point(c.foreign > 0)] {
+			for _, write := range b.write[:2*oneIf(c.foreign > 0)] {
 				write(fmt.Sprint("ports/1/gid_attrs/ndevs/", c.foreign), "eth9")
 			}
 			b.add(true, 4096, 1)

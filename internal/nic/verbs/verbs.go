@@ -30,13 +30,13 @@ func Open(config Config) (nic.Transport, error) {
 }
 
 type transport struct {
-	sysfs
-	nics []found
+	portReader
+	nics []nicInfo
 	devices
 }
 
 func open(root fs.FS, config Config) (t *transport, err error) {
-	t = &transport{sysfs: sysfs{root, cmp.Or(config.Port, 1)}}
+	t = &transport{portReader: portReader{root, cmp.Or(config.Port, 1)}}
 	t.nics, err = t.discover(config.Filter)
 	return t, err
 }

@@ -99,7 +99,7 @@ int ibv_close_device(context *c) {
 
 int ibv_query_device(context *c, struct ibv_device_attr *attr) {
   *attr = (struct ibv_device_attr){.max_qp = most, .max_qp_wr = panel->MaxWR, .max_cqe = panel->MaxCQE,
-                                   .max_qp_init_rd_atom = panel->Asks[c->nic], .max_qp_rd_atom = panel->Answers[c->nic]};
+                                   .max_qp_init_rd_atom = panel->InitiatorDepth[c->nic], .max_qp_rd_atom = panel->ResponderResources[c->nic]};
   return FAILS;
 }
 
@@ -209,7 +209,7 @@ int ibv_modify_qp(pair *p, struct ibv_qp_attr *a, int mask) {
       HOLDS(mask == (IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
                      IBV_QP_MIN_RNR_TIMER));
       HOLDS(path->port_num == panel->Port && a->path_mtu >= IBV_MTU_256 && a->path_mtu <= panel->MTU[p->nic]);
-      HOLDS(a->max_dest_rd_atomic <= panel->Answers[p->nic] && a->rq_psn < 1 << 24);
+      HOLDS(a->max_dest_rd_atomic <= panel->ResponderResources[p->nic] && a->rq_psn < 1 << 24);
       HOLDS(path->is_global ? path->hop_limit > 1 : !panel->Ethernet && !panel->NeedsGRH[p->nic]);
       if (panel->NoRoute) return panel->NoRoute++, ETIMEDOUT;
       panel->PathMTU = a->path_mtu, panel->Global = path->is_global, panel->GID = path->sgid_index;
@@ -220,7 +220,7 @@ int ibv_modify_qp(pair *p, struct ibv_qp_attr *a, int mask) {
       HOLDS(mask == (IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT));
       // A timeout of 0 means for ever, and so may a count of 7.
       HOLDS(a->timeout > 0 && a->timeout < 20 && a->retry_cnt < 7 && a->rnr_retry < 7);
-      HOLDS(a->max_rd_atomic <= panel->Asks[p->nic]);
+      HOLDS(a->max_rd_atomic <= panel->InitiatorDepth[p->nic]);
       panel->Reads[p->nic] = a->max_rd_atomic;
       p->rts = *a;
   }

@@ -43,14 +43,14 @@ func NewKey(secret string) (Key, error) {
 
 // proofs returns what each end says to show that it holds the key. They are bound to one TLS
 // session, so they are worth nothing to somebody who relays or records them.
-func (k Key) proofs(conn *tls.Conn) (follower, leader []byte, err error) {
+func (c Key) proofs(conn *tls.Conn) (follower, leader []byte, err error) {
 	if err := conn.Handshake(); err != nil {
 		return nil, nil, err
 	}
 	state := conn.ConnectionState()
 	session, err := state.ExportKeyingMaterial("EXPORTER-transferbench-proof", nil, sha256.Size)
 	sign := func(role string) []byte {
-		mac := hmac.New(sha256.New, k.bytes)
+		mac := hmac.New(sha256.New, c.bytes)
 		mac.Write([]byte(role))
 		mac.Write(session)
 		return mac.Sum(nil)
@@ -75,9 +75,9 @@ func leaderTLS() (*tls.Config, error) {
 }
 
 // proveToLeader secures a connection that was dialled. It leaves a deadline on it.
-func proveToLeader(raw net.Conn, key Key) (*link, error) {
-	meter := newMeter(raw)
-	conn := tls.Client(meter, &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true})
+func proveToLeader(raw net.Conn, key Key) (*connection, error) {
+	limited := newLimitedConn(raw)
+	conn := tls.Client(limited, &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true})
 	ours, theirs, err := key.proofs(conn)
 	if err == nil {
 		_, err = conn.Write(ours)
@@ -88,15 +88,15 @@ func proveToLeader(raw net.Conn, key Key) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	meter.left = math.MaxInt64
-	return newLink(raw, conn), nil
+	limited.left = math.MaxInt64
+	return newConnection(raw, conn), nil
 }
 
 // proveToFollower secures a connection that was accepted. It leaves a deadline on it. The follower
-// goes first, so a stranger gets nothing that depends on the secret, and one guess a connection.
-func proveToFollower(raw net.Conn, config *tls.Config, key Key) (*link, error) {
-	meter := newMeter(raw)
-	conn := tls.Server(meter, config)
+// goes first, so a client without the secret gets nothing that depends on it, and one guess a connection.
+func proveToFollower(raw net.Conn, config *tls.Config, key Key) (*connection, error) {
+	limited := newLimitedConn(raw)
+	conn := tls.Server(limited, config)
 	theirs, ours, err := key.proofs(conn)
 	if err == nil {
 		err = expect(conn, theirs)
@@ -111,8 +111,8 @@ func proveToFollower(raw net.Conn, config *tls.Config, key Key) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	meter.left = math.MaxInt64
-	return newLink(raw, conn), nil
+	limited.left = math.MaxInt64
+	return newConnection(raw, conn), nil
 }
 
 func expect(from io.Reader, proof []byte) error {
@@ -126,18 +126,18 @@ func expect(from io.Reader, proof []byte) error {
 	return nil
 }
 
-// A meter bounds what a peer can send before it has proved itself.
-type meter struct {
+// A limitedConn bounds what a peer can send before it has proved itself.
+type limitedConn struct {
 	net.Conn
 	left int64
 }
 
-func newMeter(raw net.Conn) *meter {
+func newLimitedConn(raw net.Conn) *limitedConn {
 	_ = raw.SetDeadline(time.Now().Add(handshakeLimit)) // on a closed connection, the read fails too
-	return &meter{raw, handshakeBytes}
+	return &limitedConn{raw, handshakeBytes}
 }
 
-func (m *meter) Read(into []byte) (int, error) {
+func (m *limitedConn) Read(into []byte) (int, error) {
 	if m.left == 0 {
 		return 0, errors.New("it sent more than a handshake takes")
 	}

@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// MaxPayload is the most that rank 0 can share.
+// MaxPayload is the most that rank 0 can broadcast.
 const MaxPayload = 4096
 
-// ErrSilent is in the error of [Job.Share] when its context ended before rank 0 was heard from.
+// ErrSilent is in the error of [Job.Broadcast] when its context ended before rank 0 was heard from.
 var ErrSilent = errors.New("rank 0 was not heard from")
 
 const (
@@ -29,30 +29,30 @@ var encoding = base64.RawURLEncoding
 // exchange is a launcher's way to pass text from rank 0 to the others.
 type exchange interface {
 	fmt.Stringer
-	// share is as Job.Share, but leave may be nil with an error.
-	share(ctx context.Context, rank int, text string) (shared string, leave func(), err error)
+	// broadcast is as Job.Broadcast, but leave may be nil with an error.
+	broadcast(ctx context.Context, rank int, text string) (received string, leave func(), err error)
 }
 
-// Exchanges reports whether the launcher offers what [Job.Share] needs.
+// Exchanges reports whether the launcher offers what [Job.Broadcast] needs.
 func (j Job) Exchanges() bool { return j.exchange != nil }
 
-// Share gives every rank the payload of rank 0; that of the others is ignored. Every rank calls it, once.
+// Broadcast gives every rank the payload of rank 0; that of the others is ignored. Every rank calls it, once.
 // It waits for a missing rank for only half of the time to the context's deadline, so that the others
 // can still meet and find out which it is.
 //
 // Call leave when the ranks have met or given up, and in any case before the process exits, or the launcher
 // takes it for a crash. It is never nil, can be called again, and returns within two seconds.
-func (j Job) Share(ctx context.Context, payload []byte) (shared []byte, leave func(), err error) {
+func (j Job) Broadcast(ctx context.Context, payload []byte) (received []byte, leave func(), err error) {
 	if !j.Exchanges() {
 		return nil, func() {}, errors.New("the launcher passes nothing between ranks")
 	}
 	if j.Rank == 0 && len(payload) > MaxPayload {
 		return nil, func() {}, fmt.Errorf("%d bytes are too many to pass through the launcher, which takes %d", len(payload), MaxPayload)
 	}
-	text, leave, err := j.exchange.share(ctx, j.Rank, encoding.EncodeToString(payload))
+	text, leave, err := j.exchange.broadcast(ctx, j.Rank, encoding.EncodeToString(payload))
 	if err == nil {
-		if shared, err = encoding.DecodeString(text); err == nil {
-			return shared, leave, nil
+		if received, err = encoding.DecodeString(text); err == nil {
+			return received, leave, nil
 		}
 	}
 	if leave != nil {

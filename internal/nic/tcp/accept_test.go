@@ -12,12 +12,12 @@ import (
 	"time"
 )
 
-func cardOf(s side) (c card) {
+func endpointOf(s side) (c endpoint) {
 	_ = json.Unmarshal(s.Endpoint(0), &c)
 	return c
 }
 
-func knock(t *testing.T, at netip.AddrPort, says []byte) net.Conn {
+func dialAndSend(t *testing.T, at netip.AddrPort, says []byte) net.Conn {
 	conn := must(net.Dial("tcp", at.String()))
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
@@ -34,36 +34,36 @@ func wantDropped(t *testing.T, what string, conn net.Conn) {
 
 func TestStraysDisturbNothing(t *testing.T) {
 	p := shape{bytes: 1 << 16, streams: 3}.onLoopback(t)
-	c := cardOf(p.dst)
-	spare, _ := tickets(c.Key, 3)
-	wantDropped(t, "a ticket for no connection", knock(t, c.Address, spare[:]))
-	wantDropped(t, "a long message", knock(t, c.Address, make([]byte, 1<<16)))
+	c := endpointOf(p.dst)
+	spare, _ := tokens(c.Key, 3)
+	wantDropped(t, "a token for no connection", dialAndSend(t, c.Address, spare[:]))
+	wantDropped(t, "a long message", dialAndSend(t, c.Address, make([]byte, 1<<16)))
 	var silent []net.Conn
 	for i := range 2 * maxStrays {
-		silent = append(silent, knock(t, c.Address, spare[:i%2]))
+		silent = append(silent, dialAndSend(t, c.Address, spare[:i%2]))
 	}
 	wantDropped(t, "the oldest of too many", silent[0])
 	p.connect(t)
 	for _, conn := range silent {
 		wantDropped(t, "a silent connection", conn)
 	}
-	if p.dst.Traffic.(*traffic).doors[0].listener.Close() == nil {
+	if p.dst.Traffic.(*traffic).acceptors[0].listener.Socket.Close() == nil {
 		t.Error("still listening with every connection made")
 	}
 	p.move(t)
 }
 
-func TestATicketWorksOnce(t *testing.T) {
-	c := cardOf(shape{bytes: 1 << 16, streams: 2}.onLoopback(t).dst)
+func TestATokenWorksOnce(t *testing.T) {
+	c := endpointOf(shape{bytes: 1 << 16, streams: 2}.onLoopback(t).dst)
 	if c.Address.Addr().String() != "127.0.0.2" {
 		t.Errorf("listens at %v", c.Address)
 	}
-	entry, welcome := tickets(c.Key, 0)
-	var answer ticket
-	if _, err := io.ReadFull(knock(t, c.Address, entry[:]), answer[:]); err != nil || answer != welcome {
+	hello, welcome := tokens(c.Key, 0)
+	var answer token
+	if _, err := io.ReadFull(dialAndSend(t, c.Address, hello[:]), answer[:]); err != nil || answer != welcome {
 		t.Fatalf("the first use got %x, %v", answer, err)
 	}
-	wantDropped(t, "the second use", knock(t, c.Address, entry[:]))
+	wantDropped(t, "the second use", dialAndSend(t, c.Address, hello[:]))
 }
 
 func TestAnotherServerIsNotTakenForThePartner(t *testing.T) {
@@ -81,7 +81,7 @@ func TestAnotherServerIsNotTakenForThePartner(t *testing.T) {
 			_ = errors.Join(conn.Close(), listener.Close())
 		}()
 		p := shape{bytes: 4, streams: 1}.onLoopback(t)
-		c := cardOf(p.dst)
+		c := endpointOf(p.dst)
 		c.Address = listener.Addr().(*net.TCPAddr).AddrPort()
 		err := p.src.Connect(ctx, [][]byte{must(json.Marshal(c))})
 		if echoes {

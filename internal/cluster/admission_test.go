@@ -36,15 +36,15 @@ func wantUndisturbed(t *testing.T, j *job) {
 
 func TestSilentStrangersKeepNoRankOut(t *testing.T) {
 	j := newJob(t, 2, nil)
-	var strangers []net.Conn
-	for range j.door.room + 10 {
-		strangers = append(strangers, connect(t, j.address))
+	var unauthenticated []net.Conn
+	for range j.listener.MaxPending + 10 {
+		unauthenticated = append(unauthenticated, connect(t, j.address))
 	}
-	wantDropped(t, strangers[0])
+	wantDropped(t, unauthenticated[0])
 	j.follow(j.configOf(1), stand{})
 	wantUndisturbed(t, j)
-	wantDropped(t, strangers[len(strangers)-1])
-	if j.door.listener.(*net.TCPListener).SetDeadline(time.Time{}) == nil {
+	wantDropped(t, unauthenticated[len(unauthenticated)-1])
+	if j.listener.Socket.(*net.TCPListener).SetDeadline(time.Time{}) == nil {
 		t.Error("rank 0 still listens")
 	}
 }
@@ -66,11 +66,11 @@ func TestStrangersAreDropped(t *testing.T) {
 	}
 
 	for _, first := range [][]byte{{byte(helloKind), 0, 2, 0, 1}, {byte(helloKind), 0, 0, 0, 1, 0xff}, {99, 0, 0, 0, 0}} {
-		k, err := proveToLeader(connect(t, j.address), j.config.Key)
+		c, err := proveToLeader(connect(t, j.address), j.config.Key)
 		check(t, err)
-		_, err = k.secure.Write(first)
+		_, err = c.secure.Write(first)
 		check(t, err)
-		wantDropped(t, k.secure)
+		wantDropped(t, c.secure)
 	}
 	j.follow(j.configOf(1), stand{})
 	wantUndisturbed(t, j)
@@ -92,7 +92,8 @@ func TestWhoIsTurnedAwayIsToldWhy(t *testing.T) {
 		config := j.configOf(1)
 		c.edit(&config)
 		_, err := Join(t.Context(), []string{j.address}, config)
-		if wantError(t, err, c.want); errors.Is(err, transfer.ErrStuck) {
+		wantError(t, err, c.want)
+		if errors.Is(err, transfer.ErrStuck) {
 			t.Errorf("%v counts as a lost rank", err)
 		}
 	}
@@ -141,7 +142,8 @@ func TestAFollowerTriesEveryAddress(t *testing.T) {
 	config := j.configOf(1)
 	config.JoinLimit = 100 * time.Millisecond
 	_, err := Join(t.Context(), []string{silent}, config)
-	if wantError(t, err, "rank R0 was lost: it did not answer within 100ms at "+silent+" (no answer)"); !errors.Is(err, transfer.ErrStuck) {
+	wantError(t, err, "rank R0 was lost: it did not answer within 100ms at "+silent+" (no answer)")
+	if !errors.Is(err, transfer.ErrStuck) {
 		t.Errorf("%v is no lost rank", err)
 	}
 }
@@ -149,7 +151,7 @@ func TestAFollowerTriesEveryAddress(t *testing.T) {
 // Nothing here listens or dials.
 func TestWhereRankZeroListens(t *testing.T) {
 	const everywhere, refused = "invalid IP", "refused"
-	for place, want := range map[Place]string{
+	for rendezvous, want := range map[Rendezvous]string{
 		{}:                                       everywhere,
 		{Host: "192.0.2.1"}:                      everywhere,
 		{Host: "node1"}:                          everywhere,
@@ -162,17 +164,17 @@ func TestWhereRankZeroListens(t *testing.T) {
 		{Confined: true, Host: "::ffff:1.2.3.4"}: refused,
 		{Confined: true, Host: "0.0.0.0"}:        refused,
 	} {
-		only, err := place.binding(t.Context())
+		only, err := rendezvous.binding(t.Context())
 		if errors.Is(err, ErrBeyondLoopback) != (want == refused) || want != refused && (err != nil || only.String() != want) {
-			t.Errorf("%+v binds %v (%v), want %s", place, only, err, want)
+			t.Errorf("%+v binds %v (%v), want %s", rendezvous, only, err, want)
 		}
-		if place.Host != "" {
-			if _, err := place.Addresses(t.Context()); errors.Is(err, ErrBeyondLoopback) != (want == refused) {
-				t.Errorf("a follower at %+v gets %v", place, err)
+		if rendezvous.Host != "" {
+			if _, err := rendezvous.Addresses(t.Context()); errors.Is(err, ErrBeyondLoopback) != (want == refused) {
+				t.Errorf("a follower at %+v gets %v", rendezvous, err)
 			}
 		}
 	}
-	_, err := Place{Interface: "absent0"}.binding(t.Context())
+	_, err := Rendezvous{Interface: "absent0"}.binding(t.Context())
 	wantError(t, err, `"absent0": it has no such interface`)
 	if own := ownAddresses(); slices.IndexFunc(own, netip.Addr.IsLoopback) != len(own)-1 {
 		t.Errorf("rank 0 offers %v", own)

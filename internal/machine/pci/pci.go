@@ -1,0 +1,66 @@
+// Package pci is the one walk of the PCI tree in sysfs, under a root that tests can replace.
+package pci
+
+import (
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/sysfs"
+)
+
+// Devices has a link for each PCI device, named by its address.
+const Devices = "sys/bus/pci/devices"
+
+// A Path is where a device lies in the PCI tree. What is unknown is empty.
+type Path struct {
+	// HostBridge is a name such as "pci0000:15".
+	HostBridge string
+	// Bridges has the addresses of the bridges above the device, from the root port down.
+	Bridges []string
+	Address string
+}
+
+var (
+	address    = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+	hostBridge = regexp.MustCompile(`^pci[0-9a-f]{4,}:[0-9a-f]{2}$`)
+)
+
+// Locate reads a link into /sys/devices, whose target names everything on the way to the device.
+func Locate(root fs.FS, link ...string) (p Path) {
+	target, _ := fs.ReadLink(root, path.Join(link...))
+	for name := range strings.SplitSeq(target, "/") {
+		switch {
+		case hostBridge.MatchString(name) && p.HostBridge == "":
+			p.HostBridge = name
+		case address.MatchString(name):
+			if p.Address != "" {
+				p.Bridges = append(p.Bridges, p.Address)
+			}
+			p.Address = name
+		}
+	}
+	return p
+}
+
+// CountGPUs counts NVIDIA's GPUs, and those of them that its kernel module drives.
+// It leaves out those that are set aside for a virtual machine.
+func CountGPUs(root fs.FS) (gpus, driven int) {
+	const nvidia, displayClass = "0x10de", "0x03"
+	entries, _ := fs.ReadDir(root, Devices) // A sandbox may show no bus.
+	for _, entry := range entries {
+		device := path.Join(Devices, entry.Name())
+		// NVSwitches, bridges and sound functions have the same vendor.
+		isGPU := sysfs.Text(root, device, "vendor") == nvidia && strings.HasPrefix(sysfs.Text(root, device, "class"), displayClass)
+		driver, _ := fs.ReadLink(root, path.Join(device, "driver"))
+		if !isGPU || strings.Contains(path.Base(driver), "vfio") {
+			continue
+		}
+		gpus++
+		if path.Base(driver) == "nvidia" {
+			driven++
+		}
+	}
+	return gpus, driven
+}
