@@ -44,7 +44,7 @@ func follow(r *request) int {
 		})()
 	}
 
-	own, told := &seat{request: r, console: console}, false
+	own, told := &localRank{request: r, console: console}, false
 	code, err := follower.Serve(own, func(text string) {
 		console.Error(text)
 		told = true
@@ -62,16 +62,16 @@ func follow(r *request) int {
 	return code
 }
 
-// A seat is this process's machine as one rank of a job.
-type seat struct {
+// A localRank is this process's machine as one rank of a job.
+type localRank struct {
 	request *request
-	// console is for what goes wrong in Close, which rank 0 does not call on its own seat.
+	// console is for what goes wrong in Close, which rank 0 does not call on its own localRank.
 	console *render.Console
 	// machine is set by Open.
 	machine atomic.Pointer[openedMachine]
 }
 
-func (s *seat) Open(local netip.Addr) (machine.Description, error) {
+func (s *localRank) Open(local netip.Addr) (machine.Description, error) {
 	r := s.request
 	defer r.driver.whileOpening(settings.JoinTimeout.Get(r.values)).Stop()
 	transport, err := tcp.Open(local, settings.TCPInterfaces.Get(r.values))
@@ -89,12 +89,12 @@ func (s *seat) Open(local netip.Addr) (machine.Description, error) {
 	return m.Description, nil
 }
 
-func (s *seat) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
+func (s *localRank) Do(ctx context.Context, step lockstep.Step) (lockstep.Answer, error) {
 	return s.machine.Load().engine.Do(ctx, step)
 }
 
-func (s *seat) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
+func (s *localRank) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
 	return s.machine.Load().engine.Telemetry(query)
 }
 
-func (s *seat) Close() { s.machine.Load().close(s.request, s.console) }
+func (s *localRank) Close() { s.machine.Load().close(s.request, s.console) }

@@ -49,7 +49,7 @@ func (f *followers) stop(cause error) {
 
 // open opens the machine of every rank, and returns one that spans them.
 func (f *followers) open(ctx context.Context, r *request) (*openedMachine, error) {
-	own := &seat{request: r}
+	own := &localRank{request: r}
 	all, warnings, err := f.leader.Open(ctx, own.Open)
 	if err != nil {
 		return nil, err

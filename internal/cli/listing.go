@@ -9,10 +9,13 @@ import (
 )
 
 func listingCommands() []Command {
+	listing := func(name, summary, example string, run func(*runner.Runner) error) Command {
+		return Command{Name: name, Summary: summary, Example: example, Listing: true, SpansRanks: true, Run: run}
+	}
 	return []Command{
-		{Name: "help", Summary: "Print a config that explains the language and runs on this machine", Example: "help > first.cfg", Listing: true, SpansRanks: true, Run: listPrimer},
-		{Name: "presets", Summary: "List the presets", Example: "presets --format json", Listing: true, SpansRanks: true, Run: listPresets},
-		{Name: "envvars", Summary: "List the settings, with those of every preset", Example: "envvars --format csv", Listing: true, SpansRanks: true, Run: listSettings},
+		listing("help", "Print a config that explains the language and runs on this machine", "help > first.cfg", listPrimer),
+		listing("presets", "List the presets", "presets --format json", listPresets),
+		listing("envvars", "List the settings, with those of every preset", "envvars --format csv", listSettings),
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/settings"
 )
 
-// runOffline runs a preset that needs no machine.
+// runOffline runs a command that needs no machine.
 func runOffline(ctx context.Context, line *commandLine, p Command, values *settings.Values, paths []string, w *render.Writer) error {
 	switch {
 	case line.Simulate != "":

@@ -21,6 +21,9 @@ import (
 	"github.com/go-transferbench/transferbench/internal/preset/sweep"
 	"github.com/go-transferbench/transferbench/internal/preset/tuning"
 	"github.com/go-transferbench/transferbench/internal/preset/workloads"
+	"github.com/go-transferbench/transferbench/internal/render/csv"
+	"github.com/go-transferbench/transferbench/internal/render/text"
+	"github.com/go-transferbench/transferbench/internal/runner"
 )
 
 // All lists the presets that are run by name, in the order that help shows them.
@@ -43,4 +46,16 @@ func All() []command.Command {
 		workloads.ReLU(), workloads.AvgPool(), workloads.BGEMM(), workloads.GEMM(), workloads.Overlap(),
 		speedoflight.Preset(),
 	})
+}
+
+// Topology shows the machine. Its text begins with usage.
+func Topology(usage string) command.Command {
+	return command.Command{
+		Name: "topology", Listing: true, SpansRanks: true, OwnCSV: true,
+		Run: func(r *runner.Runner) error {
+			r.Print(usage + "\n" + text.Topology(r.MachineRecord()))
+			r.Rows(csv.TopologyRows(r.MachineRecord())...)
+			return nil
+		},
+	}
 }

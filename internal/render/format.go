@@ -28,7 +28,8 @@ var (
 	Prometheus = &Format{Name: "prometheus", Extension: ".prom", render: prometheus.Write}
 	HTML       = &Format{Name: "html", Extension: ".html", render: html.Write}
 
-	formats = []*Format{Text, CSV, JSON, Prometheus, HTML}
+	// Formats lists them all.
+	Formats = []*Format{Text, CSV, JSON, Prometheus, HTML}
 )
 
 // Whole reports whether the format is written from the finished document rather than streamed.
@@ -46,7 +47,7 @@ func FormatOfFile(path string) (*Format, error) {
 
 func findFormat(what, wanted string, key func(*Format) string) (*Format, error) {
 	var choices []string
-	for _, f := range formats {
+	for _, f := range Formats {
 		if strings.EqualFold(key(f), wanted) {
 			return f, nil
 		}

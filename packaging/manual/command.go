@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cli"
 	"github.com/go-transferbench/transferbench/internal/command"
+	"github.com/go-transferbench/transferbench/internal/render"
 	"github.com/go-transferbench/transferbench/internal/settings"
 	"github.com/go-transferbench/transferbench/internal/sim"
 )
@@ -59,7 +60,9 @@ func describe() *program {
 		case "help":
 			o.Short = "h"
 		case "format":
-			o.Choices = []string{"text", "csv", "json", "prometheus", "html"}
+			for _, format := range render.Formats {
+				o.Choices = append(o.Choices, format.Name)
+			}
 		case "simulate":
 			o.Choices, o.Files = sim.Profiles(), true
 		}

@@ -31,7 +31,7 @@ const (
 
 // File runs the config file at path, or standard input for "-".
 func File(path string) command.Command {
-	return command.Command{Name: command.ConfigName, Sweeps: true, SpansRanks: true, Title: configTitle, Settings: []settings.Any{settings.Explain}, Run: func(r *runner.Runner) error {
+	run := func(r *runner.Runner) error {
 		name := path
 		if path == "-" {
 			name = "stdin"
@@ -54,7 +54,8 @@ func File(path string) command.Command {
 			r.Warn(fmt.Sprintf("%s is read as a config; report %[1]s shows a saved result", path))
 		}
 		return runConfig(r, name, config, err)
-	}}
+	}
+	return command.Command{Name: command.ConfigName, Sweeps: true, SpansRanks: true, Title: configTitle, Settings: []settings.Any{settings.Explain}, Run: run}
 }
 
 // runConfig runs what parser.Read returned, unless some line of it cannot run.

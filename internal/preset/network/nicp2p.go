@@ -83,7 +83,7 @@ func runNICPeers(r *runner.Runner) error {
 		if reason := n.skipReason(sources[round[0].From], destinations[round[0].To]); reason != "" {
 			w.skip(round, reason)
 		} else {
-			w.run(round)
+			w.run(round, 1)
 		}
 	}
 	r.FoldLinks(func(yield func(diagnose.Ends) bool) {

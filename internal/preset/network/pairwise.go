@@ -81,10 +81,8 @@ func (w *pairwise) cell(from, to int) *shared.Cell { return &w.cells[from*len(w.
 
 // run runs one round, which the runner expects. A transfer that the network fails leaves all of its
 // test without timings, so the others run again for as long as that weeds some out. A test that
-// cannot be set up does not tell who is to blame, so it runs again in halves.
-func (w *pairwise) run(pairs []shared.Pair) { w.try(pairs, 1) }
-
-func (w *pairwise) try(pairs []shared.Pair, attempt int) {
+// cannot be set up does not tell who is to blame, so it runs again in halves. Attempts count from 1.
+func (w *pairwise) run(pairs []shared.Pair, attempt int) {
 	labels := w.labels
 	if attempt > 1 {
 		labels = map[string]string{"attempt": fmt.Sprint(attempt)}
@@ -114,7 +112,7 @@ func (w *pairwise) try(pairs []shared.Pair, attempt int) {
 	}
 	w.Expect(len(rounds))
 	for _, round := range rounds {
-		w.try(round, attempt+1)
+		w.run(round, attempt+1)
 	}
 }
 

@@ -22,7 +22,8 @@ func PodP2P() command.Command {
 		Name: "podp2p", Summary: "Copy between every pair of GPUs in an NVLink domain",
 		Example: "podp2p 64M --p2p-mode 1", Title: "P2P", SpansRanks: true,
 		Settings: []settings.Any{
-			shared.P2PMode, parallelRanks, outputFormat, shared.NumGPUs, shared.GPUSubExecutors, shared.UseGPUDMA, shared.RemoteRead, shared.GPUMemType, shared.FineGrain, shared.ReadSources,
+			shared.P2PMode, parallelRanks, outputFormat, shared.NumGPUs, shared.GPUSubExecutors,
+			shared.UseGPUDMA, shared.RemoteRead, shared.GPUMemType, shared.FineGrain, shared.ReadSources,
 		},
 		OwnCSV: true, Columns: append(pairwiseColumns("MEM"), pairwiseFigures...),
 		Run: runPodPeers,
@@ -68,7 +69,7 @@ func runPodPeers(r *runner.Runner) error {
 				w := newPairwise(r, endpoints, endpoints, d, func(p shared.Pair) transfer.Transfer { return c.Copy(shared.Pair{From: gpus[p.From], To: gpus[p.To]}) })
 				w.labels = map[string]string{"table": d.Name}
 				for _, round := range rounds {
-					w.run(round)
+					w.run(round, 1)
 				}
 				if len(d.Arrows) > 1 {
 					shared.SkipDiagonal(r, len(gpus), shared.OneDirectionOnly, w.transferOf)
