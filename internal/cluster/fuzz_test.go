@@ -108,7 +108,7 @@ func (o *orderly) Close() {
 
 func (o *orderly) Telemetry(telemetry.Query) ([]telemetry.GPU, error) {
 	if o.opens.Load() == 0 {
-		o.t.Error("vitals were asked for before Open")
+		o.t.Error("telemetry was asked for before Open")
 	}
 	return nil, nil
 }

@@ -65,7 +65,7 @@ func TestACancelledStepStillAnswers(t *testing.T) {
 			t.Error("the step began cancelled")
 		}
 		if gpus, err := j.Telemetry(telemetry.Query{Rank: 1}); err != nil || gpus[0].NVLinks != 1 {
-			t.Errorf("during a step, the vitals are %v, %v", gpus, err)
+			t.Errorf("during a step, the telemetry is %v, %v", gpus, err)
 		}
 	}()
 	for range 2 {

@@ -17,7 +17,7 @@ func (t *Transfer) SetPeak(peak fabric.Peak) {
 	if !t.GBps.known {
 		return
 	}
-	t.PeakShare, t.AbovePeak = Known(peak.Share), peak.Share > 1 && !peak.Cached
+	t.PeakShare, t.AbovePeak = Known(peak.Utilization), peak.Utilization > 1 && !peak.Cached
 	if peak.Transfers > 1 {
 		t.PeakSharedBy = peak.Transfers
 	}

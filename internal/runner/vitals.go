@@ -49,8 +49,8 @@ func (r *Runner) TelemetryOf(rank int) []telemetry.GPU {
 	return gpus
 }
 
-func (r *Runner) fabric() fabric.Machine {
-	return fabric.Machine{Topology: r.Machine, Facts: r.config.Facts, RankFacts: r.config.RankFacts}
+func (r *Runner) fabric() fabric.Model {
+	return fabric.Model{Topology: r.Machine, Attributes: r.config.Facts, RankAttributes: r.config.RankFacts}
 }
 
 // addPeaks gives each transfer of a record its peak and its signature, and warns of a rate above it.

@@ -21,87 +21,79 @@ const (
 // read fills in a reading for each GPU, and returns the first reason why one has none.
 func (l *library) read(gpus []transfer.GPU, readings []telemetry.GPU, depth telemetry.Depth, by observer) error {
 	var first error
-	l.subject = ""
+	l.currentGPU = ""
 	security, _ := ask(l, "nvmlSystemGetConfComputeState", l.SystemGetConfComputeState)
 	for i, gpu := range gpus {
-		card, err := l.find(i, &gpu)
+		device, err := l.find(i, &gpu)
 		if err != nil {
 			first = cmp.Or(first, err)
 			continue
 		}
-		v := &readings[i]
+		reading := &readings[i]
 		if depth == telemetry.Clocks {
-			l.readClocks(card, v)
+			l.readClocks(device, reading)
 			continue
 		}
-		l.readFacts(card, gpu, v)
-		v.Confidential = security.CcFeature == nvml.CC_SYSTEM_FEATURE_ENABLED
-		active, status := l.readNVLinks(card, gpu, v)
+		l.readAttributes(device, gpu, reading)
+		reading.Confidential = security.CcFeature == nvml.CC_SYSTEM_FEATURE_ENABLED
+		active, status := l.readNVLinks(device, gpu, reading)
 		if status != nvml.SUCCESS {
 			first = cmp.Or(first, fmt.Errorf("NVML could not read the NVLinks of G%d (%s)", i, status.String()))
 		}
 		if depth != telemetry.State {
 			continue
 		}
-		v.Counters, v.Throttles = l.counters(card, active), l.throttles(card)
-		if !v.MIG {
-			v.InUse, v.UseKnown = l.use(card, by)
+		reading.Counters, reading.Throttles = l.counters(device, active), l.throttles(device)
+		if !reading.MIG {
+			reading.InUse, reading.UseKnown = l.otherUse(device, by)
 		} else if slice, status := l.deviceByUUID(gpu.UUID); status == nvml.SUCCESS && isSlice(&gpu) {
 			// The card would answer for the processes of the other slices too.
-			v.InUse, v.UseKnown = l.use(slice, by)
+			reading.InUse, reading.UseKnown = l.otherUse(slice, by)
 		}
 	}
 	return first
 }
 
-func (l *library) readFacts(card nvml.Device, gpu transfer.GPU, v *telemetry.GPU) {
-	mhz, _ := ask(l, "nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return card.GetMaxClockInfo(nvml.CLOCK_MEM) })
-	bits, _ := ask(l, "nvmlDeviceGetMemoryBusWidth", card.GetMemoryBusWidth)
-	v.MemoryMHz, v.MemoryBits = int(mhz), int(bits)
+func (l *library) readAttributes(device nvml.Device, gpu transfer.GPU, reading *telemetry.GPU) {
+	mhz, _ := ask(l, "nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return device.GetMaxClockInfo(nvml.CLOCK_MEM) })
+	bits, _ := ask(l, "nvmlDeviceGetMemoryBusWidth", device.GetMemoryBusWidth)
+	reading.MemoryMHz, reading.MemoryBits = int(mhz), int(bits)
 
-	v.PCIe.Generation, _ = ask(l, "nvmlDeviceGetCurrPcieLinkGeneration", card.GetCurrPcieLinkGeneration)
-	v.PCIe.Width, _ = ask(l, "nvmlDeviceGetCurrPcieLinkWidth", card.GetCurrPcieLinkWidth)
-	v.PCIeMax.Generation, _ = ask(l, "nvmlDeviceGetMaxPcieLinkGeneration", card.GetMaxPcieLinkGeneration)
-	v.PCIeMax.Width, _ = ask(l, "nvmlDeviceGetMaxPcieLinkWidth", card.GetMaxPcieLinkWidth)
-	v.PCIeSlot = v.PCIeMax
+	reading.PCIe.Generation, _ = ask(l, "nvmlDeviceGetCurrPcieLinkGeneration", device.GetCurrPcieLinkGeneration)
+	reading.PCIe.Width, _ = ask(l, "nvmlDeviceGetCurrPcieLinkWidth", device.GetCurrPcieLinkWidth)
+	reading.PCIeMax.Generation, _ = ask(l, "nvmlDeviceGetMaxPcieLinkGeneration", device.GetMaxPcieLinkGeneration)
+	reading.PCIeMax.Width, _ = ask(l, "nvmlDeviceGetMaxPcieLinkWidth", device.GetMaxPcieLinkWidth)
+	reading.PCIeSlot = reading.PCIeMax
 
 	mode, _ := ask(l, "nvmlDeviceGetMigMode", func() (int, nvml.Return) {
-		current, _, status := card.GetMigMode()
+		current, _, status := device.GetMigMode()
 		return current, status
 	})
-	v.MIG = v.MIG || mode == nvml.DEVICE_MIG_ENABLE
+	reading.MIG = reading.MIG || mode == nvml.DEVICE_MIG_ENABLE
 
-	c2c, answered := ask(l, "nvmlDeviceGetC2cModeInfoV", card.GetC2cModeInfoV().V1)
-	links := sum(l.fields(card, nvml.FI_DEV_C2C_LINK_COUNT, 0))
-	v.C2C = c2c.IsC2cEnabled != 0 || !answered && links > 0
+	c2c, answered := ask(l, "nvmlDeviceGetC2cModeInfoV", device.GetC2cModeInfoV().V1)
+	links := sum(l.fields(device, nvml.FI_DEV_C2C_LINK_COUNT, 0))
+	reading.C2C = c2c.IsC2cEnabled != 0 || !answered && links > 0
 	// From Blackwell on, two GPUs may share a processor's links, and nothing says how.
-	if v.C2C && gpu.Major == hopper {
-		v.C2CGBps = float64(links*sum(l.fields(card, nvml.FI_DEV_C2C_LINK_GET_MAX_BW, 0))) / 1e3
+	if reading.C2C && gpu.Major == hopper {
+		reading.C2CGBps = float64(links*sum(l.fields(device, nvml.FI_DEV_C2C_LINK_GET_MAX_BW, 0))) / 1e3
 	}
 }
 
 // readNVLinks returns the active links. After a failure it leaves them all unknown.
-func (l *library) readNVLinks(card nvml.Device, gpu transfer.GPU, v *telemetry.GPU) (active []int, _ nvml.Return) {
+func (l *library) readNVLinks(device nvml.Device, gpu transfer.GPU, reading *telemetry.GPU) (active []int, _ nvml.Return) {
 	if !l.has(linkStateSymbol) {
 		return nil, nvml.SUCCESS
 	}
-	var inactive []int
-	for link := range nvml.NVLINK_MAX_LINKS {
-		switch state, status := l.linkState(card, link); {
-		case isAbsent(status):
-		case status != nvml.SUCCESS:
-			return nil, status
-		case state == nvml.FEATURE_ENABLED:
-			active = append(active, link)
-		default:
-			inactive = append(inactive, link)
-		}
+	active, inactive, _, status := l.linkStates(device)
+	if status != nvml.SUCCESS {
+		return nil, status
 	}
-	v.NVLinks, v.InactiveNVLinks, v.NoNVLinks = len(active), inactive, len(active)+len(inactive) == 0
+	reading.NVLinks, reading.InactiveNVLinks, reading.NoNVLinks = len(active), inactive, len(active)+len(inactive) == 0
 	if len(active) > 0 {
-		version, _ := ask(l, "nvmlDeviceGetNvLinkVersion", func() (uint32, nvml.Return) { return card.GetNvLinkVersion(active[0]) })
-		signalling := float64(sum(l.fields(card, nvml.FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0))) / 1e3
-		v.NVLinkGBps = nvlinkRate(nvml.NvlinkVersion(version), gpu.Major, signalling)
+		version, _ := ask(l, "nvmlDeviceGetNvLinkVersion", func() (uint32, nvml.Return) { return device.GetNvLinkVersion(active[0]) })
+		signalling := float64(sum(l.fields(device, nvml.FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0))) / 1e3
+		reading.NVLinkGBps = nvlinkRate(nvml.NvlinkVersion(version), gpu.Major, signalling)
 	}
 	return active, nvml.SUCCESS
 }
@@ -124,8 +116,8 @@ func nvlinkRate(version nvml.NvlinkVersion, major int, signalling float64) float
 }
 
 func sum(values []uint64) (total uint64) {
-	for _, v := range values {
-		total += v
+	for _, value := range values {
+		total += value
 	}
 	return total
 }

@@ -24,20 +24,20 @@ var eccCounters = map[telemetry.Counter]nvml.MemoryErrorType{
 	telemetry.ECCCorrected: nvml.MEMORY_ERROR_TYPE_CORRECTED, telemetry.ECCUncorrected: nvml.MEMORY_ERROR_TYPE_UNCORRECTED,
 }
 
-func (l *library) counters(card nvml.Device, activeLinks []int) map[telemetry.Counter]uint64 {
+func (l *library) counters(device nvml.Device, activeLinks []int) map[telemetry.Counter]uint64 {
 	counts := map[telemetry.Counter]uint64{}
-	if n, ok := ask(l, "nvmlDeviceGetPcieReplayCounter", card.GetPcieReplayCounter); ok {
+	if n, ok := ask(l, "nvmlDeviceGetPcieReplayCounter", device.GetPcieReplayCounter); ok {
 		counts[telemetry.PCIeReplays] = uint64(n)
 	}
 	for counter, kind := range eccCounters {
-		if n, ok := ask(l, "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return card.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) }); ok {
+		if n, ok := ask(l, "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return device.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) }); ok {
 			counts[counter] = n
 		}
 	}
 	for _, c := range linkCounters {
-		each := l.fields(card, c.field, activeLinks...)
+		each := l.fields(device, c.field, activeLinks...)
 		if each == nil {
-			each = l.olderLinkCounts(card, activeLinks, c.older)
+			each = l.olderLinkCounts(device, activeLinks, c.older)
 		}
 		if each != nil {
 			counts[c.counter] = sum(each)
@@ -46,10 +46,10 @@ func (l *library) counters(card nvml.Device, activeLinks []int) map[telemetry.Co
 	return counts
 }
 
-func (l *library) olderLinkCounts(card nvml.Device, links []int, kinds []nvml.NvLinkErrorCounter) (each []uint64) {
+func (l *library) olderLinkCounts(device nvml.Device, links []int, kinds []nvml.NvLinkErrorCounter) (each []uint64) {
 	for _, link := range links {
 		for _, kind := range kinds {
-			if n, ok := ask(l, "nvmlDeviceGetNvLinkErrorCounter", func() (uint64, nvml.Return) { return card.GetNvLinkErrorCounter(link, kind) }); ok {
+			if n, ok := ask(l, "nvmlDeviceGetNvLinkErrorCounter", func() (uint64, nvml.Return) { return device.GetNvLinkErrorCounter(link, kind) }); ok {
 				each = append(each, n)
 			}
 		}
@@ -69,22 +69,22 @@ var throttleReasons = []struct {
 	{nvml.ClocksThrottleReasonHwPowerBrakeSlowdown, telemetry.PowerBrake},
 }
 
-func (l *library) readClocks(card nvml.Device, v *telemetry.GPU) {
-	v.Throttles = l.throttles(card)
-	now, _ := ask(l, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return card.GetClockInfo(nvml.CLOCK_SM) })
-	most, _ := ask(l, "nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return card.GetMaxClockInfo(nvml.CLOCK_SM) })
-	v.SMMHz, v.MaxSMMHz = int(now), int(most)
+func (l *library) readClocks(device nvml.Device, reading *telemetry.GPU) {
+	reading.Throttles = l.throttles(device)
+	now, _ := ask(l, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return device.GetClockInfo(nvml.CLOCK_SM) })
+	most, _ := ask(l, "nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return device.GetMaxClockInfo(nvml.CLOCK_SM) })
+	reading.SMMHz, reading.MaxSMMHz = int(now), int(most)
 
 	const milliwatts = 1000
-	limit, _ := ask(l, "nvmlDeviceGetEnforcedPowerLimit", card.GetEnforcedPowerLimit)
-	usual, _ := ask(l, "nvmlDeviceGetPowerManagementDefaultLimit", card.GetPowerManagementDefaultLimit)
-	v.PowerLimitWatts, v.DefaultPowerWatts = int(limit/milliwatts), int(usual/milliwatts)
+	limit, _ := ask(l, "nvmlDeviceGetEnforcedPowerLimit", device.GetEnforcedPowerLimit)
+	usual, _ := ask(l, "nvmlDeviceGetPowerManagementDefaultLimit", device.GetPowerManagementDefaultLimit)
+	reading.PowerLimitWatts, reading.DefaultPowerWatts = int(limit/milliwatts), int(usual/milliwatts)
 }
 
-func (l *library) throttles(card nvml.Device) (names []string) {
-	reasons, ok := ask(l, "nvmlDeviceGetCurrentClocksEventReasons", card.GetCurrentClocksEventReasons)
+func (l *library) throttles(device nvml.Device) (names []string) {
+	reasons, ok := ask(l, "nvmlDeviceGetCurrentClocksEventReasons", device.GetCurrentClocksEventReasons)
 	if !ok {
-		reasons, _ = ask(l, "nvmlDeviceGetCurrentClocksThrottleReasons", card.GetCurrentClocksThrottleReasons)
+		reasons, _ = ask(l, "nvmlDeviceGetCurrentClocksThrottleReasons", device.GetCurrentClocksThrottleReasons)
 	}
 	for _, reason := range throttleReasons {
 		if reasons&reason.bit != 0 {

@@ -22,15 +22,15 @@ type library struct {
 	// symbols is a handle of our own, because go-nvml offers look-ups only after it
 	// has called nvmlInit, which may be missing too.
 	symbols *dl.DynamicLibrary
-	// strangers are the processes seen before ours could have been among them.
-	strangers map[uint32]bool
-	// subject is the UUID of the GPU that is being asked about, or empty.
-	subject string
+	// foreignPIDs has the processes that were seen before ours could have been among them.
+	foreignPIDs map[uint32]bool
+	// currentGPU is the UUID of the GPU that is being asked about, or empty.
+	currentGPU string
 }
 
 // begin tells the watchdog of a call.
 func (l *library) begin(name string, kind drivercall.Kind) drivercall.Running {
-	return drivercall.Begin(drivercall.Call{Name: name, GPU: l.subject, Kind: kind})
+	return drivercall.Begin(drivercall.Call{Name: name, GPU: l.currentGPU, Kind: kind})
 }
 
 func open(name string) (*library, error) {
@@ -44,7 +44,7 @@ func open(name string) (*library, error) {
 	if err != nil {
 		return nil, fmt.Errorf("NVML could not be loaded (%w)", err)
 	}
-	l := &library{Interface: nvml.New(nvml.WithLibraryPath(name)), symbols: symbols, strangers: map[uint32]bool{}}
+	l := &library{Interface: nvml.New(nvml.WithLibraryPath(name)), symbols: symbols, foreignPIDs: map[uint32]bool{}}
 	defer l.begin("nvmlInit", drivercall.Startup).End()
 	// Printing a status calls nvmlErrorString.
 	err = l.need("nvmlInit_v2", "nvmlShutdown", "nvmlErrorString")
@@ -72,7 +72,7 @@ func (l *library) start() error {
 
 // close ignores failures, which take nothing from what has been learnt.
 func (l *library) close() {
-	l.subject = ""
+	l.currentGPU = ""
 	defer l.begin("nvmlShutdown", drivercall.Startup).End()
 	_ = l.Shutdown()
 	_ = l.symbols.Close()

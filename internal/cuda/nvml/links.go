@@ -12,14 +12,14 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A card is a GPU and the far ends of its active NVLinks.
-type card struct {
+// A linkedGPU is a GPU and the far ends of its active NVLinks.
+type linkedGPU struct {
 	device  nvml.Device
 	address string
-	ends    []farEnd
+	ends    []remoteEnd
 }
 
-type farEnd struct {
+type remoteEnd struct {
 	kind nvml.IntNvLinkDeviceType
 	// address is "" for a device that this machine cannot see.
 	address string
@@ -35,49 +35,51 @@ var pcieLevels = map[nvml.GpuTopologyLevel]string{
 	nvml.TOPOLOGY_SYSTEM:     "SYS",
 }
 
-const linkStateSymbol, farEndSymbol = "nvmlDeviceGetNvLinkState", "nvmlDeviceGetNvLinkRemotePciInfo_v2"
+const linkStateSymbol, remoteEndSymbol = "nvmlDeviceGetNvLinkState", "nvmlDeviceGetNvLinkRemotePciInfo_v2"
 
-func (l *library) linkState(device nvml.Device, link int) (nvml.EnableState, nvml.Return) {
-	return query(l, linkStateSymbol, func() (nvml.EnableState, nvml.Return) { return device.GetNvLinkState(link) })
+// linkStates lists a GPU's NVLinks by their state. After a failure it says which link could not be read.
+func (l *library) linkStates(device nvml.Device) (active, inactive []int, failed int, _ nvml.Return) {
+	for link := range nvml.NVLINK_MAX_LINKS {
+		state, status := query(l, linkStateSymbol, func() (nvml.EnableState, nvml.Return) { return device.GetNvLinkState(link) })
+		switch {
+		case status == nvml.ERROR_NOT_SUPPORTED || status == nvml.ERROR_INVALID_ARGUMENT:
+			// The first is a GPU without NVLink, and the second a link past its last.
+		case status != nvml.SUCCESS:
+			return nil, nil, link, status
+		case state == nvml.FEATURE_ENABLED:
+			active = append(active, link)
+		default:
+			inactive = append(inactive, link)
+		}
+	}
+	return active, inactive, 0, nvml.SUCCESS
 }
 
-// isAbsent reports that there is no such link. "Not supported" is a GPU without
-// NVLink, and "invalid argument" a link past its last.
-func isAbsent(status nvml.Return) bool {
-	return status == nvml.ERROR_NOT_SUPPORTED || status == nvml.ERROR_INVALID_ARGUMENT
-}
-
-func (l *library) readCard(index int, device nvml.Device, address string) (*card, error) {
-	if err := l.need(linkStateSymbol, farEndSymbol); err != nil {
+func (l *library) readLinks(index int, device nvml.Device, address string) (*linkedGPU, error) {
+	if err := l.need(linkStateSymbol, remoteEndSymbol); err != nil {
 		return nil, err
 	}
-	c := &card{device: device, address: strings.ToLower(address)}
-	for link := range nvml.NVLINK_MAX_LINKS {
-		state, status := l.linkState(device, link)
-		if isAbsent(status) || status == nvml.SUCCESS && state != nvml.FEATURE_ENABLED {
-			continue
-		}
-		var end farEnd
-		if status == nvml.SUCCESS {
-			end, status = l.readFarEnd(device, link)
-		}
-		if status != nvml.SUCCESS {
-			return nil, fmt.Errorf("NVML could not read NVLink %d of G%d (%s)", link, index, status.String())
-		}
-		c.ends = append(c.ends, end)
+	active, _, link, status := l.linkStates(device)
+	c := &linkedGPU{device: device, address: strings.ToLower(address), ends: make([]remoteEnd, len(active))}
+	for i := 0; i < len(active) && status == nvml.SUCCESS; i++ {
+		link = active[i]
+		c.ends[i], status = l.readRemoteEnd(device, link)
+	}
+	if status != nvml.SUCCESS {
+		return nil, fmt.Errorf("NVML could not read NVLink %d of G%d (%s)", link, index, status.String())
 	}
 	return c, nil
 }
 
-func (l *library) readFarEnd(device nvml.Device, link int) (farEnd, nvml.Return) {
-	end := farEnd{kind: nvml.NVLINK_DEVICE_TYPE_UNKNOWN}
+func (l *library) readRemoteEnd(device nvml.Device, link int) (remoteEnd, nvml.Return) {
+	end := remoteEnd{kind: nvml.NVLINK_DEVICE_TYPE_UNKNOWN}
 	kind, ok := ask(l, "nvmlDeviceGetNvLinkRemoteDeviceType", func() (nvml.IntNvLinkDeviceType, nvml.Return) {
 		return device.GetNvLinkRemoteDeviceType(link)
 	})
 	if ok {
 		end.kind = kind
 	}
-	pci, status := query(l, farEndSymbol, func() (nvml.PciInfo, nvml.Return) { return device.GetNvLinkRemotePciInfo(link) })
+	pci, status := query(l, remoteEndSymbol, func() (nvml.PciInfo, nvml.Return) { return device.GetNvLinkRemotePciInfo(link) })
 	if status != nvml.SUCCESS {
 		// A link to a GPU is of no use without knowing which.
 		if status == nvml.ERROR_NOT_SUPPORTED && end.kind != nvml.NVLINK_DEVICE_TYPE_GPU {
@@ -105,16 +107,16 @@ func (l *library) isGPU(address string) bool {
 	return status == nvml.SUCCESS || status == nvml.ERROR_NO_PERMISSION
 }
 
-// connect sets the Links of each GPU that has a card.
-func (l *library) connect(cards []*card, gpus []transfer.GPU) {
-	meshed := isMesh(cards)
-	for i, from := range cards {
+// connect sets the Links of each GPU whose NVLinks could be read.
+func (l *library) connect(linked []*linkedGPU, gpus []transfer.GPU) {
+	meshed := isMesh(linked)
+	for i, from := range linked {
 		if from == nil {
 			continue
 		}
-		l.subject = gpus[i].UUID
+		l.currentGPU = gpus[i].UUID
 		gpus[i].Links = make([]transfer.Link, len(gpus))
-		for j, to := range cards {
+		for j, to := range linked {
 			if to == nil || to.device == from.device {
 				continue
 			}
@@ -126,31 +128,31 @@ func (l *library) connect(cards []*card, gpus []transfer.GPU) {
 }
 
 // isMesh reports whether any NVLink runs straight from one GPU to another.
-func isMesh(cards []*card) bool {
-	return slices.ContainsFunc(cards, func(from *card) bool {
-		return from != nil && from.count(func(end farEnd) bool {
+func isMesh(linked []*linkedGPU) bool {
+	return slices.ContainsFunc(linked, func(from *linkedGPU) bool {
+		return from != nil && from.count(func(end remoteEnd) bool {
 			return end.kind == nvml.NVLINK_DEVICE_TYPE_GPU ||
-				slices.ContainsFunc(cards, func(to *card) bool { return to != nil && end.is(to) })
+				slices.ContainsFunc(linked, func(to *linkedGPU) bool { return to != nil && end.is(to) })
 		}) > 0
 	})
 }
 
-func (e farEnd) is(c *card) bool { return e.address != "" && e.address == c.address }
+func (e remoteEnd) is(c *linkedGPU) bool { return e.address != "" && e.address == c.address }
 
-func (c *card) linksTo(other *card) int {
-	return c.count(func(end farEnd) bool { return end.is(other) })
+func (c *linkedGPU) linksTo(other *linkedGPU) int {
+	return c.count(func(end remoteEnd) bool { return end.is(other) })
 }
 
 // switchLinks counts the links to an NVSwitch. A virtual machine is often given the
 // GPUs and not the switches, so an end that cannot be identified counts too. In a
 // mesh it does not: there it is a GPU that someone else was given.
-func (c *card) switchLinks(meshed bool) int {
-	return c.count(func(end farEnd) bool {
+func (c *linkedGPU) switchLinks(meshed bool) int {
+	return c.count(func(end remoteEnd) bool {
 		return end.kind == nvml.NVLINK_DEVICE_TYPE_SWITCH || end.kind == nvml.NVLINK_DEVICE_TYPE_UNKNOWN && !meshed
 	})
 }
 
-func (c *card) count(matches func(farEnd) bool) int {
+func (c *linkedGPU) count(matches func(remoteEnd) bool) int {
 	n := 0
 	for _, end := range c.ends {
 		if matches(end) {
@@ -161,7 +163,7 @@ func (c *card) count(matches func(farEnd) bool) int {
 }
 
 // pcieLevel returns "" where NVML does not say.
-func (l *library) pcieLevel(a, b *card) string {
+func (l *library) pcieLevel(a, b *linkedGPU) string {
 	level, ok := ask(l, "nvmlDeviceGetTopologyCommonAncestor", func() (nvml.GpuTopologyLevel, nvml.Return) {
 		return a.device.GetTopologyCommonAncestor(b.device)
 	})

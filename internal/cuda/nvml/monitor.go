@@ -53,20 +53,17 @@ func (m *Monitor) Close() {
 }
 
 // Annotate fills in the Links of each GPU, and its Node where that is -1 and NVML
-// knows it. A simulated machine is left alone.
+// knows it.
 //
 // The error says why links are unknown. The GPUs it concerns keep nil
 // Links, the others have a zero Link to them, and the topology is still fit for use.
-func (m *Monitor) Annotate(machine *transfer.Topology) error {
-	if machine.Simulated != "" || len(machine.GPUs) == 0 {
-		return nil
-	}
+func (m *Monitor) Annotate(topology *transfer.Topology) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.err != nil {
 		return m.err
 	}
-	return m.library.survey(machine)
+	return m.library.survey(topology)
 }
 
 // Telemetry returns a reading of each GPU, even with an error, which says why NVML gave none for some.

@@ -26,15 +26,3 @@ func TestWithoutLibrary(t *testing.T) {
 		t.Errorf("the GPU became %+v", machine.GPUs[0])
 	}
 }
-
-func TestNothingToAsk(t *testing.T) {
-	m := start("no such library")
-	if err := m.Annotate(&transfer.Topology{}); err != nil {
-		t.Errorf("with no GPUs: %v", err)
-	}
-	links := []transfer.Link{{NVLinks: 18}}
-	simulated := transfer.Topology{Simulated: "hgx-h100", GPUs: []transfer.GPU{{Links: links}}}
-	if err := m.Annotate(&simulated); err != nil || !reflect.DeepEqual(simulated.GPUs[0].Links, links) {
-		t.Errorf("a simulated machine got links %v and error %v", simulated.GPUs[0].Links, err)
-	}
-}

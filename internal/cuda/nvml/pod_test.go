@@ -10,7 +10,7 @@ func TestPod(t *testing.T) {
 		pod    = "ab000000-0000-0000-0000-000000000001"
 	)
 	var cards []stubCard
-	for _, vitals := range []string{
+	for _, state := range []string{
 		member + "}",
 		member + "}",
 		member + ", .cliqueId=8}",
@@ -19,7 +19,7 @@ func TestPod(t *testing.T) {
 		".fabric={.state=NVML_GPU_FABRIC_STATE_COMPLETED}",
 		"",
 	} {
-		cards = append(cards, stubCard{vitals: vitals})
+		cards = append(cards, stubCard{state: state})
 	}
 	for _, c := range []struct {
 		gpus       []int

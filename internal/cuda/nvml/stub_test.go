@@ -78,8 +78,8 @@ type stubCard struct {
 	node       int // -1 answers "not supported" for affinity and PCIe level
 	extraNodes uint64
 	links      []stubLink
-	// vitals initialises a struct vitals of stub.c.
-	vitals string
+	// state initialises a struct state of stub.c.
+	state string
 }
 
 type stubLink struct {
@@ -106,7 +106,7 @@ func (s stub) header() string {
 		for _, l := range c.links {
 			fmt.Fprintf(&text, "{true, %t, %d, %d, %d, %q},", !l.down, l.stateStatus, l.pciStatus, l.kind, l.address)
 		}
-		fmt.Fprintf(&text, "}, {%s}},\n", c.vitals)
+		fmt.Fprintf(&text, "}, {%s}},\n", c.state)
 	}
 	return text.String() + "};\n"
 }

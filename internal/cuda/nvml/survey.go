@@ -13,21 +13,21 @@ import (
 )
 
 // survey asks about every GPU, and returns the first reason why the links of one are unknown.
-func (l *library) survey(machine *transfer.Topology) error {
+func (l *library) survey(topology *transfer.Topology) error {
 	var first error
-	cards := make([]*card, len(machine.GPUs))
-	for i := range machine.GPUs {
-		gpu := &machine.GPUs[i]
+	linked := make([]*linkedGPU, len(topology.GPUs))
+	for i := range topology.GPUs {
+		gpu := &topology.GPUs[i]
 		device, err := l.find(i, gpu)
 		if err == nil {
 			if gpu.Node < 0 {
-				gpu.Node = l.nearestNode(device, machine.Nodes)
+				gpu.Node = l.nearestNode(device, topology.Nodes)
 			}
-			cards[i], err = l.readCard(i, device, gpu.PCI)
+			linked[i], err = l.readLinks(i, device, gpu.PCI)
 		}
 		first = cmp.Or(first, err)
 	}
-	l.connect(cards, machine.GPUs)
+	l.connect(linked, topology.GPUs)
 	return first
 }
 
@@ -43,9 +43,9 @@ func (l *library) deviceByAddress(address string) (nvml.Device, nvml.Return) {
 
 // find returns NVML's handle of the card that a CUDA device is on. Their indices need not agree.
 // Only the whole card answers for its links, so a MIG slice is looked up by its address.
-// The GPU becomes the subject of the calls that follow.
+// The GPU becomes the one that the watchdog names for the calls that follow.
 func (l *library) find(index int, gpu *transfer.GPU) (nvml.Device, error) {
-	l.subject = gpu.UUID
+	l.currentGPU = gpu.UUID
 	var device nvml.Device
 	status := nvml.ERROR_FUNCTION_NOT_FOUND
 	if l.has(byUUID) && !isSlice(gpu) {

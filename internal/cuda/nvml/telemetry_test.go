@@ -23,10 +23,10 @@ func TestTelemetry(t *testing.T) {
 		return func(v *telemetry.GPU) { v.NVLinks, v.InactiveNVLinks, v.NVLinkGBps = 3, []int{3}, gbps }
 	}
 	cases := []struct {
-		vitals string
-		links  []stubLink
-		major  int
-		want   func(*telemetry.GPU)
+		state string
+		links []stubLink
+		major int
+		want  func(*telemetry.GPU)
 	}{
 		{"", nil, 9, func(*telemetry.GPU) {}},
 		{".nvlink_version=6, .nvlink_mbps=26562", links, 9, withLinks(25)},
@@ -56,7 +56,7 @@ func TestTelemetry(t *testing.T) {
 	var s stub
 	machine := visible()
 	for i, c := range cases {
-		s.cards = append(s.cards, stubCard{links: c.links, vitals: idleH200 + c.vitals})
+		s.cards = append(s.cards, stubCard{links: c.links, state: idleH200 + c.state})
 		machine.GPUs = append(machine.GPUs, visible(i).GPUs...)
 		machine.GPUs[i].Major = c.major
 	}
@@ -72,14 +72,14 @@ func TestTelemetry(t *testing.T) {
 		}
 		c.want(&want)
 		if !reflect.DeepEqual(got.Telemetry[0][i], want) {
-			t.Errorf("%s:\ngot  %+v\nwant %+v", c.vitals, got.Telemetry[0][i], want)
+			t.Errorf("%s:\ngot  %+v\nwant %+v", c.state, got.Telemetry[0][i], want)
 		}
 	}
 }
 
-func TestFactsAlone(t *testing.T) {
+func TestAttributesAlone(t *testing.T) {
 	lost := []stubLink{toSwitch, {stateStatus: nvml.ERROR_GPU_IS_LOST}}
-	s := stub{cards: []stubCard{{links: lost, vitals: idleH200 + ".confidential=1, .compute={{{7, 900}}}"}}}
+	s := stub{cards: []stubCard{{links: lost, state: idleH200 + ".confidential=1, .compute={{{7, 900}}}"}}}
 	got := s.run(t, outcome{Machine: visible(0, 5), Depth: telemetry.Attributes, Readings: []telemetry.Activity{telemetry.Unused}})
 	if v := got.Telemetry[0][0]; v.MemoryBits != 6016 || !v.Confidential || v.NVLinks != 0 || v.Counters != nil || v.InUse != "" || v.UseKnown {
 		t.Errorf("got %+v", v)
@@ -90,7 +90,7 @@ func TestFactsAlone(t *testing.T) {
 }
 
 func TestClocks(t *testing.T) {
-	s := stub{cards: []stubCard{{vitals: idleH200 + ".reasons=4, .sm_mhz=1410, .max_sm_mhz=1980, .limit_mw=500000, .default_mw=700000"}}}
+	s := stub{cards: []stubCard{{state: idleH200 + ".reasons=4, .sm_mhz=1410, .max_sm_mhz=1980, .limit_mw=500000, .default_mw=700000"}}}
 	request := outcome{Machine: visible(0), Depth: telemetry.Clocks, Readings: []telemetry.Activity{telemetry.Working}}
 	want := telemetry.GPU{Throttles: []string{telemetry.PowerCap}, SMMHz: 1410, MaxSMMHz: 1980, PowerLimitWatts: 500, DefaultPowerWatts: 700}
 	if got := s.run(t, request).Telemetry[0][0]; !reflect.DeepEqual(got, want) {
@@ -110,7 +110,7 @@ func TestTelemetryFromAnOldLibrary(t *testing.T) {
 		TotalEccErrors NvLinkErrorCounter FieldValues ComputeRunningProcesses_v3 GraphicsRunningProcesses_v3 MemoryInfo_v2 UtilizationRates`) {
 		lacks = append(lacks, "nvmlDeviceGet"+name)
 	}
-	s := stub{cards: []stubCard{{links: []stubLink{toSwitch}, vitals: idleH200}}, lacks: lacks}
+	s := stub{cards: []stubCard{{links: []stubLink{toSwitch}, state: idleH200}}, lacks: lacks}
 	got := s.run(t, outcome{Machine: visible(0), Depth: telemetry.State, Readings: []telemetry.Activity{telemetry.Idle}})
 	if want := (telemetry.GPU{NVLinks: 1, Counters: map[telemetry.Counter]uint64{}}); !reflect.DeepEqual(got.Telemetry[0][0], want) {
 		t.Errorf("got %+v", got.Telemetry[0][0])
@@ -125,7 +125,7 @@ func TestInUse(t *testing.T) {
 	)
 	before, after, both := []telemetry.Activity{telemetry.Unused}, []telemetry.Activity{telemetry.Idle}, []telemetry.Activity{telemetry.Unused, telemetry.Idle}
 	for name, c := range map[string]struct {
-		vitals   string
+		state    string
 		readings []telemetry.Activity
 		// want is the last reading's.
 		want string
@@ -152,10 +152,10 @@ func TestInUse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			machine := visible(0, 0, 0)
-			if strings.Contains(c.vitals, ".later") {
+			if strings.Contains(c.state, ".later") {
 				machine = visible(0)
 			}
-			got := stub{cards: []stubCard{{vitals: c.vitals}}}.run(t, outcome{Machine: machine, Depth: telemetry.State, Readings: c.readings})
+			got := stub{cards: []stubCard{{state: c.state}}}.run(t, outcome{Machine: machine, Depth: telemetry.State, Readings: c.readings})
 			for _, v := range got.Telemetry[len(c.readings)-1] {
 				if v.InUse != c.want || !v.UseKnown {
 					t.Errorf("got %q (known: %t), want %q", v.InUse, v.UseKnown, c.want)

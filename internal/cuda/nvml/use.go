@@ -24,13 +24,13 @@ const (
 	pollInterval = 10 * time.Millisecond
 )
 
-// use says how another process is seen to use a GPU, and whether that could be found out.
+// otherUse says how another process is seen to use a GPU, and whether that could be found out.
 //
 // Another compute process counts as it is. A display server, and a process that a PID
 // namespace hides, count only if the GPU stays loaded while this process runs nothing.
-func (l *library) use(device nvml.Device, by observer) (how string, known bool) {
+func (l *library) otherUse(device nvml.Device, by observer) (how string, known bool) {
 	jobs, listed := l.computeJobs(device)
-	others, ours := l.tellApart(jobs, by.own)
+	others, ours := l.separateOwn(jobs, by.own)
 	if len(others) > 0 {
 		return l.describe(others, ours), true
 	}
@@ -80,12 +80,12 @@ func (l *library) processes(symbol string, call func() ([]nvml.ProcessInfo, nvml
 	return nil, false
 }
 
-// tellApart separates this process from the others. In a PID namespace it is listed under a number
+// separateOwn separates this process from the others. In a PID namespace it is listed under a number
 // that it cannot know, so once it has a context, one process that was not there before is taken for it.
-func (l *library) tellApart(jobs []nvml.ProcessInfo, own telemetry.Activity) (others []nvml.ProcessInfo, ours *nvml.ProcessInfo) {
+func (l *library) separateOwn(jobs []nvml.ProcessInfo, own telemetry.Activity) (others []nvml.ProcessInfo, ours *nvml.ProcessInfo) {
 	at := slices.IndexFunc(jobs, func(p nvml.ProcessInfo) bool { return int(p.Pid) == os.Getpid() })
 	if at < 0 && own != telemetry.Unused {
-		at = slices.IndexFunc(jobs, func(p nvml.ProcessInfo) bool { return !l.strangers[p.Pid] })
+		at = slices.IndexFunc(jobs, func(p nvml.ProcessInfo) bool { return !l.foreignPIDs[p.Pid] })
 	}
 	for i, p := range jobs {
 		if i == at {
@@ -93,7 +93,7 @@ func (l *library) tellApart(jobs []nvml.ProcessInfo, own telemetry.Activity) (ot
 			continue
 		}
 		others = append(others, p)
-		l.strangers[p.Pid] = l.strangers[p.Pid] || own == telemetry.Unused
+		l.foreignPIDs[p.Pid] = l.foreignPIDs[p.Pid] || own == telemetry.Unused
 	}
 	return others, ours
 }
@@ -102,7 +102,7 @@ func (l *library) tellApart(jobs []nvml.ProcessInfo, own telemetry.Activity) (ot
 func (l *library) describe(others []nvml.ProcessInfo, ours *nvml.ProcessInfo) string {
 	p := others[0]
 	switch {
-	case ours != nil && int(ours.Pid) != os.Getpid() && !l.strangers[p.Pid]:
+	case ours != nil && int(ours.Pid) != os.Getpid() && !l.foreignPIDs[p.Pid]:
 		return "another process has a context on it"
 	case p.UsedGpuMemory == unknownBytes:
 		return fmt.Sprintf("process %d has a context on it", p.Pid)

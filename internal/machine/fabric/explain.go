@@ -10,18 +10,18 @@ import (
 )
 
 const (
-	// leastLoss is the share of its rate that a transfer must lose to count as slowed.
-	leastLoss = 0.10
+	// minLoss is the fraction of its rate that a transfer must lose to count as slowed.
+	minLoss = 0.10
 	// errorsOfNoise is how many standard errors a loss must exceed.
 	errorsOfNoise = 3
-	// shortest is the time in seconds below which the cost of starting hides that of the data.
-	shortest = 50e-6
-	// nearlyFull is the share of its usual best at which a resource counts as full.
+	// minSeconds is the time in seconds below which the cost of starting hides that of the data.
+	minSeconds = 50e-6
+	// nearlyFull is the fraction of its usual best at which a resource counts as full.
 	nearlyFull = 0.9
-	// nearlyEmpty is the share below which it is not suspected even of being faulty.
+	// nearlyEmpty is the fraction below which it is not suspected even of being faulty.
 	nearlyEmpty = 0.1
-	// leeway is the factor by which a resource's capacity varies with the kind of traffic.
-	leeway = 1.25
+	// capacityTolerance is the factor by which a resource's capacity varies with the kind of traffic.
+	capacityTolerance = 1.25
 )
 
 // A Measurement is one transfer, measured with the others and alone.
@@ -29,7 +29,7 @@ type Measurement struct{ Together, Alone transfer.TransferResult }
 
 // A Cause says why some transfers were slower together.
 type Cause struct {
-	// Transfers are positions among the trials.
+	// Transfers are positions among the measurements.
 	Transfers []int
 	// Resource is the limit. If it is zero, Reason says why that cannot be told.
 	Resource Resource
@@ -42,14 +42,14 @@ type Cause struct {
 }
 
 // Explain returns what slowed the transfers of a test, which is nothing if each kept its rate.
-func (m Machine) Explain(trials []Measurement) (causes []Cause) {
+func (m Model) Explain(measurements []Measurement) (causes []Cause) {
 	type key struct {
 		Resource
 		reason string
 	}
-	loads, knowsAll, positions := m.loads(trials), m.knowsAllThatIsShared(trials), map[key]int{}
-	for i, trial := range trials {
-		cause, slowed := m.blame(trial, i, loads[i], knowsAll)
+	sharedResources, knowsAll, positions := m.sharedResources(measurements), m.knowsAllThatIsShared(measurements), map[key]int{}
+	for i, measurement := range measurements {
+		cause, slowed := m.blame(measurement, i, sharedResources[i], knowsAll)
 		if !slowed {
 			continue
 		}
@@ -65,31 +65,31 @@ func (m Machine) Explain(trials []Measurement) (causes []Cause) {
 	return causes
 }
 
-func (m Machine) blame(t Measurement, position int, shared []*load, knowsAll bool) (cause Cause, slowed bool) {
+func (m Model) blame(t Measurement, position int, shared []*sharedResource, knowsAll bool) (cause Cause, slowed bool) {
 	loss := 1 - t.Together.GBps()/t.Alone.GBps()
 	switch {
-	case t.Together.GBps() > leeway*t.Alone.GBps():
+	case t.Together.GBps() > capacityTolerance*t.Alone.GBps():
 		return Cause{Reason: "it was much slower alone, so something else changed between the runs"}, true
-	case loss < leastLoss:
+	case loss < minLoss:
 		return Cause{}, false
 	case loss < errorsOfNoise*math.Hypot(relativeError(t.Together.Timing), relativeError(t.Alone.Timing))*(1-loss):
 		return Cause{Reason: "the loss is within the noise of the samples"}, true
-	case t.Alone.Mean < shortest:
+	case t.Alone.Mean < minSeconds:
 		return Cause{Reason: "the size is too small to show more than the cost of starting"}, true
 	case t.Alone.Cached:
 		return Cause{Reason: "the data fits in cache when alone"}, true
-	case m.route(t.Together).unsure:
+	case m.trace(t.Together).unsure:
 		return Cause{Reason: "the path is unknown"}, true
 	}
-	name := func(l *load, reason string) (Cause, bool) {
+	name := func(l *sharedResource, reason string) (Cause, bool) {
 		cause := Cause{Resource: l.Resource, PeakGBps: l.peak, Reason: reason}
 		if !l.isWorkers() {
-			cause.CarriedGBps = l.carriedDuring(position)
+			cause.CarriedGBps = l.carried[position]
 		}
 		return cause, true
 	}
 	// An adapter's limit is exact, while a link may carry well over what is usual.
-	adapter := fullest(slices.DeleteFunc(slices.Clone(shared), func(l *load) bool { return l.Kind != Adapter }), position)
+	adapter := fullest(slices.DeleteFunc(slices.Clone(shared), func(l *sharedResource) bool { return l.Kind != Adapter }), position)
 	if adapter != nil && adapter.fullness(position) >= 1 {
 		return name(adapter, "it is full")
 	}
@@ -99,7 +99,7 @@ func (m Machine) blame(t Measurement, position int, shared []*load, knowsAll boo
 	}
 	if t.Together.Queued {
 		for _, kind := range []Kind{SMs, CPUs, Queues} {
-			if at := slices.IndexFunc(shared, func(l *load) bool { return l.Kind == kind }); at >= 0 {
+			if at := slices.IndexFunc(shared, func(l *sharedResource) bool { return l.Kind == kind }); at >= 0 {
 				return name(shared[at], "too few, so transfers wait their turn")
 			}
 		}
@@ -122,42 +122,42 @@ func (m Machine) blame(t Measurement, position int, shared []*load, knowsAll boo
 	return cause, true
 }
 
-// fullest returns nil if no load has a known peak.
-func fullest(shared []*load, position int) *load {
-	rated := slices.DeleteFunc(slices.Clone(shared), func(l *load) bool { return l.peak == 0 })
+// fullest returns nil if no resource has a known peak.
+func fullest(shared []*sharedResource, position int) *sharedResource {
+	rated := slices.DeleteFunc(slices.Clone(shared), func(l *sharedResource) bool { return l.peak == 0 })
 	if len(rated) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(rated, func(a, b *load) int { return cmp.Compare(a.fullness(position), b.fullness(position)) })
+	return slices.MaxFunc(rated, func(a, b *sharedResource) int { return cmp.Compare(a.fullness(position), b.fullness(position)) })
 }
 
 // suspects returns what cannot be ruled out when nothing is seen to be full.
-func suspects(shared []*load, fullest *load, position int) []*load {
-	left := slices.DeleteFunc(slices.Clone(shared), func(l *load) bool {
-		carried := l.carriedDuring(position)
+func suspects(shared []*sharedResource, fullest *sharedResource, position int) []*sharedResource {
+	left := slices.DeleteFunc(slices.Clone(shared), func(l *sharedResource) bool {
+		carried := l.carried[position]
 		switch {
 		case l.Kind == Queues:
 			return true
 		case l.isWorkers():
 			return false
-		case l.bestAlone > leeway*carried:
+		case l.bestAlone > capacityTolerance*carried:
 			// It has been seen to carry more.
 			return true
 		case l.peak == 0:
 			return false
 		}
 		// A part far below its peak is the limit only if it is faulty, and then it gives two no more than one.
-		return l != fullest || carried > leeway*l.bestAlone || l.fullness(position) < nearlyEmpty
+		return l != fullest || carried > capacityTolerance*l.bestAlone || l.fullness(position) < nearlyEmpty
 	})
 	// One direction of a link is no second suspect beside the whole of it.
-	return slices.DeleteFunc(slices.Clone(left), func(l *load) bool {
-		return l.Direction != bothWays && slices.ContainsFunc(left, func(other *load) bool {
+	return slices.DeleteFunc(slices.Clone(left), func(l *sharedResource) bool {
+		return l.Direction != bothWays && slices.ContainsFunc(left, func(other *sharedResource) bool {
 			return other.Resource == Resource{l.Kind, l.Part, bothWays}
 		})
 	})
 }
 
-// relativeError is the standard error of the mean time, as a share of it.
+// relativeError is the standard error of the mean time, as a fraction of it.
 func relativeError(t transfer.Timing) float64 {
 	n, squares := float64(len(t.Seconds)), 0.0
 	if n < 2 {

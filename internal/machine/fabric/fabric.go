@@ -1,4 +1,4 @@
-// Package fabric works out which parts of a machine a transfer's data passes through, and from
+// Package fabric finds which parts of a machine a transfer's data passes through, and from
 // that its physical peak and what it competes for with other transfers. It is pure: it sees only
 // a topology, what the GPUs say of themselves, and results. docs/peaks.md gives the rules.
 package fabric
@@ -12,12 +12,12 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// Machine is a topology with the facts of its GPUs. Facts is rank 0's, RankFacts has those of
+// A Model is a topology with the attributes of its GPUs. Attributes has rank 0's, RankAttributes has those of
 // each of several ranks, and either may be nil.
-type Machine struct {
+type Model struct {
 	transfer.Topology
-	Facts     []telemetry.GPU
-	RankFacts [][]telemetry.GPU
+	Attributes     []telemetry.GPU
+	RankAttributes [][]telemetry.GPU
 
 	// byHardware names each device by its host and identity instead of its location, so that
 	// ranks on one host have one name for a GPU or an adapter that they share.
@@ -68,7 +68,7 @@ func (r Resource) String() string {
 	return fmt.Sprintf("%s (%s)", name, r.Direction)
 }
 
-func (m Machine) name(d Device) string {
+func (m Model) name(d Device) string {
 	if gpu := FindGPU(&m.Topology, d); gpu != nil {
 		return m.hardwareName(d.Rank, gpu.UUID, d.In(m.Notation()))
 	}
@@ -76,43 +76,43 @@ func (m Machine) name(d Device) string {
 }
 
 // hardwareName returns the location, unless devices are named by hardware and this one's host and identity are known.
-func (m Machine) hardwareName(rank int, identity, location string) string {
+func (m Model) hardwareName(rank int, identity, location string) string {
 	if own := m.Rank(rank); m.byHardware && own != nil && own.Boot != "" && identity != "" {
 		return own.Boot + "/" + identity
 	}
 	return location
 }
 
-// card returns a node as it is, and a GPU as the first logical GPU on the same card.
-func (m Machine) card(d Device) Device {
+// physical returns a node as it is, and a GPU as the first logical GPU on the same card.
+func (m Model) physical(d Device) Device {
 	if gpu := FindGPU(&m.Topology, d); gpu != nil && gpu.UUID != "" {
 		d.Index = slices.IndexFunc(m.Rank(d.Rank).GPUs, func(g transfer.GPU) bool { return g.UUID == gpu.UUID })
 	}
 	return d
 }
 
-func (m Machine) executor(exe transfer.Exe) Device { return m.card(ExeDevice(exe)) }
+func (m Model) executor(exe transfer.Exe) Device { return m.physical(ExeDevice(exe)) }
 
-func (m Machine) factsOf(rank int) []telemetry.GPU {
+func (m Model) rankAttributes(rank int) []telemetry.GPU {
 	switch {
-	case rank == 0 && m.Facts != nil:
-		return m.Facts
-	case rank < len(m.RankFacts):
-		return m.RankFacts[rank]
+	case rank == 0 && m.Attributes != nil:
+		return m.Attributes
+	case rank < len(m.RankAttributes):
+		return m.RankAttributes[rank]
 	}
 	return nil
 }
 
-// facts are zero for a node.
-func (m Machine) facts(d Device) telemetry.GPU {
-	if all := m.factsOf(d.Rank); d.GPU && d.Index < len(all) {
+// attributes are zero for a NUMA node.
+func (m Model) attributes(d Device) telemetry.GPU {
+	if all := m.rankAttributes(d.Rank); d.GPU && d.Index < len(all) {
 		return all[d.Index]
 	}
 	return telemetry.GPU{}
 }
 
 // nodeOf returns the index of the NUMA node nearest a device, or -1 if that is unknown.
-func (m Machine) nodeOf(d Device) int {
+func (m Model) nodeOf(d Device) int {
 	if d.GPU {
 		return m.Rank(d.Rank).GPUs[d.Index].Node
 	}
@@ -120,7 +120,7 @@ func (m Machine) nodeOf(d Device) int {
 }
 
 // socketOf returns the first node on the same socket as a device. Its index is -1 if that is unknown.
-func (m Machine) socketOf(d Device) Device {
+func (m Model) socketOf(d Device) Device {
 	own, node := m.Rank(d.Rank), m.nodeOf(d)
 	if node < 0 || own.Nodes[node].AllCPUs == 0 {
 		return Device{Index: -1}

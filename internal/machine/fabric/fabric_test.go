@@ -12,26 +12,26 @@ import (
 
 // These tests cover what no simulated machine shows. The command's scripts cover the rest.
 
-// testMachine has three PCIe 5 GPUs that are idle at PCIe 1. G0 and G1 share a switch with a PCIe 3 uplink.
-func testMachine() Machine {
+// testModel has three PCIe 5 GPUs that are idle at PCIe 1. G0 and G1 share a switch with a PCIe 3 uplink.
+func testModel() Model {
 	gen := func(generation int) telemetry.PCIeLink { return telemetry.PCIeLink{Generation: generation, Width: 16} }
-	m := Machine{Topology: transfer.Topology{Nodes: []transfer.Node{{CPUs: []int{0, 1}, AllCPUs: 2, Distances: map[int]int{0: 10}}}}}
+	m := Model{Topology: transfer.Topology{Nodes: []transfer.Node{{CPUs: []int{0, 1}, AllCPUs: 2, Distances: map[int]int{0: 10}}}}}
 	for _, name := range []string{"a", "b", "c"} {
 		m.GPUs = append(m.GPUs, transfer.GPU{
 			UUID: name, SMs: 100, Peers: []bool{true, true, true}, Links: []transfer.Link{{PCIe: "PXB"}, {PCIe: "PXB"}, {PCIe: "PHB"}},
 		})
-		m.Facts = append(m.Facts, telemetry.GPU{
+		m.Attributes = append(m.Attributes, telemetry.GPU{
 			MemoryMHz: 1000, MemoryBits: 4000, PCIe: gen(1), PCIeMax: gen(3), PCIeSlot: gen(5), Bridges: []string{"root", "up", name},
 		})
 	}
-	m.Facts[2].PCIeMax, m.Facts[2].Bridges = gen(5), []string{"other root"}
+	m.Attributes[2].PCIeMax, m.Attributes[2].Bridges = gen(5), []string{"other root"}
 	return m
 }
 
 // ran returns a transfer of a gigabyte.
-func ran(t *testing.T, m Machine, route string, gbps float64) transfer.TransferResult {
+func ran(t *testing.T, m Model, line string, gbps float64) transfer.TransferResult {
 	t.Helper()
-	config, err := parser.Read("test", strings.NewReader("1 2 "+route), m.Topology)
+	config, err := parser.Read("test", strings.NewReader("1 2 "+line), m.Topology)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,10 +43,10 @@ func ran(t *testing.T, m Machine, route string, gbps float64) transfer.TransferR
 }
 
 func TestPeak(t *testing.T) {
-	type change = func(*Machine, *transfer.TransferResult)
-	none := func(*Machine, *transfer.TransferResult) {}
+	type change = func(*Model, *transfer.TransferResult)
+	none := func(*Model, *transfer.TransferResult) {}
 	for name, c := range map[string]struct {
-		route  string
+		line   string
 		change change
 		want   float64
 	}{
@@ -55,15 +55,15 @@ func TestPeak(t *testing.T) {
 		"turning below the uplink":   {"G0 G0 G1", none, 63.02},
 		"the narrower end, far":      {"G2 G2 G0", none, 15.75},
 		"the narrower end, near":     {"G0 G0 G2", none, 15.75},
-		"staged, through the uplink": {"G0 D0 G1", func(m *Machine, r *transfer.TransferResult) { r.Staged, m.GPUs[0].Peers = true, nil }, 15.75},
-		"a source that is not read":  {"C0 G0 G0", func(_ *Machine, r *transfer.TransferResult) { r.Buffers[0].Unread = true }, 1000},
-		"one card twice":             {"G0 G0 G1", func(m *Machine, _ *transfer.TransferResult) { m.GPUs[1].UUID = "a" }, 500},
-		"an unknown path":            {"G0 G0 G1", func(m *Machine, _ *transfer.TransferResult) { m.GPUs[0].Links = nil }, 0},
-		"NVLinks of unknown rate":    {"G0 G0 G1", func(m *Machine, _ *transfer.TransferResult) { m.GPUs[0].Links[1].NVLinks = 4 }, 0},
-		"C2C of unknown rate":        {"C0 G0 G0", func(m *Machine, _ *transfer.TransferResult) { m.Facts[0].C2C = true }, 0},
+		"staged, through the uplink": {"G0 D0 G1", func(m *Model, r *transfer.TransferResult) { r.Staged, m.GPUs[0].Peers = true, nil }, 15.75},
+		"a source that is not read":  {"C0 G0 G0", func(_ *Model, r *transfer.TransferResult) { r.Buffers[0].Unread = true }, 1000},
+		"one card twice":             {"G0 G0 G1", func(m *Model, _ *transfer.TransferResult) { m.GPUs[1].UUID = "a" }, 500},
+		"an unknown path":            {"G0 G0 G1", func(m *Model, _ *transfer.TransferResult) { m.GPUs[0].Links = nil }, 0},
+		"NVLinks of unknown rate":    {"G0 G0 G1", func(m *Model, _ *transfer.TransferResult) { m.GPUs[0].Links[1].NVLinks = 4 }, 0},
+		"C2C of unknown rate":        {"C0 G0 G0", func(m *Model, _ *transfer.TransferResult) { m.Attributes[0].C2C = true }, 0},
 	} {
-		m := testMachine()
-		result := ran(t, m, c.route, 1)
+		m := testModel()
+		result := ran(t, m, c.line, 1)
 		c.change(&m, &result)
 		if got := m.Peaks(together(result))[0]; math.Abs(got.GBps-c.want) > 0.01 || (got.Path == "") != (c.want == 0) {
 			t.Errorf("%s: got %+v, want %g", name, got, c.want)
@@ -96,15 +96,15 @@ func TestExplain(t *testing.T) {
 			t.Alone.Timing, t.Together.Timing = transfer.Timing{Bytes: 4096, Mean: 4e-6}, transfer.Timing{Bytes: 4096, Mean: 8e-6}
 		}, "too small"},
 	} {
-		m := testMachine()
-		var trials []Measurement
-		for i, route := range c.routes {
-			trials = append(trials, Measurement{ran(t, m, route, c.rates[i].together), ran(t, m, route, c.rates[i].alone)})
+		m := testModel()
+		var measurements []Measurement
+		for i, line := range c.routes {
+			measurements = append(measurements, Measurement{ran(t, m, line, c.rates[i].together), ran(t, m, line, c.rates[i].alone)})
 			if c.change != nil {
-				c.change(&trials[i])
+				c.change(&measurements[i])
 			}
 		}
-		causes := m.Explain(trials)
+		causes := m.Explain(measurements)
 		switch {
 		case c.want == "" && len(causes) == 0:
 		case len(causes) != 1 || c.want == "":

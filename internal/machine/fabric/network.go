@@ -33,7 +33,7 @@ func FindAdapter(machine *transfer.Topology, exe transfer.Exe) transfer.Adapter 
 
 // network adds what is sure of the way from one adapter's memory to the other's. The switches
 // between the two, and the place of each in its PCIe tree, are unknown.
-func (r *route) network(result transfer.TransferResult, from, to Device) {
+func (r *dataPath) network(result transfer.TransferResult, from, to Device) {
 	src, dst := Adapters(result)
 	r.memory(from)
 	r.adapter(src, "from")
@@ -42,13 +42,13 @@ func (r *route) network(result transfer.TransferResult, from, to Device) {
 	r.ownLink(to, "to")
 	r.memory(to)
 	// Within a host the data may never reach the wire, even between two adapters.
-	r.unsure = r.unsure || !r.apart(from.Rank, to.Rank)
+	r.unsure = r.unsure || !r.model.onDifferentHosts(from.Rank, to.Rank)
 }
 
-func (r *route) adapter(exe transfer.Exe, towards string) {
+func (r *dataPath) adapter(exe transfer.Exe, towards string) {
 	const bitsPerByte = 8
-	adapter := FindAdapter(&r.Topology, exe)
-	name := r.hardwareName(exe.Rank, adapter.Name, r.Notation().Exe(exe))
+	adapter := FindAdapter(&r.model.Topology, exe)
+	name := r.model.hardwareName(exe.Rank, adapter.Name, r.model.Notation().Exe(exe))
 	// A virtual adapter claims a rate that nothing holds it to.
 	if adapter.PCI == "" {
 		adapter.LineGBps = 0
@@ -60,28 +60,28 @@ func (r *route) adapter(exe transfer.Exe, towards string) {
 }
 
 // ownLink adds the PCIe link of a GPU whose memory a NIC reaches. Beside NVLink-C2C, a NIC may use either.
-func (r *route) ownLink(gpu Device, towards string) {
-	if facts := r.facts(gpu); !facts.C2C && facts.PCIeSlot.GBps() > 0 {
-		r.add(pcieHop(Resource{HostLink, r.name(gpu), towards + " " + r.name(gpu)}, facts.PCIeSlot))
+func (r *dataPath) ownLink(gpu Device, towards string) {
+	if attributes := r.model.attributes(gpu); !attributes.C2C && attributes.PCIeSlot.GBps() > 0 {
+		r.add(pcieHop(Resource{HostLink, r.model.name(gpu), towards + " " + r.model.name(gpu)}, attributes.PCIeSlot))
 	}
 }
 
-// apart reports whether two ranks are known to be on different hosts.
-func (m Machine) apart(a, b int) bool {
+// onDifferentHosts reports whether two ranks are known to be on different hosts.
+func (m Model) onDifferentHosts(a, b int) bool {
 	x, y := m.Rank(a), m.Rank(b)
 	return x != nil && y != nil && x.Boot != "" && y.Boot != "" && x.Boot != y.Boot
 }
 
 // knowsAllThatIsShared reports whether each transfer stays within its rank and off the network,
 // and each of those ranks has a host to itself.
-func (m Machine) knowsAllThatIsShared(trials []Measurement) bool {
+func (m Model) knowsAllThatIsShared(measurements []Measurement) bool {
 	ranks, boots := map[int]bool{}, map[string]bool{}
-	for _, trial := range trials {
-		exe := trial.Together.Transfer.Exe
+	for _, measurement := range measurements {
+		exe := measurement.Together.Transfer.Exe
 		if exe.Kind.Networked() {
 			return false
 		}
-		for _, buffer := range trial.Together.Buffers {
+		for _, buffer := range measurement.Together.Buffers {
 			if buffer.Mem.Rank != exe.Rank {
 				return false
 			}

@@ -15,14 +15,14 @@ func together(transfers ...transfer.TransferResult) transfer.Result {
 	return result
 }
 
-func TestTheShareOfPeakCountsAllThatShareALink(t *testing.T) {
+func TestUtilizationCountsAllUsersOfALink(t *testing.T) {
 	const gen3, gen5, memory = 15.754, 63.015, 1000.0
 	type run struct {
-		route           string
+		line            string
 		gigabytes, gbps float64
-		// share and users are what is wanted.
-		share float64
-		users int
+		// utilization and users are what is wanted.
+		utilization float64
+		users       int
 	}
 	for name, runs := range map[string][]run{
 		"a host link":                {{"C0 D2 G2", 1, 25, 50 / gen5, 2}, {"C0 G2 G2", 1, 25, 50 / gen5, 2}},
@@ -35,37 +35,37 @@ func TestTheShareOfPeakCountsAllThatShareALink(t *testing.T) {
 		"a straggler stays low":      {{"C0 D2 G2", 1, 20, 40 / gen5, 3}, {"C0 D2 G2", 1, 20, 40 / gen5, 3}, {"C0 G2 G2", 1, 2, 6 / gen5, 3}},
 		"not a path that is unknown": {{"C0 D2 G2", 1, 25, 25 / gen5, 1}, {"C0 D2 C0", 1, 25, 0, 0}},
 	} {
-		m := testMachine()
+		m := testModel()
 		var transfers []transfer.TransferResult
 		for _, r := range runs {
-			each := ran(t, m, r.route, r.gbps)
+			each := ran(t, m, r.line, r.gbps)
 			each.Bytes, each.Mean = int64(r.gigabytes*1e9), r.gigabytes/r.gbps
 			transfers = append(transfers, each)
 		}
 		for i, got := range m.Peaks(together(transfers...)) {
-			if want := runs[i]; math.Abs(got.Share-want.share) > 0.001 || got.Transfers != want.users {
-				t.Errorf("%s: %s has %+v, want %.3f by %d", name, want.route, got, want.share, want.users)
+			if want := runs[i]; math.Abs(got.Utilization-want.utilization) > 0.001 || got.Transfers != want.users {
+				t.Errorf("%s: %s has %+v, want %.3f by %d", name, want.line, got, want.utilization, want.users)
 			}
 		}
 	}
 }
 
 func TestTransfersThatTookTurnsAreNotAdded(t *testing.T) {
-	m := testMachine()
+	m := testModel()
 	result := together(ran(t, m, "C0 D2 G2", 50), ran(t, m, "C0 G2 G2", 50))
 	result.Aggregate.Mean *= 2
-	if got := m.Peaks(result)[0]; math.Abs(got.Share-50/63.015) > 0.001 {
+	if got := m.Peaks(result)[0]; math.Abs(got.Utilization-50/63.015) > 0.001 {
 		t.Errorf("got %+v, want the share of one", got)
 	}
 }
 
 func TestRanksOnOneHostShareItsLinks(t *testing.T) {
 	for boot, want := range map[string]int{"first": 2, "second": 1} {
-		m := testMachine()
-		m.Ranks, m.RankFacts = []transfer.Topology{m.Topology, m.Topology}, append(m.RankFacts, m.Facts, m.Facts)
+		m := testModel()
+		m.Ranks, m.RankAttributes = []transfer.Topology{m.Topology, m.Topology}, append(m.RankAttributes, m.Attributes, m.Attributes)
 		m.Ranks[0].Boot, m.Ranks[1].Boot = "first", boot
 		result := together(ran(t, m, "R0C0 R0D2 R0G2", 25), ran(t, m, "R1C0 R1D2 R1G2", 25))
-		if got := m.Peaks(result)[0]; got.Transfers != want || math.Abs(got.Share-float64(25*want)/63.015) > 0.001 {
+		if got := m.Peaks(result)[0]; got.Transfers != want || math.Abs(got.Utilization-float64(25*want)/63.015) > 0.001 {
 			t.Errorf("with rank 1 on the %s host, got %+v, want the share of %d", boot, got, want)
 		}
 	}

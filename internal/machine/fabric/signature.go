@@ -24,7 +24,7 @@ func hashOf[T comparable](value T) uint64 { return maphash.Comparable(signatureS
 const competitionDepth = 3
 
 // Signatures returns that of each transfer of a test. It is zero where the path is not fully known.
-func (m Machine) Signatures(result transfer.Result) []Signature {
+func (m Model) Signatures(result transfer.Result) []Signature {
 	m.byHardware = true
 	signatures := make([]Signature, len(result.Transfers))
 	if !result.Aggregate.Measured() {
@@ -37,7 +37,7 @@ func (m Machine) Signatures(result transfer.Result) []Signature {
 	for i, t := range result.Transfers {
 		var description string
 		for _, half := range halves(t) {
-			r := m.route(half)
+			r := m.trace(half)
 			unknown[i] = unknown[i] || r.unsure || t.Transfer.Exe.Kind != transfer.CPU && !r.isRated(t.Transfer.Exe)
 			description += r.describe(half)
 			for _, h := range append(r.hops, m.workers(half.Transfer)...) {
@@ -98,7 +98,7 @@ func halves(t transfer.TransferResult) []transfer.TransferResult {
 }
 
 // describe says what a transfer does and what its path is made of, without naming any part.
-func (r route) describe(result transfer.TransferResult) string {
+func (r dataPath) describe(result transfer.TransferResult) string {
 	t := result.Transfer
 	text := fmt.Appendln(nil, t.Exe.Kind, len(t.Src), t.SubExecutors, t.Bytes, result.Method, result.Staged, result.Cached)
 	if t.Pong != nil {
@@ -108,50 +108,50 @@ func (r route) describe(result transfer.TransferResult) string {
 		text = fmt.Appendln(text, h.Kind, h.what, h.peak, h.passes)
 	}
 	for i, buffer := range result.Buffers {
-		at := lies(buffer)
-		text = fmt.Appendln(text, buffer.Mem.Kind, r.model(at), at.Rank == t.Exe.Rank)
+		at := placement(buffer)
+		text = fmt.Appendln(text, buffer.Mem.Kind, r.model.describeHardware(at), at.Rank == t.Exe.Rank)
 		if t.Exe.Kind.Networked() {
 			src, dst := Adapters(result)
-			text = fmt.Appendln(text, r.adapterDistance([]transfer.Exe{src, dst}[min(i, 1)], at))
+			text = fmt.Appendln(text, r.model.adapterDistance([]transfer.Exe{src, dst}[min(i, 1)], at))
 		} else {
 			exe := ExeDevice(t.Exe)
-			text = fmt.Appendln(text, r.model(exe), r.distance(exe, at))
+			text = fmt.Appendln(text, r.model.describeHardware(exe), r.model.distance(exe, at))
 		}
 	}
 	return string(text)
 }
 
-// model describes the hardware of a GPU or a NUMA node.
-func (m Machine) model(d Device) string {
+// describeHardware describes the hardware of a GPU or a NUMA node.
+func (m Model) describeHardware(d Device) string {
 	if gpu := FindGPU(&m.Topology, d); gpu != nil {
-		return fmt.Sprintln(gpu.Name, gpu.SMs, m.facts(d).Confidential)
+		return fmt.Sprintln(gpu.Name, gpu.SMs, m.attributes(d).Confidential)
 	}
 	node := m.Rank(d.Rank).Nodes[d.Index]
 	return fmt.Sprintln(len(node.CPUs), node.AllCPUs, node.CacheBytes)
 }
 
 // distance describes how far apart two devices are. NVLink passes by the NUMA nodes and the PCIe tree.
-func (r route) distance(a, b Device) string {
+func (m Model) distance(a, b Device) string {
 	switch {
 	case a.Rank != b.Rank, a == b:
 		return ""
 	case !a.GPU || !b.GPU:
-		return fmt.Sprint(r.nodeDistance(a.Rank, r.nodeOf(a), r.nodeOf(b)))
-	case r.link(a, b).NVLinks > 0:
+		return fmt.Sprint(m.nodeDistance(a.Rank, m.nodeOf(a), m.nodeOf(b)))
+	case m.peerLink(a, b).NVLinks > 0:
 		return "NVLink"
 	}
-	return r.link(a, b).PCIe
+	return m.peerLink(a, b).PCIe
 }
 
 // adapterDistance describes how far an adapter is from the memory that it reads or writes.
-func (m Machine) adapterDistance(adapter transfer.Exe, memory Device) string {
+func (m Model) adapterDistance(adapter transfer.Exe, memory Device) string {
 	gpu := FindGPU(&m.Topology, memory)
 	nearest := gpu != nil && slices.Contains(gpu.NICs, adapter.Index)
 	return fmt.Sprint(nearest, m.nodeDistance(memory.Rank, FindAdapter(&m.Topology, adapter).Node, m.nodeOf(memory)))
 }
 
 // nodeDistance returns the kernel's distance between two nodes, or 0 if either is unknown.
-func (m Machine) nodeDistance(rank, a, b int) int {
+func (m Model) nodeDistance(rank, a, b int) int {
 	if a < 0 || b < 0 {
 		return 0
 	}

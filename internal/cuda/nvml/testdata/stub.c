@@ -19,7 +19,7 @@ struct link {
 struct process { int pid; unsigned long long mib; };
 
 // A zero answers "not supported", unless it says otherwise.
-struct vitals {
+struct state {
   unsigned mhz, bits, generation, width, max_generation, max_width;
   unsigned nvlink_version, nvlink_mbps, c2c_links, c2c_mbps, mig, confidential;
   unsigned replays, ecc, link_field_errors, link_errors, recoveries;
@@ -42,7 +42,7 @@ struct nvmlDevice_st {
   int node;
   unsigned long extra_nodes;
   struct link links[NVML_NVLINK_MAX_LINKS];
-  struct vitals v;
+  struct state v;
 };
 
 #include "machine.h"
@@ -178,7 +178,7 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
   ANSWER(&info->state, V.fabric.state)
 }
 
-static unsigned field(struct vitals *v, unsigned id) {
+static unsigned field(struct state *v, unsigned id) {
   switch (id) {
     case NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON: return v->nvlink_mbps;
     case NVML_FI_DEV_C2C_LINK_COUNT: return v->c2c_links;

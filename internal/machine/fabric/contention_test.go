@@ -12,7 +12,7 @@ import (
 func TestWeighAgreesWithItsDefinition(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
-		var l load
+		var l sharedResource
 		for position := range 1 + random.IntN(30) {
 			// Few distinct times, so that some users end together.
 			run := func(bytes int64) transfer.TransferResult {
@@ -21,7 +21,7 @@ func TestWeighAgreesWithItsDefinition(t *testing.T) {
 			bytes := 4 + random.Int64N(1<<30)
 			l.users = append(l.users, user{Measurement{run(bytes), run(bytes)}, position, 1 + random.IntN(2)})
 		}
-		l.weigh()
+		l.computeCarried()
 		want := 0.0
 		for _, ended := range l.users {
 			gigabytes, by := 0.0, ended.Together.Mean
@@ -30,7 +30,7 @@ func TestWeighAgreesWithItsDefinition(t *testing.T) {
 				gigabytes += float64(u.passes) * max(float64(u.Together.Bytes)/1e9-left, 0)
 			}
 			want = max(want, gigabytes/by)
-			if got := l.carriedDuring(ended.position); !(math.Abs(got/want-1) < 1e-9) {
+			if got := l.carried[ended.position]; !(math.Abs(got/want-1) < 1e-9) {
 				t.Fatalf("user %d of %d saw %v GB/s, want %v", ended.position, len(l.users), got, want)
 			}
 		}

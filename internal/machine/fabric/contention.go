@@ -7,10 +7,12 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// A load is the transfers that use one resource.
-type load struct {
-	// hop is that of the first.
-	hop
+// A sharedResource is a resource with the transfers that use it.
+type sharedResource struct {
+	Resource
+	// peak and usual are those of the first hop through it.
+	peak  float64
+	usual usual
 	users []user
 	// carried has, by the position of each user, the most GB/s that it is known to have carried by the time that user ended.
 	carried map[int]float64
@@ -23,25 +25,25 @@ type user struct {
 	position, passes int
 }
 
-// loads returns, for each trial, the resources that it shares with another.
-func (m Machine) loads(trials []Measurement) [][]*load {
-	var all []*load
-	byResource := map[Resource]*load{}
+// sharedResources returns, for each transfer, the resources that it shares with another.
+func (m Model) sharedResources(measurements []Measurement) [][]*sharedResource {
+	var all []*sharedResource
+	byResource := map[Resource]*sharedResource{}
 	use := func(h hop, position int) {
 		if byResource[h.Resource] == nil {
-			byResource[h.Resource] = &load{hop: h}
+			byResource[h.Resource] = &sharedResource{Resource: h.Resource, peak: h.peak, usual: h.usual}
 			all = append(all, byResource[h.Resource])
 		}
 		l := byResource[h.Resource]
 		if last := len(l.users) - 1; last >= 0 && l.users[last].position == position {
 			l.users[last].passes += h.passes
 		} else {
-			l.users = append(l.users, user{trials[position], position, h.passes})
+			l.users = append(l.users, user{measurements[position], position, h.passes})
 		}
 	}
 	directions := map[Resource]map[string]bool{}
-	for i, trial := range trials {
-		for _, h := range append(m.route(trial.Together).hops, m.workers(trial.Together.Transfer)...) {
+	for i, measurement := range measurements {
+		for _, h := range append(m.trace(measurement.Together).hops, m.workers(measurement.Together.Transfer)...) {
 			use(h, i)
 			if direction := h.Direction; direction != "" {
 				h.Direction, h.peak, h.usual = bothWays, 2*h.peak, usual{oneWay: h.usual.bothWays}
@@ -53,12 +55,12 @@ func (m Machine) loads(trials []Measurement) [][]*load {
 			}
 		}
 	}
-	shared := make([][]*load, len(trials))
+	shared := make([][]*sharedResource, len(measurements))
 	for _, l := range all {
 		if len(l.users) < 2 || l.Direction == bothWays && len(directions[l.Resource]) < 2 || m.hasRoom(l) {
 			continue
 		}
-		l.weigh()
+		l.computeCarried()
 		for _, u := range l.users {
 			shared[u.position] = append(shared[u.position], l)
 		}
@@ -67,7 +69,7 @@ func (m Machine) loads(trials []Measurement) [][]*load {
 }
 
 // workers returns what runs a transfer, as hops with no peak.
-func (m Machine) workers(t transfer.Transfer) []hop {
+func (m Model) workers(t transfer.Transfer) []hop {
 	of := func(kind Kind) hop {
 		return hop{Resource: Resource{Kind: kind, Part: m.name(m.executor(t.Exe))}, passes: 1}
 	}
@@ -82,12 +84,12 @@ func (m Machine) workers(t transfer.Transfer) []hop {
 	return []hop{of(SMs), of(Queues)}
 }
 
-func (l *load) isWorkers() bool {
+func (l *sharedResource) isWorkers() bool {
 	return l.Kind == SMs || l.Kind == CPUs || l.Kind == CopyEngines || l.Kind == Queues
 }
 
 // hasRoom reports that there is an SM or a CPU for each sub-executor.
-func (m Machine) hasRoom(l *load) bool {
+func (m Model) hasRoom(l *sharedResource) bool {
 	wanted, exe := 0, l.users[0].Together.Transfer.Exe
 	for _, u := range l.users {
 		wanted += u.Together.Transfer.SubExecutors
@@ -96,9 +98,9 @@ func (m Machine) hasRoom(l *load) bool {
 	return l.Kind == SMs && wanted <= own.GPUs[exe.Index].SMs || l.Kind == CPUs && wanted <= len(own.Nodes[exe.Index].CPUs)
 }
 
-// weigh works out what the resource carried. Rates cannot just be added, because a transfer
+// computeCarried computes what the resource carried. Rates cannot just be added, because a transfer
 // speeds up when another ends. But none goes faster than alone, which bounds what it had left to do.
-func (l *load) weigh() {
+func (l *sharedResource) computeCarried() {
 	slices.SortStableFunc(l.users, func(a, b user) int { return cmp.Compare(a.Together.Mean, b.Together.Mean) })
 	// So each adds to what was moved at its rate alone, from the latest time that it can have begun until it ended.
 	type change struct{ at, gbps float64 }
@@ -124,13 +126,10 @@ func (l *load) weigh() {
 	}
 }
 
-// carriedDuring returns the GB/s that it carried while a transfer ran.
-func (l *load) carriedDuring(position int) float64 { return l.carried[position] }
-
-// fullness is what it carried as a share of what a full one does, or 0 if that is unknown.
-func (l *load) fullness(position int) float64 {
+// fullness is what it carried as a fraction of what a full one carries, or 0 if that is unknown.
+func (l *sharedResource) fullness(position int) float64 {
 	if l.peak == 0 {
 		return 0
 	}
-	return l.carriedDuring(position) / (l.usual.oneWay * l.peak)
+	return l.carried[position] / (l.usual.oneWay * l.peak)
 }
