@@ -29,7 +29,7 @@ func document(lines ...line) result.Document {
 		test := result.Test{Status: result.OK, Executors: []result.Executor{{}}}
 		for _, m := range l {
 			test.Transfers = append(test.Transfers, result.Transfer{
-				Exe: m.exe, SubExecutors: m.count, Bytes: m.bytes, ExecutorGBps: result.Known(100), Validated: true,
+				Exe: result.ParseLocation(m.exe), SubExecutors: m.count, Bytes: m.bytes, ExecutorGBps: result.Known(100), Validated: true,
 			})
 		}
 		d.Tests = append(d.Tests, test)

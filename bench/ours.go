@@ -86,7 +86,7 @@ func (r savedRun) test(i int) (result.Test, error) {
 		return test, fmt.Errorf("our test %s: %s", test.Status, test.Reason)
 	}
 	asAsked := func(t result.Transfer, m move) bool {
-		return t.Exe == m.exe && t.SubExecutors == m.count && t.Bytes == m.bytes
+		return t.Exe.String() == m.exe && t.SubExecutors == m.count && t.Bytes == m.bytes
 	}
 	if !slices.EqualFunc(test.Transfers, r.lines[i], asAsked) || len(test.Executors) != 1 {
 		return test, fmt.Errorf("test %d did not run as %s", i+1, r.lines[i])

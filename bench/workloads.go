@@ -42,7 +42,7 @@ func (b *bench) runWorkloads(args ...string) (all computed, err error) {
 func (c computed) best(shape string) (best result.Workload, err error) {
 	for _, w := range c {
 		switch {
-		case w.Exe != "G0" || !strings.HasPrefix(w.Shape+" ", shape+" "):
+		case w.Exe != result.Location{}.GPU(0) || !strings.HasPrefix(w.Shape+" ", shape+" "):
 		case w.Status != result.OK:
 			return w, fmt.Errorf("our test %s: %s", w.Status, w.Reason)
 		case !w.Validated:
@@ -61,7 +61,7 @@ func (c computed) best(shape string) (best result.Workload, err error) {
 func rateOf(shape, method string) func(computed) (float64, error) {
 	return func(c computed) (float64, error) {
 		w, err := c.best(shape)
-		if err == nil && !strings.HasPrefix(w.Method, method) {
+		if err == nil && !strings.HasPrefix(w.Method.String(), method) {
 			err = skip(fmt.Sprintf("ours did not run through %s, but %s", method, w.Method))
 		}
 		return number(w.Rate), err

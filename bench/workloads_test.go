@@ -16,7 +16,7 @@ func everyWorkload() (d result.Document) {
 	add := func(work workload.Work, rate float64, method string) {
 		test := result.NotComputed(transfer.Topology{}, []workload.Task{{Exe: transfer.Exe{Kind: transfer.Kernel}, Work: work}}, result.OK, "")
 		w := &test.Workloads[0]
-		w.Rate, w.Peak, w.Method, w.Validated = result.Known(rate), result.Known(4000), method, true
+		w.Rate, w.Peak, w.Method, w.Validated = result.Known(rate), result.Known(4000), result.ParseMethod(method), true
 		w.Seconds = result.Times{w.Amount / (rate - 14), w.Amount / (rate + 14)}
 		d.Tests = append(d.Tests, test)
 	}
@@ -74,7 +74,7 @@ read 1024M blk 132 reg 9000.0 x bulk 9000.0 x'`)
 			"PyTorch is version 2.11.0", "`bgemm` ran as: one-bit tensor cores", "10 met, 5 missed, 0 skipped, 0 failed",
 		}},
 		{func(*result.Document) {}, "", []string{"skipped, because -python was not given", "5 met, 4 missed, 14 skipped, 0 failed"}},
-		{func(d *result.Document) { d.Tests[0].Workloads[0].Method = "our own kernel" }, python, []string{"≥ 0.98 | skipped, because ours did not run through cuBLASLt"}},
+		{func(d *result.Document) { d.Tests[0].Workloads[0].Method = result.ParseMethod("our own kernel") }, python, []string{"≥ 0.98 | skipped, because ours did not run through cuBLASLt"}},
 		{func(d *result.Document) { d.Tests[2].Workloads[0].Validated = false }, python, []string{"≥ 0.97 | **failed**, because our data was not validated"}},
 		{func(d *result.Document) { d.Tests[2].Workloads[0].Status = result.Failed }, python, []string{"≥ 0.97 | **failed**, because our test failed"}},
 		{func(d *result.Document) { d.Tests[1].Workloads[0].Shape += "0" }, python, []string{"≥ 3 | **failed**, because our run has no figure"}},

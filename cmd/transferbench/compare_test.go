@@ -35,7 +35,7 @@ func saveHealthWith(t *testing.T, flags string, faults ...string) string {
 func partsOf(findings []result.Finding) string {
 	var parts []string
 	for _, f := range findings {
-		parts = append(parts, f.Subject()+" "+f.Area)
+		parts = append(parts, f.Subject()+" "+string(f.Area))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -101,7 +101,7 @@ func TestCompareAndFleetGiveOneFindingForEachFault(t *testing.T) {
 		return func(doc *result.Document) {
 			doc.Verdict, doc.Findings = result.Degraded, []result.Finding{}
 			for _, part := range parts {
-				doc.Findings = append(doc.Findings, result.Finding{Part: part, Kind: kind, Particulars: result.Particulars{Area: area}})
+				doc.Findings = append(doc.Findings, result.Finding{Part: result.ParsePart(part), Kind: result.FindingKind(kind), Particulars: result.Particulars{Area: result.Area(area)}})
 			}
 		}
 	}

@@ -85,7 +85,7 @@ func TestOneFaultOfAClusterIsOneFinding(t *testing.T) {
 				t.Fatalf("got %q and exit code %d, want %q and %d\n%+v", got, code, c.want, c.code, doc.Findings)
 			}
 			for _, f := range doc.Findings {
-				if f.Advice == "" || !strings.Contains(f.Reproduce, "--ranks") || f.Host == "" && !strings.HasPrefix(f.Part, "R*") ||
+				if f.Advice == "" || !strings.Contains(f.Reproduce, "--ranks") || f.Host == "" && !strings.HasPrefix(f.Part.String(), "R*") ||
 					f.Kind == "slow" && (len(f.Attempts) < 3 || f.MeasuredGBps >= f.ExpectedGBps || len(f.Evidence) == 0) {
 					t.Errorf("the finding lacks something: %+v", f)
 				}

@@ -30,7 +30,7 @@ func checkHealth(t *testing.T, machine, arguments string, faults ...string) (doc
 func findingsOf(doc result.Document) string {
 	var all []string
 	for _, f := range doc.Findings {
-		all = append(all, f.Part+" "+f.Kind)
+		all = append(all, f.Part.String()+" "+string(f.Kind))
 	}
 	slices.Sort(all)
 	return strings.Join(all, ", ")

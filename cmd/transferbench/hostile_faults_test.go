@@ -51,7 +51,7 @@ func TestNoPresetPassesOrBlamesTheDataWhenAGPUIsLost(t *testing.T) {
 		case "healthcheck":
 			want, verdict, findings = int(result.Degraded), result.Degraded, 1
 		}
-		blamesOther := func(f result.Finding) bool { return f.Part != "G0" || f.Kind != "faulted" }
+		blamesOther := func(f result.Finding) bool { return f.Part.String() != "G0" || f.Kind != "faulted" }
 		if code != want || doc.Verdict != verdict || len(doc.Findings) != findings || slices.ContainsFunc(doc.Findings, blamesOther) {
 			t.Errorf("exit code %d, verdict %s and findings %+v:\n%s", code, doc.Verdict, doc.Findings, stderr)
 		}

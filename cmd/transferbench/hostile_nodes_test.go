@@ -124,7 +124,7 @@ func TestEveryPresetOnOddHosts(t *testing.T) {
 					}
 					for _, each := range test.Transfers {
 						for _, buffer := range each.Buffers {
-							if node, onHost := buffer.Node.Value(); onHost && !strings.HasPrefix(buffer.Mem, "R1") && !slices.Contains(c.usable, int(node)) {
+							if node, onHost := buffer.Node.Value(); onHost && !strings.HasPrefix(buffer.Mem.String(), "R1") && !slices.Contains(c.usable, int(node)) {
 								t.Errorf("%s has %s on node %g", test.Line, buffer.Mem, node)
 							}
 						}

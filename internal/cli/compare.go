@@ -124,7 +124,7 @@ func changeTable(s command.Saved, changes []result.Change, reference, value stri
 	for _, c := range changes {
 		if c.Outcome != result.Same && c.Outcome != result.Untested {
 			shown++
-			table.Row(strings.TrimSpace(c.Host+" "+c.Name), c.Unit, fmt.Sprintf("%.2f", c.Reference), fmt.Sprintf("%.2f", c.Value),
+			table.Row(strings.TrimSpace(c.Host+" "+c.Name), string(c.Unit), fmt.Sprintf("%.2f", c.Reference), fmt.Sprintf("%.2f", c.Value),
 				c.Change.Times(100).Text("%+.1f%%"), string(c.Outcome))
 		}
 	}

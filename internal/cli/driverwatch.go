@@ -78,14 +78,15 @@ func (d *driverWatch) whileOpening(limit time.Duration) *time.Timer {
 // reportStuckCall gives the run a finding for the call that stopped it. The machine is nil if it never opened.
 func reportStuckCall(w *render.Writer, stop *interruption, m *openedMachine) {
 	call, notation := stop.call, transfer.Notation(w.Doc.Job)
-	finding := result.Finding{Part: notation.Rank(stop.rank), Kind: result.Stuck.String(), Message: call.Message}
-	finding.Area, finding.Advice = "driver", "Look for Xid in dmesg, and see whether nvidia-smi answers"
+	culprit := result.RankLocation(notation, stop.rank)
 	if call.GPU >= 0 {
-		finding.Part = notation.Mem(transfer.Mem{Kind: transfer.Device, Rank: stop.rank, Index: call.GPU})
+		culprit = culprit.GPU(call.GPU)
 	}
+	finding := result.Finding{Part: result.PartOf(culprit), Kind: result.KindStuck, Message: call.Message}
+	finding.Area, finding.Advice = result.AreaDriver, "Look for Xid in dmesg, and see whether nvidia-smi answers"
 	if m != nil && call.GPU >= 0 && call.GPU < len(m.Topology.Rank(stop.rank).GPUs) {
 		gpu := m.Topology.Rank(stop.rank).GPUs[call.GPU]
-		finding.GPUs = []result.Identity{{Name: finding.Part, UUID: gpu.UUID, PCI: gpu.PCI}}
+		finding.GPUs = []result.Identity{{Name: culprit, UUID: gpu.UUID, PCI: gpu.PCI}}
 	}
 	if len(call.Others) > 0 {
 		others := "these calls had not returned either: " + strings.Join(call.Others, ", ")
@@ -93,7 +94,7 @@ func reportStuckCall(w *render.Writer, stop *interruption, m *openedMachine) {
 		w.Warn(others)
 	}
 	// On a single machine, a call for no GPU has no part to blame.
-	if finding.Part != "" {
+	if culprit != (result.Location{}) {
 		w.Find(finding)
 	}
 	w.Doc.Summary = strings.TrimPrefix(stop.text, "stopped because ")

@@ -27,7 +27,7 @@ func (r comparison) share() float64 {
 
 func (r comparison) change() result.Change {
 	return result.Change{
-		Name: r.name, Unit: r.unit, Reference: r.reference, Value: r.value,
+		Name: r.name, Unit: result.Unit(r.unit), Reference: r.reference, Value: r.value,
 		Change: result.Known(r.value/r.reference - 1), Outcome: r.outcome,
 	}
 }

@@ -16,19 +16,19 @@ func (r *savedRun) addSlow(found slowParts) {
 		explained[p.String()] = true
 	}
 	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
-		return own.Kind == string(diagnose.Slow) && explained[unordered(own.Part)]
+		return own.Kind == diagnose.Slow && explained[unordered(own.Part.String())]
 	})
 	own, slow := byPart(r.findings), byPart(found.findings)
 	// An own finding that was found again stands for that one alone.
 	coversLinks := func(gpu result.Identity) bool {
-		return slices.ContainsFunc(own[gpu.Name], func(o result.Finding) bool {
-			return o.Area == string(diagnose.PeerLinks) && !slices.ContainsFunc(slow[gpu.Name], func(f result.Finding) bool { return sameArea(o, f) })
+		return slices.ContainsFunc(own[gpu.Name.String()], func(o result.Finding) bool {
+			return o.Area == diagnose.PeerLinks && !slices.ContainsFunc(slow[gpu.Name.String()], func(f result.Finding) bool { return sameArea(o, f) })
 		})
 	}
 	for _, f := range found.findings {
 		r.degraded = true
-		if !slices.ContainsFunc(own[f.Part], func(o result.Finding) bool { return sameArea(o, f) }) &&
-			(f.Area != string(diagnose.PairLink) || !slices.ContainsFunc(f.GPUs, coversLinks)) {
+		if !slices.ContainsFunc(own[f.Part.String()], func(o result.Finding) bool { return sameArea(o, f) }) &&
+			(f.Area != diagnose.PairLink || !slices.ContainsFunc(f.GPUs, coversLinks)) {
 			r.findings = append(r.findings, f)
 		}
 	}
@@ -37,7 +37,7 @@ func (r *savedRun) addSlow(found slowParts) {
 func byPart(findings []result.Finding) map[string][]result.Finding {
 	found := map[string][]result.Finding{}
 	for _, f := range findings {
-		part := unordered(f.Part)
+		part := unordered(f.Part.String())
 		found[part] = append(found[part], f)
 	}
 	return found
@@ -54,16 +54,16 @@ func unordered(part string) string {
 // sameArea reports whether a result's own finding of a part is of what was found slow there.
 // Only a GPU has several areas.
 func sameArea(own, slow result.Finding) bool {
-	inNetwork := slices.Contains([]diagnose.Area{diagnose.WholeRank, diagnose.Adapter, diagnose.Route}, diagnose.Area(slow.Area))
-	return own.Kind != string(diagnose.Missing) && (own.Area == slow.Area || own.Area == string(diagnose.WholeGPU) || inNetwork)
+	inNetwork := slices.Contains([]diagnose.Area{diagnose.WholeRank, diagnose.Adapter, diagnose.Route}, slow.Area)
+	return own.Kind != diagnose.Missing && (own.Area == slow.Area || own.Area == diagnose.WholeGPU || inNetwork)
 }
 
 // goneGPUs names the GPUs that a rank lacks beside a larger one.
 func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
 	for _, gpu := range diagnose.MissingGPUs(have.addresses(), whole.addresses(), len(whole.gpus)) {
 		gone = append(gone, result.Finding{
-			Part: fmt.Sprint(rank, "G", gpu.Index), Kind: string(diagnose.Missing), Message: gpu.Message,
-			Particulars: result.Particulars{Area: string(diagnose.WholeGPU), Advice: gpu.Advice},
+			Part: result.ParsePart(fmt.Sprint(rank, "G", gpu.Index)), Kind: diagnose.Missing, Message: gpu.Message,
+			Particulars: result.Particulars{Area: diagnose.WholeGPU, Advice: gpu.Advice},
 		})
 	}
 	return gone
@@ -74,10 +74,10 @@ func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
 func (r *savedRun) addMissing(whole hardware) {
 	var guesses []result.Finding
 	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
-		if own.Kind == string(diagnose.Missing) {
+		if own.Kind == diagnose.Missing {
 			guesses = append(guesses, own)
 		}
-		return own.Kind == string(diagnose.Missing) || own.Kind == string(diagnose.LinkDown)
+		return own.Kind == diagnose.Missing || own.Kind == diagnose.LinkDown
 	})
 	gone := goneGPUs("", r.hardware, whole)
 	// The result's own stand where it knows as much: it may have had a baseline, or say why it has no GPU.

@@ -154,7 +154,7 @@ func testMeasurements(test result.Test) (measurements []measurement) {
 		f := measurement{metric: metric{name: t.Route(), unit: rateUnit, place: placeOf(t), check: check}, nvlink: overNVLink(t)}
 		f.multiHop = f.place.area == diagnose.WholeGPU
 		if f.place.inNetwork() {
-			f.memory = [2]string{t.Src, t.Dst}
+			f.memory = [2]string{t.Src.String(), t.Dst.String()}
 		}
 		if check != "" {
 			// Which checks share a test differs from run to run, and does not matter.
@@ -188,7 +188,7 @@ func testMeasurements(test result.Test) (measurements []measurement) {
 func withLaunchTimes(test result.Test) []result.Transfer {
 	transfers := slices.Clone(test.Transfers)
 	for _, exe := range test.Executors {
-		if kind := kindOf(exe.Exe); len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
+		if kind := kindOf(exe.Exe.String()); len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
 			continue
 		}
 		t := &transfers[exe.Transfers[0]]
@@ -223,7 +223,7 @@ func executorMeasurements(test result.Test) (measurements []measurement) {
 				longest[j] = max(longest[j], seconds)
 			}
 		}
-		where := locate(exe.Exe)
+		where := locate(exe.Exe.String())
 		if !where.inNetwork() {
 			where.area = diagnose.UnderLoad
 		}
@@ -236,12 +236,16 @@ func executorMeasurements(test result.Test) (measurements []measurement) {
 }
 
 func probeMeasurements(test result.Test) (measurements []measurement) {
+	var gpus []string
+	for _, gpu := range test.Probe.Locations {
+		gpus = append(gpus, gpu.String())
+	}
 	for _, series := range test.Probe.Figures {
 		// A count describes the machine, and is neither better nor worse.
 		if series.Unit == "count" {
 			continue
 		}
-		f := measurement{metric: metric{name: series.Name + " of " + test.Line, detail: circumstances(test, 0), unit: series.Unit, place: locate(test.Probe.Locations...)}}
+		f := measurement{metric: metric{name: series.Name + " of " + test.Line, detail: circumstances(test, 0), unit: string(series.Unit), place: locate(gpus...)}}
 		if f.place.area == diagnose.GPUMemory {
 			f.place.area = diagnose.WholeGPU
 		}
@@ -255,14 +259,14 @@ func probeMeasurements(test result.Test) (measurements []measurement) {
 
 func workloadMeasurements(test result.Test) (measurements []measurement) {
 	for _, w := range test.Workloads {
-		f := measurement{metric: metric{name: w.String(), unit: w.Unit, place: locate(w.Exe)}}
+		f := measurement{metric: metric{name: w.String(), unit: string(w.Unit), place: locate(w.Exe.String())}}
 		if check, ok := test.Labels["check"]; ok {
 			f.name += " [" + check + "]"
 		} else {
 			f.detail = circumstances(test, 0)
 		}
 		// A host that lacks the library has no slow GPU for that.
-		if library := "cuBLASLt"; strings.HasPrefix(w.Method, library) {
+		if library := "cuBLASLt"; strings.HasPrefix(w.Method.String(), library) {
 			f.name += " by " + library
 		}
 		if f.place.area == diagnose.GPUMemory && (w.Unit != rateUnit || w.Cached) {

@@ -15,7 +15,7 @@ import (
 
 func copyOf(route string, seconds ...float64) result.Transfer {
 	ends := strings.Fields(route)
-	return result.Transfer{Src: ends[0], Exe: ends[1], Dst: ends[2], Bytes: 1e9, Status: result.OK, Seconds: seconds}
+	return result.Transfer{Src: result.ParseEnd(ends[0]), Exe: result.ParseLocation(ends[1]), Dst: result.ParseEnd(ends[2]), Bytes: 1e9, Status: result.OK, Seconds: seconds}
 }
 
 func TestPlaces(t *testing.T) {
@@ -33,17 +33,17 @@ func TestPlaces(t *testing.T) {
 func TestTheShortReadingGivesTheSameFigures(t *testing.T) {
 	one := result.Known(1)
 	each := result.Transfer{
-		Src: "G0", Exe: "G0", Dst: "G1", SubExecutors: 4, Bytes: 1e9, Status: result.OK, Seconds: []float64{1, 2}, DstLink: "NV4",
+		Src: result.ParseEnd("G0"), Exe: result.ParseLocation("G0"), Dst: result.ParseEnd("G1"), SubExecutors: 4, Bytes: 1e9, Status: result.OK, Seconds: []float64{1, 2}, DstLink: "NV4",
 		GBps: one, ExecutorGBps: one, PeakGBps: one, MeanSeconds: one, StartSeconds: one, Spread: one, PeakShare: one,
 		Validated: true, Cached: true, Queued: true, Migrated: true, Method: "kernel", PeakPath: "NVLink", CPUs: []int{1}, Buffers: []result.Buffer{{}},
 	}
 	staged, pong := each, each
-	staged.Staged, pong.Pong = true, &result.Pong{Src: "G1", Exe: "G1", Dst: "G0", Laps: 2}
+	staged.Staged, pong.Pong = true, &result.Pong{Src: result.ParseEnd("G1"), Exe: result.ParseLocation("G1"), Dst: result.ParseEnd("G0"), Laps: 2}
 	doc := result.Document{Schema: result.Schema, Findings: []result.Finding{}, Tests: []result.Test{
 		{Status: result.OK, Line: "a line", Transfers: []result.Transfer{each, staged, pong}},
 		{
 			Status: result.OK, Labels: map[string]string{"check": "all-to-all"}, Transfers: []result.Transfer{each},
-			Executors: []result.Executor{{Exe: "G0", Name: "GPU 00", Transfers: []int{0}, GBps: one, MeanSeconds: result.Known(2)}},
+			Executors: []result.Executor{{Exe: result.ParseLocation("G0"), Name: "GPU 00", Transfers: []int{0}, GBps: one, MeanSeconds: result.Known(2)}},
 		},
 	}}
 	path := filepath.Join(t.TempDir(), "a.json")
@@ -86,7 +86,7 @@ func TestTheBestRoundOfTheBestAttemptCounts(t *testing.T) {
 
 func TestFiguresOfAResult(t *testing.T) {
 	test := func(check string, transfers ...result.Transfer) result.Test {
-		test := result.Test{Transfers: transfers, Executors: []result.Executor{{Exe: "G0", Transfers: []int{0, len(transfers) - 1}}}}
+		test := result.Test{Transfers: transfers, Executors: []result.Executor{{Exe: result.ParseLocation("G0"), Transfers: []int{0, len(transfers) - 1}}}}
 		if check != "" {
 			test.Labels = map[string]string{"check": check}
 		}

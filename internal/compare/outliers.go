@@ -55,7 +55,7 @@ func (o *Outliers) Add(machine *result.Machine, test result.Test) {
 		if len(test.Workloads) > 0 {
 			w := test.Workloads[i]
 			if models := ranksOf(machine)[0].models; f.place.rank == "" && f.place.area != diagnose.HostMemory {
-				o.add(peerKey{work: w.Name + w.Shape + w.Method + models[f.place.devices[0]]}, w.String(), f, thresholds.Outlier)
+				o.add(peerKey{work: w.Name + w.Shape + w.Method.String() + models[f.place.devices[0]]}, w.String(), f, thresholds.Outlier)
 			}
 			continue
 		}

@@ -45,12 +45,12 @@ var location = regexp.MustCompile(`(R\d+)?([A-Z])(\d+)`)
 
 // placeOf returns the place of a transfer or a ping-pong.
 func placeOf(t result.Transfer) place {
-	if kindOf(t.Exe).Networked() {
-		return between(diagnose.Route, t.SrcAdapter, t.DstAdapter)
+	if kindOf(t.Exe.String()).Networked() {
+		return between(diagnose.Route, t.SrcAdapter.String(), t.DstAdapter.String())
 	}
-	locations := []string{executorHome(t.Exe), t.Src, t.Dst}
+	locations := []string{executorHome(t.Exe.String()), t.Src.String(), t.Dst.String()}
 	if p := t.Pong; p != nil {
-		locations = append(locations, executorHome(p.Exe), p.Src, p.Dst)
+		locations = append(locations, executorHome(p.Exe.String()), p.Src.String(), p.Dst.String())
 	}
 	return placeOfMemory(locations)
 }

@@ -22,7 +22,7 @@ func ranksOf(m *result.Machine) (ranks []rank) {
 		return []rank{{hardware: hardware{platform: "an unknown machine"}}}
 	}
 	for _, each := range m.EachRank() {
-		ranks = append(ranks, rank{each.Name, each.Host, hardwareOf(m, each.Hardware), each.NICs})
+		ranks = append(ranks, rank{each.Name.String(), each.Host, hardwareOf(m, each.Hardware), each.NICs})
 	}
 	return ranks
 }
@@ -51,7 +51,7 @@ func lostParts(older, newer *savedRun) (findings []result.Finding) {
 				return other.PCI == nic.PCI && (nic.PCI != "" || other.Device == nic.Device)
 			}) {
 				findings = append(findings, result.Finding{
-					Part: nic.Name, Kind: string(diagnose.Missing), Particulars: result.Particulars{Area: string(diagnose.Adapter)},
+					Part: result.PartOf(nic.Name), Kind: diagnose.Missing, Particulars: result.Particulars{Area: diagnose.Adapter},
 					Message: fmt.Sprintf("the machine shows %d of its %d NICs; %s is gone", len(is.nics), len(was.nics), nic.Device),
 				})
 			}
@@ -63,19 +63,19 @@ func lostParts(older, newer *savedRun) (findings []result.Finding) {
 // addLost adds findings of lost parts, in place of the result's own guesses for those ranks.
 func (r *savedRun) addLost(lost []result.Finding) {
 	// A guess is of the same rank and letter, such as R2G.
-	kind := func(f result.Finding) string { return strings.TrimRight(f.Part, "0123456789") }
+	kind := func(f result.Finding) string { return strings.TrimRight(f.Part.String(), "0123456789") }
 	known := map[string]bool{}
 	for _, f := range lost {
 		known[kind(f)] = true
 	}
-	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == string(diagnose.Missing) && known[kind(own)] })
+	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == diagnose.Missing && known[kind(own)] })
 	r.findings, r.degraded = append(lost, r.findings...), true
 }
 
 // addHosts gives each finding that lies on one rank of several that rank's host.
 func (r *savedRun) addHosts() {
 	for i, f := range r.findings {
-		if number, ok := result.SoleRank(f.Part); ok && f.Host == "" && number < len(r.ranks) {
+		if number, ok := f.Part.SoleRank(); ok && f.Host == "" && number < len(r.ranks) {
 			r.findings[i].Host = r.ranks[number].host
 		}
 	}

@@ -27,7 +27,7 @@ func findSlowParts(run *savedRun, comparisons []comparison, basis string) slowPa
 	}
 	faulty := map[string]bool{}
 	for _, own := range run.findings {
-		faulty[result.RankPart(own.Part)] = true
+		faulty[result.RankPart(own.Part.String())] = true
 	}
 	inNetwork := func(r comparison) bool { return r.place.inNetwork() }
 	for _, ofRank := range splitBy(slices.DeleteFunc(slices.Clone(comparisons), inNetwork), func(r comparison) string { return r.place.rank }) {
@@ -103,7 +103,7 @@ func (s *slowParts) addNetwork(comparisons []comparison) {
 // finding describes a slow part by the worst of its comparisons.
 func (s *slowParts) finding(part string, area diagnose.Area, worse []comparison) result.Finding {
 	worst := slices.MaxFunc(worse, func(a, b comparison) int { return cmp.Compare(a.lost(), b.lost()) })
-	f := result.Finding{Part: part, Kind: string(diagnose.Slow), Particulars: result.Particulars{Area: string(area)}}
+	f := result.Finding{Part: result.ParsePart(part), Kind: diagnose.Slow, Particulars: result.Particulars{Area: area}}
 	f.Message = fmt.Sprintf("%s: %s is at %.4g %s, against %.4g %s (%s)", area, worst.name, worst.value, worst.unit,
 		worst.reference, s.basis, worst.change().Change.Times(100).Text("%+.1f%%"))
 	if len(worse) > 1 {

@@ -8,7 +8,7 @@ package diagnose
 import "github.com/go-transferbench/transferbench/internal/result"
 
 // Kind is what is wrong with a part.
-type Kind string
+type Kind = result.FindingKind
 
 // The kinds of finding.
 const (
@@ -28,21 +28,8 @@ const (
 	NoAccess Kind = "no-access"
 )
 
-// Verdict returns what a finding of this kind makes of a machine. Any fault of the hardware that spoils no data degrades it.
-func (k Kind) Verdict() result.Verdict {
-	switch k {
-	case Stuck:
-		return result.Stuck
-	case Corrupt:
-		return result.Corrupt
-	case Busy, NoMemory, NoAccess:
-		return result.Incomplete
-	}
-	return result.Degraded
-}
-
 // Area is the part of a GPU or a cluster that a finding concerns.
-type Area string
+type Area = result.Area
 
 // The areas.
 const (

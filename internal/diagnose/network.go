@@ -5,7 +5,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/result"
@@ -53,7 +52,7 @@ func FoldLinks(machine transfer.Topology, findings []result.Finding, tried iter.
 	byKind, failed := map[Kind][]result.Finding{}, map[Ends]bool{}
 	for _, f := range findings {
 		if ends, ok := adaptersOf(f); ok {
-			byKind[Kind(f.Kind)], failed[ends.Ordered()] = append(byKind[Kind(f.Kind)], f), true
+			byKind[f.Kind], failed[ends.Ordered()] = append(byKind[f.Kind], f), true
 		} else {
 			folded = append(folded, f)
 		}
@@ -77,7 +76,8 @@ func FoldLinks(machine transfer.Topology, findings []result.Finding, tried iter.
 				culprit.Endpoints = ends[:]
 			}
 			if culprit.Scope != OneLink {
-				f.Part, f.Evidence = culprit.Part(), result.Whereabouts(machine, culprit.Part())
+				f.Part = result.ParsePart(culprit.Part())
+				f.Evidence = result.Whereabouts(machine, f.Part)
 				f.Message += "; likewise for " + plural.Count(len(culprit.Links)-1, "other path")
 			}
 			folded = append(folded, f)
@@ -88,8 +88,5 @@ func FoldLinks(machine transfer.Topology, findings []result.Finding, tried iter.
 
 // adaptersOf returns the adapters of a finding of wrong or stuck data, the sender first.
 func adaptersOf(f result.Finding) (ends Ends, ok bool) {
-	from, to, _ := strings.Cut(f.Part, "-")
-	kind := result.KindOf(from)
-	return Ends{Location(from), Location(cmp.Or(to, from))},
-		(kind == string(transfer.NIC) || kind == string(transfer.TCP)) && (Kind(f.Kind) == Corrupt || Kind(f.Kind) == Stuck)
+	return Ends{Location(f.Part.From.String()), Location(f.Part.To.String())}, f.Part.From.IsAdapter() && (f.Kind == Corrupt || f.Kind == Stuck)
 }

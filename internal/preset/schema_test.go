@@ -1,6 +1,7 @@
 package preset
 
 import (
+	"encoding"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -69,6 +70,9 @@ type definitions map[string]schema
 func (d definitions) of(t reflect.Type) schema {
 	if own, ok := ownEncodings[t]; ok {
 		return maps.Clone(own)
+	}
+	if t.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+		return schema{"type": "string"}
 	}
 	if t.Kind() != reflect.Pointer && t.Implements(reflect.TypeFor[json.Marshaler]()) {
 		panic(t.String() + " encodes itself, and must be in ownEncodings")

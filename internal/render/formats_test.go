@@ -20,7 +20,7 @@ const hostile = "=cmd|' /C calc'!A0\"},x=\"\\\n</title></style></svg><script>doc
 
 func copied(src, dst string, bytes int64, gbps float64) result.Transfer {
 	return result.Transfer{
-		Src: src, Exe: src, Dst: dst, SubExecutors: 4, Bytes: bytes, Status: result.OK, Validated: true,
+		Src: result.ParseEnd(src), Exe: result.ParseLocation(src), Dst: result.ParseEnd(dst), SubExecutors: 4, Bytes: bytes, Status: result.OK, Validated: true,
 		GBps: result.Known(gbps), SrcLink: "LOCAL", DstLink: "NV18",
 	}
 }
@@ -42,9 +42,9 @@ func documentOf(transfers ...result.Transfer) *result.Document {
 
 // switchedMachine has GPUs that are all linked, on one node.
 func switchedMachine(gpus int) *result.Machine {
-	m := &result.Machine{Hardware: result.Hardware{Nodes: []result.Node{{Name: "C0"}}}}
+	m := &result.Machine{Hardware: result.Hardware{Nodes: []result.Node{{Name: result.ParseLocation("C0")}}}}
 	for i := range gpus {
-		m.GPUs = append(m.GPUs, result.GPU{Name: fmt.Sprint("G", i), Node: result.Known(0), Links: strings.Fields(strings.Repeat("NV18 ", gpus))})
+		m.GPUs = append(m.GPUs, result.GPU{Name: result.ParseLocation(fmt.Sprint("G", i)), Node: result.Known(0), Links: strings.Fields(strings.Repeat("NV18 ", gpus))})
 	}
 	return m
 }
@@ -61,8 +61,8 @@ func hostileDocument() *result.Document {
 	doc.Errors, doc.Warnings, doc.Settings = []string{hostile}, []string{hostile}, map[string]any{hostile: hostile}
 	doc.Machine = switchedMachine(3)
 	doc.Machine.Profile, doc.Machine.GPUs[0].PCI, doc.Machine.GPUs[1].Model = hostile, hostile, hostile
-	doc.Findings = []result.Finding{{Part: "G1", Kind: hostile, Message: hostile, Particulars: result.Particulars{
-		Area: hostile, GPUs: []result.Identity{{Name: hostile, UUID: hostile, PCI: hostile}}, Evidence: []string{hostile}, Advice: hostile, Reproduce: hostile,
+	doc.Findings = []result.Finding{{Part: result.ParsePart("G1"), Kind: hostile, Message: hostile, Particulars: result.Particulars{
+		Area: hostile, GPUs: []result.Identity{{Name: result.ParseLocation(hostile), UUID: hostile, PCI: hostile}}, Evidence: []string{hostile}, Advice: hostile, Reproduce: hostile,
 	}}}
 	return doc
 }
@@ -185,12 +185,12 @@ func TestTopologyMarksThePartThatIsNamed(t *testing.T) {
 		finding result.Finding
 		want    map[string]int
 	}{
-		"memory":    {result.Finding{Part: "G1", Kind: "slow"}, map[string]int{box + `.*\n.*>G1<.*✕ slow`: 1, box: 1, wire: 0}},
-		"host link": {result.Finding{Part: "C0-G1", Kind: "corrupt"}, map[string]int{box: 1, wire + ` d="M168 60L168 `: 1, wire: 1}},
-		"pair":      {result.Finding{Part: "G2-G0", Kind: "stuck"}, map[string]int{box: 0, wire + ` d="M81 .* 255 180"`: 1, `>✕ stuck<`: 1}},
-		"busy":      {result.Finding{Part: "G0", Kind: "busy"}, map[string]int{box: 0, `>\? busy<`: 1}},
-		"missing":   {result.Finding{Part: "G1", Kind: "missing"}, map[string]int{box + `.*\n.*>GPU<`: 1, box: 1}},
-		"elsewhere": {result.Finding{Part: "G1", Kind: "slow", Particulars: result.Particulars{Host: "node3"}}, map[string]int{box: 0, `<h3>node3: G1 slow<`: 1}},
+		"memory":    {result.Finding{Part: result.ParsePart("G1"), Kind: "slow"}, map[string]int{box + `.*\n.*>G1<.*✕ slow`: 1, box: 1, wire: 0}},
+		"host link": {result.Finding{Part: result.ParsePart("C0-G1"), Kind: "corrupt"}, map[string]int{box: 1, wire + ` d="M168 60L168 `: 1, wire: 1}},
+		"pair":      {result.Finding{Part: result.ParsePart("G2-G0"), Kind: "stuck"}, map[string]int{box: 0, wire + ` d="M81 .* 255 180"`: 1, `>✕ stuck<`: 1}},
+		"busy":      {result.Finding{Part: result.ParsePart("G0"), Kind: "busy"}, map[string]int{box: 0, `>\? busy<`: 1}},
+		"missing":   {result.Finding{Part: result.ParsePart("G1"), Kind: "missing"}, map[string]int{box + `.*\n.*>GPU<`: 1, box: 1}},
+		"elsewhere": {result.Finding{Part: result.ParsePart("G1"), Kind: "slow", Particulars: result.Particulars{Host: "node3"}}, map[string]int{box: 0, `<h3>node3: G1 slow<`: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			doc := &result.Document{Verdict: result.Degraded, Machine: switchedMachine(3), Findings: []result.Finding{c.finding}}

@@ -51,11 +51,11 @@ func ringDocument(ranks int) *result.Document {
 		for i := range 2 {
 			at := func(rank int, letter string) string { return fmt.Sprint("R", rank%ranks, letter, i) }
 			local, sent := copied(at(rank, "G"), at(rank, "G"), 1<<20, 1000), copied(at(rank, "G"), at(rank+1, "G"), 1<<20, 48)
-			sent.Exe, sent.DstLink, sent.SrcAdapter, sent.DstAdapter = at(rank, "N")+".0", "IB", at(rank, "I"), at(rank+1, "I")
-			if sent.SrcAdapter == "R1I1" {
+			sent.Exe, sent.DstLink, sent.SrcAdapter, sent.DstAdapter = result.ParseLocation(at(rank, "N")+".0"), "IB", result.ParseLocation(at(rank, "I")), result.ParseLocation(at(rank+1, "I"))
+			if sent.SrcAdapter.String() == "R1I1" {
 				sent.GBps = result.Known(12)
 			}
-			if local.Src == "R2G1" {
+			if local.Src.String() == "R2G1" {
 				local.GBps = result.Known(500)
 			}
 			transfers = append(transfers, local, sent)
@@ -63,7 +63,7 @@ func ringDocument(ranks int) *result.Document {
 	}
 	doc := documentOf(transfers...)
 	doc.Schema, doc.Verdict, doc.Machine = result.Schema, result.Degraded, result.NewMachine(testJob(ranks))
-	doc.Findings = []result.Finding{{Part: "R1I1-R2I1", Kind: "slow"}, {Part: "R2G1", Kind: "slow"}, {Part: "R0G0", Kind: "missing"}}
+	doc.Findings = []result.Finding{{Part: result.ParsePart("R1I1-R2I1"), Kind: "slow"}, {Part: result.ParsePart("R2G1"), Kind: "slow"}, {Part: result.ParsePart("R0G0"), Kind: "missing"}}
 	return doc
 }
 

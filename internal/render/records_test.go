@@ -33,7 +33,7 @@ func TestLinksAndPartsAcrossRanks(t *testing.T) {
 		}
 		measured := transfer.Result{Transfers: []transfer.TransferResult{{Transfer: test.Transfers[0], Stuck: true, Broken: "no answer", DstAdapter: 1}}}
 		record, finding := result.Ran(job, test, measured, "stuck").Transfers[0], result.Findings(job, measured)[0]
-		if got := strings.Join([]string{record.SrcLink, record.DstLink, finding.Part}, " "); got != want {
+		if got := strings.Join([]string{record.SrcLink, record.DstLink, finding.Part.String()}, " "); got != want {
 			t.Errorf("%s gave %s, want %s", route, got, want)
 		}
 		if record.Broken != "no answer" || finding.Message != record.Route()+" never finished: no answer" {
@@ -61,7 +61,7 @@ func TestFindingsNameThePart(t *testing.T) {
 			kind, measured.Mismatch = "corrupt", &transfer.Mismatch{Mem: parse(t, "1 1 N G0 "+c.damaged).Transfers[0].Dst[0]}
 		}
 		got := result.Findings(testMachine, transfer.Result{Transfers: []transfer.TransferResult{{}, measured}})
-		if len(got) != 1 || got[0].Part != c.want || got[0].Kind != kind {
+		if len(got) != 1 || got[0].Part.String() != c.want || string(got[0].Kind) != kind {
 			t.Errorf("%s: got %+v, want %s %s", c.route, got, c.want, kind)
 		}
 	}

@@ -111,7 +111,10 @@ func (w *Writer) Fail(verdict result.Verdict, message string) {
 }
 
 // A fault is what tells one finding from another.
-type fault struct{ part, kind string }
+type fault struct {
+	part result.Part
+	kind result.FindingKind
+}
 
 // Find records a finding, unless the part already has one of that kind.
 func (w *Writer) Find(finding result.Finding) {

@@ -1,19 +1,12 @@
 package result
 
-import (
-	"strings"
-)
-
-// Subject returns the finding's part, after its host if it has one.
-func (f Finding) Subject() string { return strings.TrimSpace(f.Host + " " + f.Part) }
-
 // A Change is one figure set against the same figure of an earlier result, or of other machines.
 type Change struct {
 	// Host is set where the changes of several machines stand together.
 	Host string `json:"host,omitempty"`
 	Name string `json:"name"`
 	// Unit is that of a rate, such as "GB/s", or of a time.
-	Unit string `json:"unit"`
+	Unit Unit `json:"unit"`
 	// Reference is the old result's median or the fleet's, and Value the median that is held to it.
 	Reference float64 `json:"reference"`
 	Value     float64 `json:"value"`

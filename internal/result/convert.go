@@ -50,7 +50,7 @@ func Ran(machine transfer.Topology, test transfer.Test, result transfer.Result, 
 		record.Loads = append(record.Loads, newLoad(machine.Notation(), load))
 	}
 	for _, e := range result.Executors {
-		each := Executor{Exe: machine.Notation().Exe(e.Exe), Name: ExecutorName(e.Exe), Transfers: e.Transfers}
+		each := Executor{Exe: ExeLocation(machine.Notation(), e.Exe), Name: ExecutorName(e.Exe), Transfers: e.Transfers}
 		if machine.NumRanks() > 1 {
 			each.Name, each.Host = fmt.Sprintf("Rank %d %s", e.Exe.Rank, each.Name), machine.Rank(e.Exe.Rank).Host
 		}
@@ -81,7 +81,7 @@ func newTransfer(machine transfer.Topology, t transfer.Transfer) Transfer {
 		return newPingPong(machine, t)
 	}
 	n := machine.Notation()
-	record := Transfer{Src: n.End(t.Src), Exe: n.Exe(t.Exe), Dst: n.End(t.Dst), SubExecutors: t.SubExecutors, Bytes: t.Bytes, Seconds: []float64{}}
+	record := Transfer{Src: NewEnd(n, t.Src), Exe: ExeLocation(n, t.Exe), Dst: NewEnd(n, t.Dst), SubExecutors: t.SubExecutors, Bytes: t.Bytes, Seconds: []float64{}}
 	record.SrcLink, record.DstLink = links(machine, t.Exe, t.Src, t.Dst)
 	return record
 }
@@ -100,7 +100,7 @@ func ranTransfer(machine transfer.Topology, result transfer.TransferResult) Tran
 	}
 	if result.Transfer.Exe.Kind.Networked() {
 		src, dst := fabric.Adapters(result)
-		t.SrcAdapter, t.DstAdapter = n.Exe(src), n.Exe(dst)
+		t.SrcAdapter, t.DstAdapter = ExeLocation(n, src), ExeLocation(n, dst)
 	}
 	switch t.Status, t.Reason, t.Mismatch = outcomeOf(n, result); {
 	case result.Stuck && t.Mismatch == nil:
@@ -157,7 +157,7 @@ func figures(timing transfer.Timing) (gbps, seconds Figure) {
 }
 
 func newBuffer(n transfer.Notation, b transfer.Buffer, source bool) Buffer {
-	buffer := Buffer{Mem: n.Mem(b.Mem), Role: "dst", Address: fmt.Sprintf("%#x", b.Address), Node: IndexFigure(b.Node), Verified: b.Verified}
+	buffer := Buffer{Mem: MemLocation(n, b.Mem), Role: "dst", Address: fmt.Sprintf("%#x", b.Address), Node: IndexFigure(b.Node), Verified: b.Verified}
 	if source {
 		buffer.Role = "src"
 	}
@@ -174,7 +174,7 @@ func IndexFigure(i int) Figure {
 
 func newMismatch(n transfer.Notation, m *transfer.Mismatch) *Mismatch {
 	mismatch := &Mismatch{
-		Mem: n.Mem(m.Mem), Damage: string(m.Damage), Offset: m.Offset, Origin: m.Origin,
+		Mem: MemLocation(n, m.Mem), Damage: string(m.Damage), Offset: m.Offset, Origin: m.Origin,
 		Want: fmt.Sprintf("0x%08x", m.Want), Got: fmt.Sprintf("0x%08x", m.Got),
 	}
 	if m.Words > 0 {

@@ -102,16 +102,6 @@ func (v *Verdict) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// A Finding names a part of the machine that misbehaved.
-type Finding struct {
-	// Part is a location such as G3, or a pair such as G1-G2.
-	Part string `json:"part"`
-	// Kind says what is wrong, such as "corrupt", "stuck" or "slow".
-	Kind    string `json:"kind"`
-	Message string `json:"message"`
-	Particulars
-}
-
 // SettingText writes a value of [Document.Settings].
 func SettingText(value any) string {
 	if value == nil {

@@ -1,6 +1,7 @@
 package result
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -132,10 +133,33 @@ func Percentile(sorted []float64, p int) float64 {
 	return sorted[below] + (sorted[above]-sorted[below])*(position-float64(below))
 }
 
-// Median returns the middle of some numbers, of which there is at least one.
+// Median returns the middle one of some numbers, or the mean of the two in the middle. There must be at least one.
 func Median(numbers []float64) float64 {
 	sorted := slices.Clone(numbers)
 	slices.Sort(sorted)
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
+// A Unit is the unit of a figure. Its value is its text form.
+type Unit string
+
+// The units.
+const (
+	GBPerSecond    Unit = "GB/s"
+	TOPPerSecond   Unit = "TOP/s"
+	TFLOPPerSecond Unit = "TFLOP/s"
+	Microseconds   Unit = "us"
+	Nanoseconds    Unit = "ns"
+	Count          Unit = "count"
+)
+
+// IsRate reports whether the unit is of work per second, so that a higher figure is a better one.
+func (u Unit) IsRate() bool { return u == GBPerSecond || u == TOPPerSecond || u == TFLOPPerSecond }
+
+// IsTime reports whether the unit is of a duration.
+func (u Unit) IsTime() bool { return u == Microseconds || u == Nanoseconds }
+
+// Scale returns the factor that turns a figure into seconds, or into bytes or operations per second.
+func (u Unit) Scale() float64 { return cmp.Or(unitScales[u], 1) }
+
+var unitScales = map[Unit]float64{GBPerSecond: 1e9, TOPPerSecond: 1e12, TFLOPPerSecond: 1e12, Microseconds: 1e-6, Nanoseconds: 1e-9}

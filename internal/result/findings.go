@@ -1,6 +1,7 @@
 package result
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,24 +10,116 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
+// A Finding names a part of the machine that misbehaved.
+type Finding struct {
+	Part    Part        `json:"part"`
+	Kind    FindingKind `json:"kind"`
+	Message string      `json:"message"`
+	Particulars
+}
+
+// Subject returns the finding's part, after its host if it has one.
+func (f Finding) Subject() string { return strings.TrimSpace(f.Host + " " + f.Part.String()) }
+
+// Particulars are what a finding adds for whoever has to act on it.
+type Particulars struct {
+	// Host is set where findings of several machines stand together.
+	Host         string      `json:"host,omitempty"`
+	Area         Area        `json:"area,omitempty"`
+	GPUs         []Identity  `json:"gpus,omitempty"`
+	MeasuredGBps float64     `json:"measured_gbps,omitempty"`
+	ExpectedGBps float64     `json:"expected_gbps,omitempty"`
+	Attempts     []float64   `json:"attempts_gbps,omitempty"`
+	TFLOPS       *CheckRates `json:"tflops,omitempty"`
+	Evidence     []string    `json:"evidence,omitempty"`
+	Advice       string      `json:"advice,omitempty"`
+	// Reproduce is a shell command that shows the fault again.
+	Reproduce string `json:"reproduce,omitempty"`
+}
+
+// Identity tells a GPU from all others, whatever its number.
+type Identity struct {
+	Name Location `json:"name"`
+	UUID string   `json:"uuid"`
+	PCI  string   `json:"pci"`
+}
+
+// A FindingKind says what is wrong with a part. Its value is its text form.
+type FindingKind string
+
+// The kinds of finding.
+const (
+	KindStuck   FindingKind = "stuck"
+	KindCorrupt FindingKind = "corrupt"
+	KindSlow    FindingKind = "slow"
+	// KindLinkDown is too few active NVLinks or a port that is down, and KindNoPeer the loss of peer access.
+	KindLinkDown FindingKind = "link-down"
+	KindNoPeer   FindingKind = "no-peer"
+	KindMissing  FindingKind = "missing"
+	// KindFaulted is a GPU that stopped working during the run.
+	KindFaulted FindingKind = "faulted"
+	// KindBusy and KindNoMemory keep a GPU from being checked, and are no fault of the hardware.
+	KindBusy     FindingKind = "busy"
+	KindNoMemory FindingKind = "no-memory"
+	// KindNoAccess is a rank whose software does not let other ranks reach its GPUs' memory.
+	KindNoAccess FindingKind = "no-access"
+)
+
+// Verdict returns what a finding of this kind makes of a machine. Any fault of the hardware that spoils no data degrades it.
+func (k FindingKind) Verdict() Verdict {
+	switch k {
+	case KindStuck:
+		return Stuck
+	case KindCorrupt:
+		return Corrupt
+	case KindBusy, KindNoMemory, KindNoAccess:
+		return Incomplete
+	}
+	return Degraded
+}
+
+// An Area is the part of a GPU or of a cluster that a finding concerns. Its value is its text form.
+type Area string
+
+// The areas.
+const (
+	AreaGPU        Area = "GPU"
+	AreaGPUMemory  Area = "memory"
+	AreaHostMemory Area = "host memory"
+	AreaHostLink   Area = "host link"
+	// AreaPeerLinks is all the links from one GPU to the others, and AreaPairLink the link between two.
+	AreaPeerLinks Area = "peer links"
+	AreaPairLink  Area = "link"
+	AreaUnderLoad Area = "links under load"
+	AreaCompute   Area = "compute"
+	AreaDriver    Area = "driver"
+	AreaRank      Area = "rank"
+	AreaNIC       Area = "NIC"
+	// AreaRoute is the network between two ranks, and AreaRail the network between all ranks.
+	AreaRoute     Area = "route"
+	AreaRail      Area = "network"
+	AreaGPUDirect Area = "GPUDirect"
+	AreaPodLinks  Area = "pod links"
+)
+
 // Findings names the parts behind the wrong data and the stuck transfers of a result, and its loads' wrong results.
 func Findings(machine transfer.Topology, result transfer.Result) []Finding {
 	var findings []Finding
-	add := func(t transfer.TransferResult, kind Verdict, message string) {
+	add := func(t transfer.TransferResult, kind FindingKind, message string) {
 		findings = append(findings, newFinding(machine, part(machine, t), kind, message))
 	}
 	n := machine.Notation()
 	for _, t := range result.Transfers {
 		switch {
 		case t.Mismatch != nil:
-			add(t, Corrupt, n.Transfer(t.Transfer)+": "+n.Mismatch(t.Mismatch))
+			add(t, KindCorrupt, n.Transfer(t.Transfer)+": "+n.Mismatch(t.Mismatch))
 		case t.Stuck:
-			add(t, Stuck, JoinNonEmpty(": ", n.Transfer(t.Transfer)+" never finished", t.Broken))
+			add(t, KindStuck, JoinNonEmpty(": ", n.Transfer(t.Transfer)+" never finished", t.Broken))
 		}
 	}
 	for _, load := range result.Loads {
-		if gpu := n.Exe(load.Exe); load.Mismatch != nil {
-			findings = append(findings, newFinding(machine, gpu, Corrupt, "the load "+load.Name+" on "+gpu+": "+n.Mismatch(load.Mismatch)))
+		if gpu := ExeLocation(n, load.Exe); load.Mismatch != nil {
+			findings = append(findings, newFinding(machine, PartOf(gpu), KindCorrupt, "the load "+load.Name+" on "+gpu.String()+": "+n.Mismatch(load.Mismatch)))
 		}
 	}
 	return findings
@@ -37,23 +130,23 @@ func WorkloadFindings(machine transfer.Topology, test Test) (findings []Finding)
 	for _, w := range test.Workloads {
 		switch {
 		case w.Mismatch != nil:
-			findings = append(findings, newFinding(machine, w.Exe, Corrupt, w.String()+": "+w.Reason))
+			findings = append(findings, newFinding(machine, PartOf(w.Exe), KindCorrupt, w.String()+": "+w.Reason))
 		case w.Stuck:
-			findings = append(findings, newFinding(machine, w.Exe, Stuck, w.String()+" never finished"))
+			findings = append(findings, newFinding(machine, PartOf(w.Exe), KindStuck, w.String()+" never finished"))
 		}
 	}
 	return findings
 }
 
-func newFinding(machine transfer.Topology, part string, kind Verdict, message string) Finding {
-	return Finding{Part: part, Kind: kind.String(), Message: message, Particulars: Particulars{Evidence: Whereabouts(machine, part)}}
+func newFinding(machine transfer.Topology, part Part, kind FindingKind, message string) Finding {
+	return Finding{Part: part, Kind: kind, Message: message, Particulars: Particulars{Evidence: Whereabouts(machine, part)}}
 }
 
 // LostRanks returns a finding for each rank that an error says was lost.
 func LostRanks(err error) (findings []Finding) {
 	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first
 	case *transfer.LostRank:
-		return []Finding{{Part: transfer.SeveralRanks.Rank(err.Rank), Kind: Stuck.String(), Message: err.Error()}}
+		return []Finding{{Part: PartOf(RankLocation(transfer.SeveralRanks, err.Rank)), Kind: KindStuck, Message: err.Error()}}
 	case interface{ Unwrap() error }:
 		return LostRanks(err.Unwrap())
 	case interface{ Unwrap() []error }:
@@ -65,10 +158,10 @@ func LostRanks(err error) (findings []Finding) {
 }
 
 // ProbePart names the part behind a probe that failed, as for a transfer that reads the same memory.
-func ProbePart(machine transfer.Topology, d probe.Description) string {
+func ProbePart(machine transfer.Topology, d probe.Description) Part {
 	if len(d.Reads) == 0 {
-		rank := machine.Notation().Rank(0)
-		return rank + strings.Join(d.Locations(), "-"+rank)
+		gpus := probedGPUs(machine.Notation(), d)
+		return PartOf(gpus[0], gpus[1:]...)
 	}
 	reader := transfer.Exe{Kind: transfer.Kernel, Index: d.GPUs[0]}
 	return part(machine, transfer.TransferResult{Transfer: transfer.Transfer{Src: d.Reads, Exe: reader}})
@@ -76,32 +169,25 @@ func ProbePart(machine transfer.Topology, d probe.Description) string {
 
 // pingPongPart returns the GPU that wrote the bad flag of a ping-pong, and then the one that polled it.
 // Where no flag is known to be bad, they are in the order of the halves.
-func pingPongPart(n transfer.Notation, t transfer.TransferResult) string {
+func pingPongPart(n transfer.Notation, t transfer.TransferResult) Part {
 	writer, reader := fabric.ExeDevice(t.Transfer.Exe), fabric.ExeDevice(t.Transfer.Pong.Exe)
 	// The last buffer is the flag of the second half.
 	if last := len(t.Buffers) - 1; last >= 0 && t.Buffers[last].Missed {
 		writer, reader = reader, writer
 	}
-	return pairPart(writer.In(n), reader.In(n))
-}
-
-func pairPart(from, to string) string {
-	if from == to {
-		return from
-	}
-	return from + "-" + to
+	return PartOf(DeviceLocation(n, writer), DeviceLocation(n, reader))
 }
 
 // part returns the one hop that a transfer's data took, as two devices or adapters in order. Data
 // that stayed on its executor, or took several hops to or from it, can only be pinned on that.
-func part(machine transfer.Topology, t transfer.TransferResult) string {
+func part(machine transfer.Topology, t transfer.TransferResult) Part {
 	n := machine.Notation()
 	if t.Transfer.Pong != nil {
 		return pingPongPart(n, t)
 	}
 	if t.Transfer.Exe.Kind.Networked() {
 		src, dst := fabric.Adapters(t)
-		return pairPart(n.Exe(src), n.Exe(dst))
+		return PartOf(ExeLocation(n, src), ExeLocation(n, dst))
 	}
 	sources, destinations := placesUsed(t)
 	if m := t.Mismatch; m != nil && m.Damage != transfer.Misread {
@@ -110,9 +196,9 @@ func part(machine transfer.Topology, t transfer.TransferResult) string {
 		}
 	}
 	exe := fabric.ExeDevice(t.Transfer.Exe)
-	var hops []string
+	var hops []Part
 	hop := func(from, to Device) {
-		if name := pairPart(from.In(n), to.In(n)); from != to && !slices.Contains(hops, name) {
+		if name := PartOf(DeviceLocation(n, from), DeviceLocation(n, to)); from != to && !slices.Contains(hops, name) {
 			hops = append(hops, name)
 		}
 	}
@@ -130,5 +216,21 @@ func part(machine transfer.Topology, t transfer.TransferResult) string {
 	if len(hops) == 1 {
 		return hops[0]
 	}
-	return via.In(n)
+	return PartOf(DeviceLocation(n, via))
+}
+
+// Whereabouts says on which hosts a part is, and what its adapters are called there.
+// It says nothing of a GPU or a node in a run with one rank.
+func Whereabouts(machine transfer.Topology, part Part) (sentences []string) {
+	for _, end := range part.Locations() {
+		switch own := machine.Rank(end.Rank); {
+		case own == nil:
+		case end.IsAdapter():
+			adapter := fabric.FindAdapter(&machine, end.Exe())
+			sentences = append(sentences, fmt.Sprintf("%s is %s on %s", end, JoinNonEmpty(" at ", adapter.Name, adapter.PCI), own.Host))
+		case machine.NumRanks() > 1:
+			sentences = append(sentences, fmt.Sprintf("%s is on %s", end, own.Host))
+		}
+	}
+	return sentences
 }

@@ -61,29 +61,5 @@ func FailuresFirst(checks []Check) (sorted []Check) {
 	return sorted
 }
 
-// Particulars are what a finding adds for whoever has to act on it.
-type Particulars struct {
-	// Host is set where findings of several machines stand together.
-	Host string `json:"host,omitempty"`
-	// Area is the part of a GPU that is meant, such as "host link".
-	Area         string      `json:"area,omitempty"`
-	GPUs         []Identity  `json:"gpus,omitempty"`
-	MeasuredGBps float64     `json:"measured_gbps,omitempty"`
-	ExpectedGBps float64     `json:"expected_gbps,omitempty"`
-	Attempts     []float64   `json:"attempts_gbps,omitempty"`
-	TFLOPS       *CheckRates `json:"tflops,omitempty"`
-	Evidence     []string    `json:"evidence,omitempty"`
-	Advice       string      `json:"advice,omitempty"`
-	// Reproduce is a shell command that shows the fault again.
-	Reproduce string `json:"reproduce,omitempty"`
-}
-
-// Identity tells a GPU from all others, whatever its number.
-type Identity struct {
-	Name string `json:"name"`
-	UUID string `json:"uuid"`
-	PCI  string `json:"pci"`
-}
-
 // Rates writes a few rates with spaces between them.
 func Rates(gbps []float64) string { return strings.Trim(fmt.Sprintf("%.1f", gbps), "[]") }

@@ -10,12 +10,12 @@ import (
 
 // Load is the record of a workload that ran on one GPU beside a test's transfers.
 type Load struct {
-	Name   string `json:"name"`
-	Exe    string `json:"exe"`
-	Method string `json:"method,omitempty"`
+	Name   string   `json:"name"`
+	Exe    Location `json:"exe"`
+	Method string   `json:"method,omitempty"`
 	// Rate is in Unit, over the Passes that ran beside the timed iterations. Duty is the
 	// share of those passes' time for which transfers were running.
-	Unit   string `json:"unit"`
+	Unit   Unit   `json:"unit"`
 	Rate   Figure `json:"rate"`
 	Passes int    `json:"passes"`
 	Duty   Figure `json:"duty"`
@@ -32,7 +32,7 @@ type Load struct {
 
 func newLoad(n transfer.Notation, result transfer.LoadResult) Load {
 	load := Load{
-		Name: result.Name, Exe: n.Exe(result.Exe), Method: result.Method, Unit: result.Unit,
+		Name: result.Name, Exe: ExeLocation(n, result.Exe), Method: result.Method, Unit: Unit(result.Unit),
 		Rate: positive(result.Rate), Passes: result.Passes, Validated: result.Validated,
 	}
 	if load.Rate.known {
@@ -70,7 +70,7 @@ func Percent(share Figure) string {
 
 // Summary says in one phrase how it went.
 func (l Load) Summary() string {
-	rate := l.Rate.Text("%.3f " + l.Unit)
+	rate := l.Rate.Text("%.3f " + string(l.Unit))
 	switch {
 	case l.Mismatch != nil:
 		rate = FailedCell + " with a wrong result"
@@ -88,8 +88,9 @@ func (l Load) Summary() string {
 type LoadTally []loadRange
 
 type loadRange struct {
-	name, unit string
-	tests      int
+	name  string
+	unit  Unit
+	tests int
 	// least and most are rates, and overlap is the least.
 	least, most, overlap Figure
 }

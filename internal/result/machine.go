@@ -22,8 +22,8 @@ type Machine struct {
 
 // Rank is the record of one process of a job.
 type Rank struct {
-	Name string `json:"name"`
-	Host string `json:"host"`
+	Name Location `json:"name"`
+	Host string   `json:"host"`
 	Hardware
 }
 
@@ -43,9 +43,9 @@ type Hardware struct {
 // Adapter is the record of an RDMA NIC or a network interface.
 type Adapter struct {
 	// Name is a location such as "I0", and Device the kernel's name.
-	Name   string `json:"name"`
-	Device string `json:"device"`
-	PCI    string `json:"pci,omitempty"`
+	Name   Location `json:"name"`
+	Device string   `json:"device"`
+	PCI    string   `json:"pci,omitempty"`
 	// Node is the position of the nearest node in [Hardware.Nodes].
 	Node     Figure `json:"node"`
 	Protocol string `json:"protocol"`
@@ -55,7 +55,7 @@ type Adapter struct {
 
 // Node is the record of a NUMA node.
 type Node struct {
-	Name string `json:"name"`
+	Name Location `json:"name"`
 	// ID is the kernel's number for the node.
 	ID          int   `json:"id"`
 	CPUs        []int `json:"cpus"`
@@ -68,10 +68,10 @@ type Node struct {
 
 // GPU is the record of a GPU.
 type GPU struct {
-	Name  string `json:"name"`
-	Model string `json:"model"`
-	UUID  string `json:"uuid"`
-	PCI   string `json:"pci"`
+	Name  Location `json:"name"`
+	Model string   `json:"model"`
+	UUID  string   `json:"uuid"`
+	PCI   string   `json:"pci"`
 	// Node is the position of the nearest node in [Hardware.Nodes].
 	Node              Figure `json:"node"`
 	ComputeCapability string `json:"compute_capability"`
@@ -92,7 +92,7 @@ func NewMachine(topology transfer.Topology) *Machine {
 	m := &Machine{Profile: topology.Simulated, Hardware: newHardware(*topology.Rank(0), 0, notation)}
 	if notation == transfer.SeveralRanks {
 		for rank, own := range topology.Ranks {
-			m.Ranks = append(m.Ranks, Rank{Name: notation.Rank(rank), Host: own.Host, Hardware: newHardware(own, rank, notation)})
+			m.Ranks = append(m.Ranks, Rank{Name: RankLocation(notation, rank), Host: own.Host, Hardware: newHardware(own, rank, notation)})
 		}
 	}
 	return m
@@ -103,7 +103,7 @@ func newHardware(topology transfer.Topology, rank int, notation transfer.Notatio
 	adapters := func(kind transfer.ExeKind) (records []Adapter) {
 		for i, a := range topology.Adapters(kind) {
 			records = append(records, Adapter{
-				Name: notation.Exe(transfer.Exe{Rank: rank, Kind: kind, Index: i}), Device: a.Name, PCI: a.PCI,
+				Name: ExeLocation(notation, transfer.Exe{Rank: rank, Kind: kind, Index: i}), Device: a.Name, PCI: a.PCI,
 				Node: IndexFigure(a.Node), Protocol: a.Protocol, LineGBps: positive(a.LineGBps), Down: a.Down,
 			})
 		}
@@ -115,7 +115,7 @@ func newHardware(topology transfer.Topology, rank int, notation transfer.Notatio
 	}
 	for i, n := range topology.Nodes {
 		node := Node{
-			Name: Device{Index: i, Rank: rank}.In(notation), ID: n.ID, CPUs: append([]int{}, n.CPUs...), AllCPUs: n.AllCPUs,
+			Name: DeviceLocation(notation, Device{Index: i, Rank: rank}), ID: n.ID, CPUs: append([]int{}, n.CPUs...), AllCPUs: n.AllCPUs,
 			MemoryBytes: n.MemoryBytes, Hidden: n.Hidden, Distances: make([]Figure, len(topology.Nodes)),
 		}
 		for j, other := range topology.Nodes {
@@ -127,7 +127,7 @@ func newHardware(topology transfer.Topology, rank int, notation transfer.Notatio
 	}
 	for i, g := range topology.GPUs {
 		gpu := GPU{
-			Name: Device{GPU: true, Index: i, Rank: rank}.In(notation), Model: g.Name, UUID: g.UUID, PCI: g.PCI, Node: IndexFigure(g.Node),
+			Name: DeviceLocation(notation, Device{GPU: true, Index: i, Rank: rank}), Model: g.Name, UUID: g.UUID, PCI: g.PCI, Node: IndexFigure(g.Node),
 			ComputeCapability: fmt.Sprintf("%d.%d", g.Major, g.Minor), SMs: g.SMs, MemoryBytes: g.MemoryBytes, NICs: g.NICs,
 		}
 		for j := range topology.GPUs {

@@ -22,11 +22,11 @@ type Overlap struct {
 	TransferGBps      Figure `json:"transfer_gbps"`
 	TransferKeeps     Figure `json:"transfer_keeps"`
 	// The workload's rates are in Unit, and those of the GPU Exe, on which it kept least.
-	Exe           string `json:"exe,omitempty"`
-	Unit          string `json:"unit"`
-	WorkloadAlone Figure `json:"workload_alone"`
-	WorkloadRate  Figure `json:"workload_rate"`
-	WorkloadKeeps Figure `json:"workload_keeps"`
+	Exe           Location `json:"exe,omitzero"`
+	Unit          Unit     `json:"unit"`
+	WorkloadAlone Figure   `json:"workload_alone"`
+	WorkloadRate  Figure   `json:"workload_rate"`
+	WorkloadKeeps Figure   `json:"workload_keeps"`
 }
 
 // leastDuty is the share of a load's time that transfers must cover to give it a true rate.

@@ -11,10 +11,10 @@ import (
 
 // Pong is the second half of a ping-pong.
 type Pong struct {
-	Src  string `json:"src"`
-	Exe  string `json:"exe"`
-	Dst  string `json:"dst"`
-	Laps int    `json:"laps"`
+	Src  End      `json:"src"`
+	Exe  Location `json:"exe"`
+	Dst  End      `json:"dst"`
+	Laps int      `json:"laps"`
 }
 
 // String returns what follows the first half in a route, which is nothing for a nil Pong.
@@ -38,8 +38,8 @@ func newPingPong(machine transfer.Topology, t transfer.Transfer) Transfer {
 	p, n := t.Pong, machine.Notation()
 	flags := slices.Concat(t.Dst, p.Dst)
 	return Transfer{
-		Src: n.End(t.Src), Exe: n.Exe(t.Exe), Dst: n.End(t.Dst), Seconds: []float64{},
-		Pong:    &Pong{Src: n.End(p.Src), Exe: n.Exe(p.Exe), Dst: n.End(p.Dst), Laps: p.Laps},
+		Src: NewEnd(n, t.Src), Exe: ExeLocation(n, t.Exe), Dst: NewEnd(n, t.Dst), Seconds: []float64{},
+		Pong:    &Pong{Src: NewEnd(n, p.Src), Exe: ExeLocation(n, p.Exe), Dst: NewEnd(n, p.Dst), Laps: p.Laps},
 		SrcLink: joinLinks(halfLinks(machine, t.Exe, t.Src), halfLinks(machine, p.Exe, p.Src)),
 		DstLink: joinLinks(halfLinks(machine, t.Exe, flags), halfLinks(machine, p.Exe, flags)),
 	}

@@ -4,13 +4,14 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/engine/probe"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // Probe is the record of a measurement that is not a transfer.
 type Probe struct {
 	Name string `json:"name"`
 	// Locations are the devices that took part, as a config writes them.
-	Locations  []string       `json:"locations"`
+	Locations  []Location     `json:"locations"`
 	Parameters map[string]any `json:"parameters"`
 	Figures    []Series       `json:"figures"`
 }
@@ -18,7 +19,7 @@ type Probe struct {
 // A Series is one quantity over the timed iterations. It has no samples if the probe did not finish.
 type Series struct {
 	Name    string   `json:"name"`
-	Unit    string   `json:"unit"`
+	Unit    Unit     `json:"unit"`
 	Min     Figure   `json:"min"`
 	Mean    Figure   `json:"mean"`
 	Max     Figure   `json:"max"`
@@ -34,7 +35,7 @@ func (p *Probe) Series(quantity probe.Quantity) Series {
 func Probed(d probe.Description, result probe.Result, status Status, reason string) Test {
 	record := Test{
 		Line: d.String(), Status: status, Reason: reason, Transfers: []Transfer{},
-		Probe: &Probe{Name: d.Name, Locations: d.Locations(), Parameters: map[string]any{}},
+		Probe: &Probe{Name: d.Name, Locations: probedGPUs(transfer.OneRank, d), Parameters: map[string]any{}},
 	}
 	for _, parameter := range d.Parameters {
 		record.Probe.Parameters[parameter.Name] = parameter.Value
@@ -45,8 +46,17 @@ func Probed(d probe.Description, result probe.Result, status Status, reason stri
 			samples = knownAll(result.Samples[i])
 		}
 		stats := Summarise(samples)
-		record.Probe.Figures = append(record.Probe.Figures, Series{quantity.Name, quantity.Unit, stats.Min, stats.Mean, stats.Max, samples})
+		record.Probe.Figures = append(record.Probe.Figures, Series{quantity.Name, Unit(quantity.Unit), stats.Min, stats.Mean, stats.Max, samples})
 		record.Iterations = len(samples)
 	}
 	return record
+}
+
+// probedGPUs returns the GPUs of a probe, which are all on rank 0.
+func probedGPUs(notation transfer.Notation, d probe.Description) []Location {
+	gpus := make([]Location, len(d.GPUs))
+	for i, gpu := range d.GPUs {
+		gpus[i] = RankLocation(notation, 0).GPU(gpu)
+	}
+	return gpus
 }

@@ -17,7 +17,7 @@ import (
 func savedResult(t testing.TB) string {
 	t.Helper()
 	return asJSON(t, &Document{
-		Schema: Schema, Host: "nœud", Verdict: Corrupt, Findings: []Finding{{Part: "G0", Kind: "corrupt", Message: "G0->G1"}},
+		Schema: Schema, Host: "nœud", Verdict: Corrupt, Findings: []Finding{{Part: ParsePart("G0"), Kind: "corrupt", Message: "G0->G1"}},
 		Settings: map[string]any{"SWEEP_SEED": int64(1<<62 + 1), "GFX_UNROLL": nil},
 		Machine:  &Machine{Hardware: Hardware{GPUs: []GPU{{Peers: []bool{true}, Links: []string{localLink}}}}},
 		Tests: []Test{{

@@ -1,6 +1,8 @@
 package result
 
 import (
+	"fmt"
+
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 )
 
@@ -48,13 +50,13 @@ type Test struct {
 
 // Transfer is the record of one transfer.
 type Transfer struct {
-	Src          string `json:"src"`
-	Exe          string `json:"exe"`
-	Dst          string `json:"dst"`
-	SubExecutors int    `json:"sub_executors"`
-	Bytes        int64  `json:"bytes"`
-	Status       Status `json:"status"`
-	Reason       string `json:"reason,omitempty"`
+	Src          End      `json:"src"`
+	Exe          Location `json:"exe"`
+	Dst          End      `json:"dst"`
+	SubExecutors int      `json:"sub_executors"`
+	Bytes        int64    `json:"bytes"`
+	Status       Status   `json:"status"`
+	Reason       string   `json:"reason,omitempty"`
 	// Pong is set for a ping-pong, which has no bytes and no rate. Its times are those of one round trip.
 	Pong *Pong `json:"pong,omitempty"`
 	// Load names the workload that ran beside it.
@@ -84,11 +86,11 @@ type Transfer struct {
 	SrcLink string `json:"src_link"`
 	DstLink string `json:"dst_link"`
 	// SrcAdapter and DstAdapter are those that a networked transfer used, such as "R1I0".
-	SrcAdapter string `json:"src_adapter,omitempty"`
-	DstAdapter string `json:"dst_adapter,omitempty"`
-	Method     string `json:"method,omitempty"`
-	Staged     bool   `json:"staged"`
-	Cached     bool   `json:"cached"`
+	SrcAdapter Location `json:"src_adapter,omitzero"`
+	DstAdapter Location `json:"dst_adapter,omitzero"`
+	Method     string   `json:"method,omitempty"`
+	Staged     bool     `json:"staged"`
+	Cached     bool     `json:"cached"`
 	// Queued means timed from the common start, and Migrated that managed memory had left the place named.
 	Queued   bool `json:"queued"`
 	Migrated bool `json:"migrated"`
@@ -101,7 +103,9 @@ type Transfer struct {
 }
 
 // Route returns the transfer as a config writes it, such as "G0->G0->G1".
-func (t Transfer) Route() string { return t.Src + "->" + t.Exe + "->" + t.Dst + t.Pong.String() }
+func (t Transfer) Route() string {
+	return fmt.Sprintf("%s->%s->%s%s", t.Src, t.Exe, t.Dst, t.Pong)
+}
 
 // Rates returns the bandwidth of each iteration.
 func (t Transfer) Rates() []Figure {
@@ -123,7 +127,7 @@ func (t Transfer) TimeStats() Stats { return Summarise(knownAll(t.Seconds)) }
 
 // Executor is the record of all the transfers of one executor together.
 type Executor struct {
-	Exe string `json:"exe"`
+	Exe Location `json:"exe"`
 	// Name is the executor as tables show it, such as "GPU 00" or "Rank 1 GPU 00".
 	Name string `json:"name"`
 	// Host is set in a run with several ranks.
@@ -136,9 +140,9 @@ type Executor struct {
 
 // Mismatch describes the wrong data of a transfer.
 type Mismatch struct {
-	Mem    string `json:"mem"`
-	Damage string `json:"damage"`
-	Offset int64  `json:"offset"`
+	Mem    Location `json:"mem"`
+	Damage string   `json:"damage"`
+	Offset int64    `json:"offset"`
 	// Want and Got are in hex, because a checksum does not fit a JSON number.
 	Want   string `json:"want"`
 	Got    string `json:"got"`
@@ -148,7 +152,7 @@ type Mismatch struct {
 
 // Buffer says where one end of a transfer lay.
 type Buffer struct {
-	Mem string `json:"mem"`
+	Mem Location `json:"mem"`
 	// Role is "src" or "dst".
 	Role    string `json:"role"`
 	Address string `json:"address"`

@@ -15,10 +15,10 @@ func (t Transfer) Local() bool {
 
 // Between names the adapters of a networked transfer, to follow the name of its link.
 func (t Transfer) Between() string {
-	if t.SrcAdapter == "" {
+	if t.SrcAdapter == (Location{}) {
 		return ""
 	}
-	return " from " + t.SrcAdapter + " to " + t.DstAdapter
+	return fmt.Sprintf(" from %s to %s", t.SrcAdapter, t.DstAdapter)
 }
 
 func DetailedRoute(t Transfer) string {

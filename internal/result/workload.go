@@ -11,14 +11,14 @@ import (
 
 // Workload is the record of a computation on one GPU or NUMA node.
 type Workload struct {
-	Name string `json:"name"`
-	Exe  string `json:"exe"`
+	Name string   `json:"name"`
+	Exe  Location `json:"exe"`
 	// Shape is the parameters in their order, such as "m=64 k=64 bits=100".
 	Shape      string         `json:"shape"`
 	Parameters map[string]any `json:"parameters"`
 	Status     Status         `json:"status"`
 	Reason     string         `json:"reason,omitempty"`
-	Method     string         `json:"method,omitempty"`
+	Method     Method         `json:"method,omitzero"`
 
 	// Bytes is what one pass reads and writes, and Amount its work: a rate in Unit times its seconds.
 	Bytes  int64   `json:"bytes"`
@@ -29,7 +29,7 @@ type Workload struct {
 	Best        bool   `json:"best"`
 	PassSeconds Figure `json:"pass_seconds"`
 	// Rate and Peak are in Unit: "GB/s", "TOP/s" or "TFLOP/s".
-	Unit      string `json:"unit"`
+	Unit      Unit   `json:"unit"`
 	Rate      Figure `json:"rate"`
 	Peak      Figure `json:"peak"`
 	PeakShare Figure `json:"peak_share"`
@@ -41,11 +41,8 @@ type Workload struct {
 	Mismatch  *Mismatch `json:"mismatch,omitempty"`
 }
 
-// ByteRate is the unit of the workloads that memory holds back.
-const ByteRate = "GB/s"
-
 // String returns a line such as "bgemm G0 m=64 k=64 bits=100".
-func (w Workload) String() string { return JoinNonEmpty(" ", w.Name, w.Exe, w.Shape) }
+func (w Workload) String() string { return JoinNonEmpty(" ", w.Name, w.Exe.String(), w.Shape) }
 
 // Rates returns the rate of each iteration.
 func (w Workload) Rates() []Figure {
@@ -65,7 +62,7 @@ func (w *Workload) SetPeak(peak float64) {
 }
 
 // fromCache reports whether a cache may have set the rate.
-func (w Workload) fromCache() bool { return w.Cached && w.Unit == ByteRate }
+func (w Workload) fromCache() bool { return w.Cached && w.Unit == GBPerSecond }
 
 // NotComputed returns the record of workloads with no results.
 func NotComputed(machine transfer.Topology, tasks []workload.Task, status Status, reason string) Test {
@@ -74,7 +71,7 @@ func NotComputed(machine transfer.Topology, tasks []workload.Task, status Status
 	for i, task := range tasks {
 		w := newWorkload(machine.Notation(), task)
 		w.Status, w.Reason = status, reason
-		record.Workloads, executors = append(record.Workloads, w), append(executors, w.Exe)
+		record.Workloads, executors = append(record.Workloads, w), append(executors, w.Exe.String())
 		if i == len(tasks)-1 || tasks[i+1].Work != task.Work {
 			lines, executors = append(lines, JoinNonEmpty(" ", w.Name, strings.Join(executors, " "), w.Shape)), nil
 		}
@@ -86,8 +83,8 @@ func NotComputed(machine transfer.Topology, tasks []workload.Task, status Status
 func newWorkload(n transfer.Notation, task workload.Task) Workload {
 	d := task.Work.Describe()
 	w := Workload{
-		Name: d.Name, Exe: n.Exe(task.Exe), Parameters: map[string]any{},
-		Bytes: d.Bytes, Amount: d.Amount, Unit: d.Unit + "/s", Seconds: Times{},
+		Name: d.Name, Exe: ExeLocation(n, task.Exe), Parameters: map[string]any{},
+		Bytes: d.Bytes, Amount: d.Amount, Unit: Unit(d.Unit + "/s"), Seconds: Times{},
 	}
 	for _, p := range d.Parameters {
 		w.Parameters[p.Name], w.Shape = p.Value, JoinNonEmpty(" ", w.Shape, fmt.Sprintf("%s=%v", p.Name, p.Value))
@@ -111,7 +108,7 @@ func Computed(machine transfer.Topology, tasks []workload.Task, result transfer.
 	}
 	for i, each := range result.Transfers {
 		w := &record.Workloads[i]
-		w.Method, w.Cached, w.Stuck, w.Best = each.Method, each.Cached, each.Stuck, best
+		w.Method, w.Cached, w.Stuck, w.Best = ParseMethod(each.Method), each.Cached, each.Stuck, best
 		if w.Status, w.Reason, w.Mismatch = outcomeOf(machine.Notation(), each); w.Status != OK {
 			continue
 		}
@@ -155,5 +152,43 @@ func (w Workload) Summary() string {
 	if w.Peak.known {
 		share = fmt.Sprintf("%.0f%% of peak %.1f", 100*w.PeakShare.value, w.Peak.value)
 	}
-	return JoinNonEmpty(", ", figures, share, w.Method, w.Remarks())
+	return JoinNonEmpty(", ", figures, share, w.Method.String(), w.Remarks())
+}
+
+// An Implementation is the code that computed a workload, as far as that decides what rate to expect.
+type Implementation int
+
+// The implementations.
+const (
+	// OwnKernel is one of this program's kernels. For a GEMM, it runs on the tensor cores.
+	OwnKernel Implementation = iota
+	// PlainKernel is this program's GEMM without tensor cores, to which no tensor rate applies.
+	PlainKernel
+	CuBLASLt
+)
+
+// A Method says how a workload was computed. Its text form begins with the name of its implementation.
+type Method struct {
+	Implementation Implementation
+	text           string
+}
+
+// ParseMethod is the inverse of [Method.String].
+func ParseMethod(text string) Method {
+	switch {
+	case strings.HasPrefix(text, "cuBLASLt"):
+		return Method{CuBLASLt, text}
+	case strings.HasPrefix(text, workload.PlainGemm):
+		return Method{PlainKernel, text}
+	}
+	return Method{OwnKernel, text}
+}
+
+func (m Method) String() string { return m.text }
+
+func (m Method) MarshalText() ([]byte, error) { return []byte(m.text), nil }
+
+func (m *Method) UnmarshalText(text []byte) error {
+	*m = ParseMethod(string(text))
+	return nil
 }

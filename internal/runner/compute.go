@@ -64,13 +64,13 @@ func (c computing) measure() (result.Test, result.Verdict) {
 }
 
 // peak returns the most that an executor can reach in a workload's unit, or 0 if that is unknown.
-func (c computing) peak(exe transfer.Exe, unit string) float64 {
+func (c computing) peak(exe transfer.Exe, unit result.Unit) float64 {
 	at := fabric.ExeDevice(exe)
 	switch gpu := fabric.FindGPU(&c.Machine, at); {
 	case gpu == nil:
-	case unit == result.ByteRate:
+	case unit == result.GBPerSecond:
 		return c.fabric().MemoryGBps(at)
-	case unit == "TFLOP/s":
+	case unit == result.TFLOPPerSecond:
 		if tflops, known := sol.Rated(*gpu, "bf16"); known {
 			return tflops
 		}

@@ -69,7 +69,7 @@ func TestWorkloadOutcomes(t *testing.T) {
 			got += fmt.Sprintf(" %s %s,", w.Status, w.Rate.Text("%.0f"))
 		}
 		for _, f := range doc.Findings {
-			got += " " + f.Part + " " + f.Kind
+			got += " " + f.Part.String() + " " + string(f.Kind)
 		}
 		if got != c.want || test.Line != "work G0 G1 n=7" {
 			t.Errorf("%s: %q gave %q, want %q", name, test.Line, got, c.want)
@@ -111,7 +111,7 @@ func TestAWrongLoadIsAFindingOnItsGPU(t *testing.T) {
 	})
 	test := r.Run(oneCopy)
 	got := fmt.Sprintln(doc.Verdict, test.Status, test.Transfers[0].Load, test.Loads[0].Rate.Text("%.0f"), test.Loads[1].Rate.Text("%.0f"))
-	if got != "corrupt failed gemm 5 N/A\n" || len(doc.Findings) != 1 || doc.Findings[0].Part != "G1" {
+	if got != "corrupt failed gemm 5 N/A\n" || len(doc.Findings) != 1 || doc.Findings[0].Part.String() != "G1" {
 		t.Errorf("got %q, with the findings %+v", got, doc.Findings)
 	}
 }

@@ -49,5 +49,5 @@ func (r *Runner) Degrade(finding result.Finding) {
 	r.failures++
 	r.report.Find(finding)
 	r.report.Doc.Verdict = max(r.report.Doc.Verdict, result.Degraded)
-	r.haltOnError(finding.Part)
+	r.haltOnError(finding.Part.String())
 }

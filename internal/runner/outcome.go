@@ -29,7 +29,7 @@ func (r *Runner) find(findings []result.Finding, err error) {
 	lost := r.lose(err)
 	for _, finding := range findings {
 		// Transfers that wait for a lost rank are no faults of their own.
-		if !lost || finding.Kind != result.Stuck.String() {
+		if !lost || finding.Kind != result.KindStuck {
 			r.report.Find(finding)
 		}
 	}

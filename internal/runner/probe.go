@@ -61,11 +61,11 @@ func (p probing) measure() (result.Test, result.Verdict) {
 	case err == nil:
 		return result.Probed(p.description, measured, result.OK, ""), result.Pass
 	case errors.Is(err, transfer.ErrMismatch):
-		p.report.Find(result.Finding{Part: result.ProbePart(p.Machine, p.description), Kind: result.Corrupt.String(), Message: err.Error()})
+		p.report.Find(result.Finding{Part: result.ProbePart(p.Machine, p.description), Kind: result.KindCorrupt, Message: err.Error()})
 		return p.notRun(result.Failed, err.Error()), result.Corrupt
 	case errors.Is(err, transfer.ErrStuck) && result.LostRanks(err) == nil:
 		p.report.Find(result.Finding{
-			Part: result.ProbePart(p.Machine, p.description), Kind: result.Stuck.String(),
+			Part: result.ProbePart(p.Machine, p.description), Kind: result.KindStuck,
 			Message: fmt.Sprintf("%s never finished", p.description),
 		})
 		return p.notRun(result.Failed, err.Error()), result.Stuck

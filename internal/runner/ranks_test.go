@@ -22,7 +22,7 @@ func spanRanks(r *Runner, ranks int) {
 func partsOf(doc *result.Document) string {
 	var parts []string
 	for _, f := range doc.Findings {
-		parts = append(parts, f.Part+" "+f.Kind)
+		parts = append(parts, f.Part.String()+" "+string(f.Kind))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -60,7 +60,7 @@ func TestALostRankOutlivesADiagnosis(t *testing.T) {
 	r, doc := newRunner(t, nil, &transfer.LostRank{Rank: 1})
 	spanRanks(r, 2)
 	r.Run(oneCopy)
-	r.Conclude(Diagnosis{Verdict: result.Degraded, Findings: []result.Finding{{Part: "R0G1", Kind: "slow"}}})
+	r.Conclude(Diagnosis{Verdict: result.Degraded, Findings: []result.Finding{{Part: result.ParsePart("R0G1"), Kind: "slow"}}})
 	if partsOf(doc) != "R0G1 slow, R1 stuck" || doc.Verdict != result.Stuck || !slices.Equal(doc.Findings[1].Evidence, []string{"R1 is on node1"}) {
 		t.Errorf("got %+v, %s", doc.Findings, doc.Verdict)
 	}

@@ -35,8 +35,8 @@ func (r checkRun) runGemms(batch []health.Task, labels map[string]string) (recor
 func (r checkRun) recordGemms(batch []health.Task, record result.Test, clocks [][]telemetry.GPU) {
 	for i, task := range batch {
 		gemm, w := task.(health.GemmTask), record.Workloads[i]
-		if exe := gemm.Work().Exe; clocks != nil && w.Method != "" {
-			gemm.Ran(w.Method, clocks[exe.Rank][exe.Index])
+		if exe := gemm.Work().Exe; clocks != nil && w.Method.String() != "" {
+			gemm.Ran(w.Method.String(), clocks[exe.Rank][exe.Index])
 		}
 		switch {
 		// What waited for a lost rank is no fault of its own.

@@ -21,7 +21,7 @@ import (
 func (r checkRun) conclude() {
 	lost := map[string]bool{}
 	for _, f := range r.Lost() {
-		lost[f.Part] = true
+		lost[f.Part.String()] = true
 	}
 	found := r.cluster.Diagnose(func(rank int) bool { return lost[transfer.SeveralRanks.Rank(rank)] })
 	d := runner.Diagnosis{Gaps: found.Gaps(), Findings: r.lostRanks()}
@@ -92,11 +92,11 @@ func (r checkRun) hosts(ranks ...int) string {
 // lostRanks completes the runner's findings of them.
 func (r checkRun) lostRanks() (findings []result.Finding) {
 	for _, f := range r.Lost() {
-		rank, _ := strconv.Atoi(strings.TrimPrefix(f.Part, "R"))
+		rank, _ := strconv.Atoi(strings.TrimPrefix(f.Part.String(), "R"))
 		if slices.ContainsFunc(findings, func(known result.Finding) bool { return known.Part == f.Part }) {
 			continue
 		}
-		f.Host, f.Area, f.Reproduce = r.hosts(rank), string(diagnose.WholeRank), r.command([]int{rank}, r.ownArguments()...)
+		f.Host, f.Area, f.Reproduce = r.hosts(rank), diagnose.WholeRank, r.command([]int{rank}, r.ownArguments()...)
 		f.Advice = "Look in the launcher's and the kernel's log on that host for why the process ended or stalled. The run stopped there, so check the other ranks again without it."
 		findings = append(findings, f)
 	}
@@ -104,12 +104,12 @@ func (r checkRun) lostRanks() (findings []result.Finding) {
 }
 
 func (r checkRun) finding(f health.Finding) result.Finding {
-	record := result.Finding{Part: f.Part, Kind: string(f.Kind), Message: f.Message}
-	record.Host, record.Area, record.Evidence, record.Advice = r.hosts(f.Ranks...), string(f.Area), f.Evidence, cmp.Or(f.Advice, diagnose.Advice(f.Kind, f.Area))
+	record := result.Finding{Part: result.ParsePart(f.Part), Kind: f.Kind, Message: f.Message}
+	record.Host, record.Area, record.Evidence, record.Advice = r.hosts(f.Ranks...), f.Area, f.Evidence, cmp.Or(f.Advice, diagnose.Advice(f.Kind, f.Area))
 	n := r.Machine.Notation()
 	for _, gpu := range f.Devices {
 		info := r.Machine.Rank(gpu.Rank).GPUs[gpu.Index]
-		record.GPUs = append(record.GPUs, result.Identity{Name: n.Mem(gpu), UUID: info.UUID, PCI: info.PCI})
+		record.GPUs = append(record.GPUs, result.Identity{Name: result.ParseLocation(n.Mem(gpu)), UUID: info.UUID, PCI: info.PCI})
 	}
 	if f.Worst == nil {
 		record.Reproduce = r.command(f.Ranks, r.ownArguments()...)
@@ -181,9 +181,9 @@ func NamedParts(findings []result.Finding) string {
 	plain := map[diagnose.Area]bool{diagnose.PairLink: true, diagnose.Adapter: true, diagnose.Route: true}
 	var parts []string
 	for _, f := range findings[:min(len(findings), most)] {
-		part := f.Subject() + " " + f.Kind
-		if f.Kind == string(diagnose.Slow) && !plain[diagnose.Area(f.Area)] || f.Area == string(diagnose.Driver) {
-			part += " (" + f.Area + ")"
+		part := f.Subject() + " " + string(f.Kind)
+		if f.Kind == diagnose.Slow && !plain[f.Area] || f.Area == diagnose.Driver {
+			part += " (" + string(f.Area) + ")"
 		}
 		parts = append(parts, part)
 	}

@@ -58,7 +58,7 @@ func TestHealthcheckWithoutGPUDirect(t *testing.T) {
 		}
 		var findings []string
 		for _, f := range w.Doc.Findings {
-			findings = append(findings, f.Part+" "+f.Kind)
+			findings = append(findings, f.Part.String()+" "+string(f.Kind))
 		}
 		skipped := slices.DeleteFunc(w.Doc.Checks, func(c result.Check) bool { return c.Status == "ok" })
 		if w.Doc.Verdict != c.verdict || !slices.Equal(findings, c.findings) || len(skipped) != c.skipped || len(findings)+len(w.Doc.Warnings) != 1 {

@@ -97,7 +97,7 @@ func chaseCell(r *runner.Runner, gpu, place result.Device, notes *text.Footnotes
 	}
 	test := r.Probe(probe.Chase{GPU: gpu.Index, Mem: mem, Bytes: r.Options.Bytes},
 		runner.Case{Labels: map[string]string{"row": gpu.String(), "column": place.String()}})
-	read := result.Transfer{Src: place.String(), Exe: gpu.String(), Dst: "N"}
+	read := result.Transfer{Src: result.ParseEnd(place.String()), Exe: result.ParseLocation(gpu.String()), Dst: result.ParseEnd("N")}
 	notes.AddAs(read.Route(), test)
 	cache, cacheBytes := chainCache(r.Machine, place)
 	fits := r.Options.Bytes <= cacheBytes

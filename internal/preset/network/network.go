@@ -122,7 +122,7 @@ func (n network) findDown(uses coverage) {
 			if n.kind != transfer.TCP {
 				message += ". " + settings.NICFilter.Name + " can leave out a NIC that is not in use"
 			}
-			n.Degrade(result.Finding{Part: n.Machine.Notation().Exe(exe), Kind: string(diagnose.LinkDown), Message: message})
+			n.Degrade(result.Finding{Part: result.ParsePart(n.Machine.Notation().Exe(exe)), Kind: diagnose.LinkDown, Message: message})
 		}
 	}
 }

@@ -322,8 +322,8 @@ func (s *smoke) findLostPeers(transfers []transfer.Transfer) {
 			linked := m.Rank == rank && !m.Kind.OnHost() && m.Index < len(gpu.Links) && gpu.Links[m.Index].NVLinks > 0
 			if linked && !gpu.Peers[m.Index] && !s.isolated(rank, own) && !s.isolated(rank, m.Index) {
 				s.Degrade(result.Finding{
-					Part: fmt.Sprintf("%sG%d-%sG%d", prefix, min(own, m.Index), prefix, max(own, m.Index)),
-					Kind: string(diagnose.NoPeer), Message: "an NVLink joins the two, but they have no peer access",
+					Part: result.ParsePart(fmt.Sprintf("%sG%d-%sG%d", prefix, min(own, m.Index), prefix, max(own, m.Index))),
+					Kind: diagnose.NoPeer, Message: "an NVLink joins the two, but they have no peer access",
 				})
 			}
 		}

@@ -88,7 +88,7 @@ func ratingOf(gpu transfer.GPU) sol.Rating {
 func roofline(gpu transfer.GPU, read result.Transfer, product result.Workload) result.Roofline {
 	rating := ratingOf(gpu)
 	memory, tensor := result.Attained{Rated: read.PeakGBps}, result.Attained{Measured: product.Rate}
-	if strings.HasPrefix(product.Method, workload.PlainGemm) {
+	if strings.HasPrefix(product.Method.String(), workload.PlainGemm) {
 		tensor.Measured = result.Figure{}
 	}
 	if !read.Cached {
@@ -100,7 +100,7 @@ func roofline(gpu transfer.GPU, read result.Transfer, product result.Workload) r
 	}
 	const gigaPerTera = 1e3
 	return result.Roofline{
-		GPU: product.Exe, Model: gpu.Name, Memory: memory, Tensor: tensor, Method: product.Method, Notes: rating.Notes,
+		GPU: product.Exe.String(), Model: gpu.Name, Memory: memory, Tensor: tensor, Method: product.Method.String(), Notes: rating.Notes,
 		Ridge: result.Attained{
 			Rated: tensor.Rated.Times(gigaPerTera).Over(memory.Rated), Doubtful: tensor.Doubtful,
 			Measured: tensor.Measured.Times(gigaPerTera).Over(memory.Measured),

@@ -78,7 +78,7 @@ func (l *blockSweep) run(show func(blocks int, row []result.Transfer)) {
 			})
 			l.notes.Add(test)
 			t := test.Transfers[0]
-			l.Rows([]string{column.heading, t.Src, t.Exe, t.Dst, fmt.Sprint(blocks), t.GBps.Cell("%.3f"), fmt.Sprint(t.Bytes), result.Remarks(t)})
+			l.Rows([]string{column.heading, t.Src.String(), t.Exe.String(), t.Dst.String(), fmt.Sprint(blocks), t.GBps.Cell("%.3f"), fmt.Sprint(t.Bytes), result.Remarks(t)})
 			row[i] = t
 		}
 		show(blocks, row)

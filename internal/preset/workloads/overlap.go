@@ -92,7 +92,7 @@ func runOverlap(r *runner.Runner) error {
 			}
 			rows = append(rows, []string{
 				name, o.Route, o.TransferAloneGBps.Text("%.2f"), o.TransferGBps.Text("%.2f"), o.Cell(o.TransferKeeps),
-				o.WorkloadAlone.Text("%.1f"), o.WorkloadRate.Text("%.1f"), o.Unit, o.Cell(o.WorkloadKeeps),
+				o.WorkloadAlone.Text("%.1f"), o.WorkloadRate.Text("%.1f"), string(o.Unit), o.Cell(o.WorkloadKeeps),
 			})
 		}
 	}

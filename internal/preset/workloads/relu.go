@@ -89,7 +89,7 @@ func runRelu(w *workloadRun) error {
 			} else {
 				w.Printf("%s, %s elements, in batches of %d:\n%s\n", exe, keys[0], w.Options.SubIterations, reluGrid(w, widths, blocks, records))
 			}
-			rows = append(rows, slices.Concat([]string{best.Exe}, keys, workloadCells(best), []string{residence(best)}))
+			rows = append(rows, slices.Concat([]string{best.Exe.String()}, keys, workloadCells(best), []string{residence(best)}))
 		}
 	}
 	w.Print("The best cases:\n")

@@ -182,7 +182,7 @@ func (w *workloadRun) tabulate(works []workload.Work, columns []string, keys [][
 	for _, exe := range w.executors {
 		for i, work := range works {
 			record := w.measure(exe, work, keys[i]...)
-			rows = append(rows, slices.Concat([]string{record.Exe}, keys[i], workloadCells(record), []string{record.Method}))
+			rows = append(rows, slices.Concat([]string{record.Exe.String()}, keys[i], workloadCells(record), []string{record.Method.String()}))
 		}
 	}
 	w.conclude(slices.Concat([]string{"Exe"}, columns, workloadColumns(works[0]), []string{"Method"}), rows)

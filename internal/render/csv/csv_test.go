@@ -11,9 +11,3 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 		}
 	}
 }
-
-func TestIndicesHaveTwoDigits(t *testing.T) {
-	if got := twoDigits("G1C12G3"); got != "G01C12G03" {
-		t.Errorf("twoDigits gave %s", got)
-	}
-}

@@ -18,7 +18,7 @@ func ChangeColumns() []string {
 // ChangeRow returns the change as CSV.
 func ChangeRow(c result.Change) []string {
 	return []string{
-		c.Name, c.Unit, fmt.Sprintf("%.6g", c.Reference), fmt.Sprintf("%.6g", c.Value),
+		c.Name, string(c.Unit), fmt.Sprintf("%.6g", c.Reference), fmt.Sprintf("%.6g", c.Value),
 		c.Change.Times(100).Cell("%.2f"), c.P.Cell("%.2g"), string(c.Outcome), c.Host,
 	}
 }
@@ -65,7 +65,7 @@ func OverlapRow(o result.Overlap) []string {
 	const format = "%.3f"
 	return []string{
 		o.Workload, o.Route, o.TransferAloneGBps.Cell(format), o.TransferGBps.Cell(format), o.TransferKeeps.Cell(format),
-		o.WorkloadAlone.Cell(format), o.WorkloadRate.Cell(format), o.Unit, o.WorkloadKeeps.Cell(format), remarks,
+		o.WorkloadAlone.Cell(format), o.WorkloadRate.Cell(format), string(o.Unit), o.WorkloadKeeps.Cell(format), remarks,
 	}
 }
 
@@ -96,7 +96,7 @@ func probeRows(tests []result.Test) (columns []string, rows [][]string) {
 			continue
 		}
 		for _, s := range test.Probe.Figures {
-			rows = append(rows, []string{strconv.Itoa(test.Number), test.Line, s.Name, s.Unit,
+			rows = append(rows, []string{strconv.Itoa(test.Number), test.Line, s.Name, string(s.Unit),
 				s.Min.Cell("%.3f"), s.Mean.Cell("%.3f"), s.Max.Cell("%.3f"), test.Reason})
 		}
 	}
@@ -116,8 +116,8 @@ func WorkloadRows(test result.Test) (rows [][]string) {
 			statistic = w.Statistic()
 		}
 		rows = append(rows, []string{
-			strconv.Itoa(test.Number), w.Name, w.Exe, w.Shape, w.PassSeconds.Times(1e6).Cell("%.3f"), statistic,
-			w.Rate.Cell("%.3f"), w.Unit, w.Peak.Cell("%.1f"), w.PeakShare.Cell("%.3f"), w.Method, w.Remarks(),
+			strconv.Itoa(test.Number), w.Name, w.Exe.String(), w.Shape, w.PassSeconds.Times(1e6).Cell("%.3f"), statistic,
+			w.Rate.Cell("%.3f"), string(w.Unit), w.Peak.Cell("%.1f"), w.PeakShare.Cell("%.3f"), w.Method.String(), w.Remarks(),
 		})
 	}
 	return rows

@@ -2,7 +2,6 @@ package csv
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +33,7 @@ func TransferRows(test result.Test, options transfer.Options) [][]string {
 		if t.Pong != nil {
 			time, about = t.MeanSeconds.Times(1e3).Cell("%.6f"), fmt.Sprintf("round trip of %s; %s", t.Route(), about)
 		}
-		add(t.Bytes, twoDigits(t.Src), twoDigits(t.Exe), twoDigits(t.Dst), strconv.Itoa(t.SubExecutors),
+		add(t.Bytes, t.Src.Padded(2), t.Exe.Padded(2), t.Dst.Padded(2), strconv.Itoa(t.SubExecutors),
 			t.GBps, time, about, addresses(t, "src"), addresses(t, "dst"))
 	}
 	outcome := all
@@ -69,16 +68,4 @@ func addresses(t result.Transfer, role string) string {
 		}
 	}
 	return strings.Join(list, " ")
-}
-
-var indexedLocation = regexp.MustCompile(`[A-Z]\d+`)
-
-// twoDigits writes G0 as G00, as v1.02 does. A rank stays as it is.
-func twoDigits(locations string) string {
-	return indexedLocation.ReplaceAllStringFunc(locations, func(location string) string {
-		if len(location) > 2 || location[0] == 'R' {
-			return location
-		}
-		return location[:1] + "0" + location[1:]
-	})
 }

@@ -14,8 +14,9 @@ import (
 // The most heat maps on a page, and the most rows or columns in one.
 const maxHeatMaps, maxHeatSide = 12, 32
 
-var moverNames = map[byte]string{
-	'C': "CPU", 'G': "kernel", 'D': "copy engine", 'B': "batched copy", 'T': "bulk copy", 'I': "RDMA", 'N': "RDMA", 'E': "TCP",
+var moverNames = map[transfer.ExeKind]string{
+	transfer.CPU: "CPU", transfer.Kernel: "kernel", transfer.CopyEngine: "copy engine", transfer.Batch: "batched copy",
+	transfer.Bulk: "bulk copy", transfer.NIC: "RDMA", transfer.NearestNIC: "RDMA", transfer.TCP: "TCP",
 }
 
 // heatMaps sorts transfers into grids. What a GPU does on its own has one grid with a column
@@ -31,11 +32,11 @@ type grid struct {
 	scale         scale
 	cells         map[square]*reading
 	// rows and columns are in the order that they came.
-	rows, columns     []string
+	rows, columns     []heading
 	repeated, cropped bool
 }
 
-type square struct{ row, column string }
+type square struct{ row, column heading }
 
 // A reading is what a cell shows. It is shaded against others of its class.
 type reading struct {
@@ -53,45 +54,57 @@ func (h *heatMaps) add(test result.Test) {
 		place = check
 	}
 	for _, t := range test.Transfers {
-		_, exe := result.SplitRank(t.Exe)
-		if t.Pong != nil || exe == "" {
+		kind := t.Exe.Exe().Kind
+		if t.Pong != nil || kind == 0 {
 			continue
 		}
-		r := reading{t.GBps, t.Status, t.Bytes, result.KindOf(t.Src) + " → " + result.KindOf(t.Dst), result.JoinNonEmpty(", ", append([]string{result.DetailedRoute(t)}, result.SharesOfPeak(t)...)...), result.StableRemarks(t)}
-		rank := result.RankPart(t.Exe)
-		mover, gpu := moverNames[exe[0]], rank+"G"+exe[1:]
-		own := func(end string) bool { return end == "N" || end == gpu || end == rank+"P"+exe[1:] }
-		stays := func(end string) bool { return end == "N" || result.RankPart(end) == rank }
+		r := reading{t.GBps, t.Status, t.Bytes, lettersOf(t.Src) + " → " + lettersOf(t.Dst), result.JoinNonEmpty(", ", append([]string{result.DetailedRoute(t)}, result.SharesOfPeak(t)...)...), result.StableRemarks(t)}
+		mover, gpu := moverNames[kind], t.Exe.GPU(t.Exe.Index)
+		nearGPU := gpu.With(byte(transfer.PinnedNearGPU), gpu.Index)
+		own := func(end result.End) bool {
+			return len(end) == 0 || len(end) == 1 && (end[0] == gpu || end[0] == nearGPU)
+		}
+		stays := func(end result.End) bool { return len(end) == 0 || end[0].Rank == t.Exe.Rank }
 		switch table, laidOut := test.Labels["table"]; {
-		case transfer.ExeKind(exe[0]).Networked():
+		case kind.Networked():
 			// One that never ran has no adapters.
-			if t.SrcAdapter != "" {
+			if t.SrcAdapter.IsAdapter() {
 				title := result.JoinNonEmpty(", ", cmp.Or(table, place), r.class, "by "+mover)
 				r.class += result.LinksCrossed(t) + fmt.Sprint(stays(t.Src) && stays(t.Dst))
-				h.grid(title, "from \\ to").put(square{t.SrcAdapter, t.DstAdapter}, r)
+				h.putPair(title, result.End{t.SrcAdapter}, result.End{t.DstAdapter}, r)
 			}
 		case h.scale.block > 0 && stays(t.Src) && stays(t.Dst) && place != "all-to-all":
 			r.class = result.JoinNonEmpty(", ", cmp.Or(table, place), mover, r.class, result.LinksCrossed(t))
-			h.grid(ownTitle, "").put(square{r.class, gpu}, r)
+			h.putOwn(gpu, r)
 		case laidOut && test.Labels["row"] != "":
 			// The preset has chosen each cell's mover.
 			r.class += result.LinksCrossed(t)
-			h.grid(table, "from \\ to").put(square{t.Src, t.Dst}, r)
+			h.putPair(table, t.Src, t.Dst, r)
 		case place == "all-to-all":
 			// Under load a GPU's transfers share its links unevenly, and only their total means much.
-			r.class, r.gbps, r.route = result.JoinNonEmpty(", ", place, mover, "all sent"), t.ExecutorGBps, t.Exe
-			h.grid(ownTitle, "").put(square{r.class, gpu}, r)
-		case exe[0] != 'C' && own(t.Src) && own(t.Dst):
+			r.class, r.gbps, r.route = result.JoinNonEmpty(", ", place, mover, "all sent"), t.ExecutorGBps, t.Exe.String()
+			h.putOwn(gpu, r)
+		case kind != transfer.CPU && own(t.Src) && own(t.Dst):
 			r.class = result.JoinNonEmpty(", ", place, mover, r.class)
-			h.grid(ownTitle, "").put(square{r.class, gpu}, r)
+			h.putOwn(gpu, r)
 		default:
-			if t.Dst == gpu && result.KindOf(t.Src) == "G" {
+			if slices.Equal(t.Dst, result.End{gpu}) && len(t.Src) == 1 && t.Src[0].IsGPU() {
 				mover += " at the destination"
 			}
 			r.class += result.LinksCrossed(t)
-			h.grid(result.JoinNonEmpty(", ", place, "by "+mover), "from \\ to").put(square{t.Src, t.Dst}, r)
+			h.putPair(result.JoinNonEmpty(", ", place, "by "+mover), t.Src, t.Dst, r)
 		}
 	}
+}
+
+// putPair adds a reading to a grid of sources and destinations.
+func (h *heatMaps) putPair(title string, from, to result.End, r reading) {
+	h.grid(title, "from \\ to").put(square{h.scale.heading(from...), h.scale.heading(to...)}, r)
+}
+
+// putOwn adds a reading of what one GPU does on its own.
+func (h *heatMaps) putOwn(gpu result.Location, r reading) {
+	h.grid(ownTitle, "").put(square{heading{text: r.class}, h.scale.heading(gpu)}, r)
 }
 
 func (h *heatMaps) grid(title, corner string) *grid {
@@ -106,9 +119,6 @@ func (h *heatMaps) grid(title, corner string) *grid {
 }
 
 func (g *grid) put(at square, r reading) {
-	if at.column = g.scale.heading(at.column); g.title != ownTitle {
-		at.row = g.scale.heading(at.row)
-	}
 	if earlier := g.cells[at]; earlier != nil {
 		g.repeated = g.repeated || r.gbps != earlier.gbps
 		if r.replaces(*earlier, g.scale) {
@@ -124,7 +134,7 @@ func (g *grid) put(at square, r reading) {
 	g.rows, g.columns, g.cells[at] = rows, columns, &r
 }
 
-func withName(names []string, name string) []string {
+func withName[T comparable](names []T, name T) []T {
 	if slices.Contains(names, name) {
 		return names
 	}
@@ -175,18 +185,18 @@ func (g *grid) draw(marked marks) page.HeatMap {
 	for _, r := range g.cells {
 		best[r.class] = max(best[r.class], r.gbps.OrZero())
 	}
-	slices.SortFunc(g.columns, byLocation)
+	slices.SortFunc(g.columns, compareHeadings)
 	if g.title != ownTitle {
-		slices.SortFunc(g.rows, byLocation)
+		slices.SortFunc(g.rows, compareHeadings)
 	}
-	heading := func(name string) page.Heading { return page.Heading{Text: name, Marked: marked.names(name)} }
+	label := func(name heading) page.Heading { return page.Heading{Text: name.text, Marked: marked.names(name)} }
 	heat := page.HeatMap{Title: g.title, Corner: g.corner}
 	for _, column := range g.columns {
-		heat.Columns = append(heat.Columns, heading(column))
+		heat.Columns = append(heat.Columns, label(column))
 	}
 	var remarks []string
 	for _, name := range g.rows {
-		row := page.HeatRow{Heading: heading(name), Cells: make([]page.Cell, len(g.columns))}
+		row := page.HeatRow{Heading: label(name), Cells: make([]page.Cell, len(g.columns))}
 		for i, column := range g.columns {
 			r := g.cells[square{name, column}]
 			if r == nil {
@@ -231,13 +241,4 @@ func (r reading) cell(best float64) page.Cell {
 		}
 	}
 	return cell
-}
-
-// byLocation puts G2 before G10, and ranks and their blocks in order.
-func byLocation(a, b string) int {
-	rank := func(heading string) int {
-		first, _ := result.SplitRank(strings.Replace(heading, "[", "", 1))
-		return first
-	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(result.KindOf(a), result.KindOf(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }

@@ -93,11 +93,11 @@ func runFacts(doc *result.Document, tally map[result.Status]int, loads result.Lo
 
 func findingCard(f result.Finding) page.Finding {
 	card := page.Finding{
-		Heading: result.JoinNonEmpty(": ", f.Host, f.Part+" "+f.Kind), Message: f.Message,
+		Heading: result.JoinNonEmpty(": ", f.Host, fmt.Sprint(f.Part, " ", f.Kind)), Message: f.Message,
 		Evidence: f.Evidence, Advice: f.Advice, Command: f.Reproduce,
 	}
 	if f.Area != "" {
-		card.Heading += " (" + f.Area + ")"
+		card.Heading += " (" + string(f.Area) + ")"
 	}
 	rates := func(name string, gbps ...float64) {
 		if len(gbps) > 0 && slices.Max(gbps) > 0 {
@@ -111,7 +111,7 @@ func findingCard(f result.Finding) page.Finding {
 		card.Facts = append(card.Facts, page.Fact{Name: "Measured", Value: f.TFLOPS.InTFLOPS()})
 	}
 	for _, gpu := range f.GPUs {
-		card.Facts = append(card.Facts, page.Fact{Name: gpu.Name, Value: result.JoinNonEmpty(" at ", gpu.UUID, gpu.PCI)})
+		card.Facts = append(card.Facts, page.Fact{Name: gpu.Name.String(), Value: result.JoinNonEmpty(" at ", gpu.UUID, gpu.PCI)})
 	}
 	return card
 }
@@ -159,10 +159,10 @@ func machineTables(m *result.Machine) []page.Table {
 	adapters := page.Table{Title: "Adapters", Columns: []string{"Adapter", "Device", "Protocol", "Line GB/s", "PCI address", "State"}}
 	for _, rank := range m.EachRank() {
 		for _, gpu := range rank.GPUs {
-			gpus.Rows.Add([]string{gpu.Name, gpu.Model, result.FormatBytes(gpu.MemoryBytes), gpu.PCI, gpu.UUID}, maxPageRows)
+			gpus.Rows.Add([]string{gpu.Name.String(), gpu.Model, result.FormatBytes(gpu.MemoryBytes), gpu.PCI, gpu.UUID}, maxPageRows)
 		}
 		for _, a := range slices.Concat(rank.NICs, rank.Interfaces) {
-			adapters.Rows.Add([]string{a.Name, a.Device, a.Protocol, a.LineGBps.Cell("%.4g"), a.PCI, a.State()}, maxPageRows)
+			adapters.Rows.Add([]string{a.Name.String(), a.Device, a.Protocol, a.LineGBps.Cell("%.4g"), a.PCI, a.State()}, maxPageRows)
 		}
 	}
 	ranks := text.RankRows(m, text.LikeRanks(m))
@@ -223,8 +223,8 @@ func (tables *testTables) add(test result.Test) {
 		}
 	}
 	for _, l := range test.Loads {
-		if row(&tables.loads, l.Name+" "+l.Exe, l.Summary()); l.Mismatch != nil {
-			row(&tables.failed, "load "+l.Name+" "+l.Exe, l.Mismatch.Origin)
+		if row(&tables.loads, l.Name+" "+l.Exe.String(), l.Summary()); l.Mismatch != nil {
+			row(&tables.failed, "load "+l.Name+" "+l.Exe.String(), l.Mismatch.Origin)
 		}
 	}
 	if test.Explanation != nil {
@@ -235,7 +235,7 @@ func (tables *testTables) add(test result.Test) {
 		row(without(test.Status), test.Line, test.Reason)
 	case test.Probe != nil:
 		for _, series := range test.Probe.Figures {
-			row(&tables.probes, test.Line, series.Name, series.Mean.Text("%.3f")+" "+series.Unit)
+			row(&tables.probes, test.Line, series.Name, series.Mean.Text("%.3f")+" "+string(series.Unit))
 		}
 	}
 }

@@ -1,12 +1,13 @@
 package html
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/render/html/page"
 	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // ownFindings returns those that concern the document's own machine or ranks.
@@ -18,7 +19,7 @@ func ownFindings(doc *result.Document) []result.Finding {
 }
 
 func markOf(f result.Finding) page.Mark {
-	return page.Mark{Text: f.Kind, Fault: f.Kind != "busy" && f.Kind != "no-memory"}
+	return page.Mark{Text: string(f.Kind), Fault: f.Kind != result.KindBusy && f.Kind != result.KindNoMemory}
 }
 
 // A scale says what a row or a column of a heat map stands for. With the zero scale, that is one location.
@@ -43,46 +44,74 @@ func scaleFor(m *result.Machine) scale {
 	return scale{block: (len(m.Ranks) + maxHeatSide - 1) / maxHeatSide, ranks: len(m.Ranks)}
 }
 
-// heading returns the row or column of a location.
-func (s scale) heading(location string) string {
-	if s.block == 0 || location == "N" {
-		return location
-	}
-	rank, _ := result.SplitRank(location)
-	first := rank - rank%s.block
-	if last := min(first+s.block, s.ranks) - 1; last > first {
-		return fmt.Sprintf("R[%d..%d]", first, last)
-	}
-	return fmt.Sprint("R", first)
+// A heading names a row or a column of a heat map: one end of a transfer, a block of ranks or a class of transfers.
+type heading struct {
+	text string
+	// rank is the whole rank that it lies on, and letters the kind of memory or adapter.
+	rank    result.Location
+	letters string
 }
 
-// marks has the headings that findings name, and the pairs of them in either order.
+// heading returns the row or column of one end of a transfer.
+func (s scale) heading(end ...result.Location) heading {
+	if len(end) == 0 {
+		return heading{text: "N", letters: "N"}
+	}
+	if s.block == 0 {
+		return heading{result.End(end).String(), end[0].WholeRank(), lettersOf(end)}
+	}
+	first := max(end[0].Rank, 0) / s.block * s.block
+	if last := min(first+s.block, s.ranks) - 1; last > first {
+		// A block is no rank that a finding could name, so its rank only puts it in order.
+		return heading{text: fmt.Sprintf("R[%d..%d]", first, last), rank: result.Location{Rank: first}}
+	}
+	rank := result.RankLocation(transfer.SeveralRanks, first)
+	return heading{text: rank.String(), rank: rank}
+}
+
+// compareHeadings puts G2 before G10, and ranks and their blocks in order.
+func compareHeadings(a, b heading) int {
+	return cmp.Or(cmp.Compare(a.rank.Rank, b.rank.Rank), cmp.Compare(a.letters, b.letters), cmp.Compare(len(a.text), len(b.text)), cmp.Compare(a.text, b.text))
+}
+
+// lettersOf returns an end without its ranks and its last index, so that "R1G3" gives "G".
+func lettersOf(end result.End) string {
+	if len(end) == 0 || end[len(end)-1].Letter == 0 {
+		return end.String()
+	}
+	var letters string
+	for _, location := range end[:len(end)-1] {
+		location.Ranked = false
+		letters += location.String()
+	}
+	return letters + string(rune(end[len(end)-1].Letter))
+}
+
+// marks has the text of the headings that findings name, and the pairs of them in either order.
 type marks struct {
 	headings map[string]bool
-	pairs    map[square]bool
+	pairs    map[[2]string]bool
 }
 
 func newMarks(findings []result.Finding, s scale) marks {
-	m := marks{map[string]bool{}, map[square]bool{}}
+	m := marks{map[string]bool{}, map[[2]string]bool{}}
 	for _, f := range findings {
-		a, b, isPair := strings.Cut(f.Part, "-")
-		switch _, onOneRank := result.SoleRank(f.Part); {
-		case isPair && (s.block == 0 || !onOneRank):
-			a, b = s.heading(a), s.heading(b)
-			m.pairs[square{a, b}], m.pairs[square{b, a}] = true, true
+		a, b := s.heading(f.Part.From).text, s.heading(f.Part.To).text
+		switch _, onOneRank := f.Part.SoleRank(); {
+		case f.Part.IsPair() && (s.block == 0 || !onOneRank):
+			m.pairs[[2]string{a, b}], m.pairs[[2]string{b, a}] = true, true
 		// The number of a missing GPU may be another's by now.
-		case markOf(f).Fault && (f.Kind != "missing" || s.block > 0):
-			m.headings[s.heading(a)] = true
+		case markOf(f).Fault && (f.Kind != result.KindMissing || s.block > 0):
+			m.headings[a] = true
 		}
 	}
 	return m
 }
 
 // names reports whether a finding names a heading, or the whole of its rank.
-func (m marks) names(heading string) bool {
-	return m.headings[heading] || m.headings[result.RankPart(heading)]
-}
+func (m marks) names(h heading) bool { return m.headings[h.text] || m.headings[h.rank.String()] }
 
-func (m marks) joins(a, b string) bool {
-	return m.pairs[square{a, b}] || m.pairs[square{result.RankPart(a), result.RankPart(b)}]
+// joins reports whether a finding names the path between two headings, or between their ranks.
+func (m marks) joins(a, b heading) bool {
+	return m.pairs[[2]string{a.text, b.text}] || m.pairs[[2]string{a.rank.String(), b.rank.String()}]
 }

@@ -21,7 +21,7 @@ func diagram(m *result.Machine, findings []result.Finding) *page.Diagram {
 	ranks, drawn := m.EachRank(), -1
 	var marked []result.Finding
 	for _, f := range findings {
-		if rank, ok := result.SoleRank(f.Part); ok && rank < len(ranks) && (drawn < 0 || rank == drawn) {
+		if rank, ok := f.Part.SoleRank(); ok && rank < len(ranks) && (drawn < 0 || rank == drawn) {
 			drawn, marked = rank, append(marked, f)
 		}
 	}
@@ -40,7 +40,7 @@ func hardwareDiagram(m *result.Hardware, marked []result.Finding) *page.Diagram 
 	for i, node := range m.Nodes {
 		if !node.Hidden && len(d.Nodes) < maxDrawnParts {
 			drawnAt[result.IndexFigure(i)] = len(d.Nodes)
-			d.Nodes = append(d.Nodes, page.Part{Name: node.Name, Detail: plural.Count(len(node.CPUs), "CPU")})
+			d.Nodes = append(d.Nodes, page.Part{Name: node.Name.String(), Detail: plural.Count(len(node.CPUs), "CPU")})
 		}
 	}
 	gpus := m.GPUs[:min(len(m.GPUs), maxDrawnParts)]
@@ -49,7 +49,7 @@ func hardwareDiagram(m *result.Hardware, marked []result.Finding) *page.Diagram 
 		if !drawn {
 			node = -1
 		}
-		d.GPUs = append(d.GPUs, page.GPU{Part: page.Part{Name: gpu.Name, Detail: gpu.PCI}, Node: node})
+		d.GPUs = append(d.GPUs, page.GPU{Part: page.Part{Name: gpu.Name.String(), Detail: gpu.PCI}, Node: node})
 	}
 	drawNVLinks(d, gpus)
 	for _, f := range marked {
@@ -82,14 +82,15 @@ func drawNVLinks(d *page.Diagram, gpus []result.GPU) {
 // markPart marks the box or the line that a finding names.
 func markPart(d *page.Diagram, f result.Finding) {
 	var gpus []int
-	ends := strings.Split(f.Part, "-")
-	for _, end := range ends {
-		if i := slices.IndexFunc(d.GPUs, func(gpu page.GPU) bool { return gpu.Name == end }); i >= 0 {
+	var ends []string
+	for _, end := range f.Part.Locations() {
+		ends = append(ends, end.String())
+		if i := slices.IndexFunc(d.GPUs, func(gpu page.GPU) bool { return gpu.Name == end.String() }); i >= 0 {
 			gpus = append(gpus, i)
 		}
 	}
 	switch {
-	case f.Kind == "missing" && result.KindOf(f.Part) == "G":
+	case f.Kind == result.KindMissing && f.Part.From.IsGPU() && !f.Part.IsPair():
 		if len(d.GPUs) < maxDrawnParts {
 			d.GPUs = append(d.GPUs, page.GPU{Part: page.Part{Name: "GPU", Mark: markOf(f)}, Absent: true})
 		}
@@ -107,9 +108,9 @@ func markPart(d *page.Diagram, f result.Finding) {
 		if !gpu.Mark.Fault {
 			gpu.Mark = markOf(f)
 		}
-		if len(ends) > 1 || f.Area == "host link" {
+		if f.Part.IsPair() || f.Area == result.AreaHostLink {
 			gpu.HostLink = markOf(f)
-		} else if f.Area == "peer links" || f.Area == "links under load" {
+		} else if f.Area == result.AreaPeerLinks || f.Area == result.AreaUnderLoad {
 			gpu.PeerLinks = markOf(f)
 		}
 	}

@@ -47,8 +47,6 @@ var (
 	workloadPeakGauge = gauge{"workload_peak_ratio", "The rate of a workload over its GPU's peak."}
 	keptGauge         = gauge{"overlap_kept_ratio", "The share of its rate alone that a transfer or a workload keeps beside the other."}
 	overlapGauge      = gauge{"load_overlap_ratio", "The share of the timed iterations for which a load is known to have run."}
-
-	secondsPerUnit = map[string]float64{"us": 1e-6, "ns": 1e-9}
 )
 
 const bytesPerGB = 1e9
@@ -121,7 +119,7 @@ func (e *exposition) addOutcome(doc *result.Document) {
 		e.add(verdictGauge, result.Known(is), label{"verdict", verdict.String()})
 	}
 	for _, f := range doc.Outliers[:min(len(doc.Outliers), maxExported)] {
-		e.add(outlierGauge, result.Known(1), label{"part_host", partHost(doc, f)}, label{"part", f.Part}, label{"area", f.Area})
+		e.add(outlierGauge, result.Known(1), label{"part_host", partHost(doc, f)}, label{"part", f.Part.String()}, label{"area", string(f.Area)})
 	}
 	e.add(findingsGauge, result.Known(float64(len(doc.Findings))))
 	for _, f := range doc.Findings[:min(len(doc.Findings), maxExported)] {
@@ -129,14 +127,14 @@ func (e *exposition) addOutcome(doc *result.Document) {
 		for _, gpu := range f.GPUs {
 			uuids = append(uuids, gpu.UUID)
 		}
-		e.add(findingGauge, result.Known(1), label{"part_host", partHost(doc, f)}, label{"part", f.Part}, label{"kind", f.Kind},
-			label{"area", f.Area}, label{"uuid", strings.Join(uuids, " ")})
+		e.add(findingGauge, result.Known(1), label{"part_host", partHost(doc, f)}, label{"part", f.Part.String()}, label{"kind", string(f.Kind)},
+			label{"area", string(f.Area)}, label{"uuid", strings.Join(uuids, " ")})
 	}
 }
 
 // partHost returns the host of a finding's part, where there are several and it is on one.
 func partHost(doc *result.Document, f result.Finding) string {
-	if rank, ok := result.SoleRank(f.Part); f.Host == "" && ok && doc.Machine != nil && rank < len(doc.Machine.Ranks) {
+	if rank, ok := f.Part.SoleRank(); f.Host == "" && ok && doc.Machine != nil && rank < len(doc.Machine.Ranks) {
 		return doc.Machine.Ranks[rank].Host
 	}
 	return f.Host
@@ -157,8 +155,8 @@ func (e *exposition) addTest(test result.Test) {
 			continue
 		}
 		labels := []label{
-			place, {"src", t.Src}, {"exe", t.Exe}, {"dst", t.Dst}, {"bytes", fmt.Sprint(t.Bytes)}, {"sub_executors", fmt.Sprint(t.SubExecutors)},
-			{"src_adapter", t.SrcAdapter}, {"dst_adapter", t.DstAdapter}, {"load", t.Load},
+			place, {"src", t.Src.String()}, {"exe", t.Exe.String()}, {"dst", t.Dst.String()}, {"bytes", fmt.Sprint(t.Bytes)}, {"sub_executors", fmt.Sprint(t.SubExecutors)},
+			{"src_adapter", t.SrcAdapter.String()}, {"dst_adapter", t.DstAdapter.String()}, {"load", t.Load},
 		}
 		e.add(peakGauge, t.PeakGBps.Times(bytesPerGB), labels...)
 		e.add(peakShareGauge, t.PeakShare, labels...)
@@ -170,7 +168,7 @@ func (e *exposition) addTest(test result.Test) {
 			for _, i := range executor.Transfers {
 				own = append(own, test.Transfers[i])
 			}
-			e.add(executorGauge, executor.GBps.Times(bytesPerGB), place, label{"exe", executor.Exe}, label{"load", own[0].Load}, remarksLabel(own...))
+			e.add(executorGauge, executor.GBps.Times(bytesPerGB), place, label{"exe", executor.Exe.String()}, label{"load", own[0].Load}, remarksLabel(own...))
 		}
 	}
 	e.addWorkloads(test, place)
@@ -179,20 +177,19 @@ func (e *exposition) addTest(test result.Test) {
 	}
 	for _, series := range test.Probe.Figures {
 		g, mean := probeGauge, series.Mean
-		if seconds, isTime := secondsPerUnit[series.Unit]; isTime {
-			g, mean = probeTimeGauge, mean.Times(seconds)
+		if series.Unit.IsTime() {
+			g, mean = probeTimeGauge, mean.Times(series.Unit.Scale())
 		}
 		e.add(g, mean, place, label{"probe", test.Line}, label{"figure", series.Name})
 	}
 }
 
 func (e *exposition) addWorkloads(test result.Test, place label) {
-	addRate := func(gauges map[bool]gauge, rate result.Figure, unit string, labels ...label) {
-		ofBytes := unit == result.ByteRate
-		e.add(gauges[ofBytes], rate.Times(map[bool]float64{true: bytesPerGB, false: 1e12}[ofBytes]), labels...)
+	addRate := func(gauges map[bool]gauge, rate result.Figure, unit result.Unit, labels ...label) {
+		e.add(gauges[unit == result.GBPerSecond], rate.Times(unit.Scale()), labels...)
 	}
 	for _, w := range test.Workloads {
-		labels := []label{place, {"workload", w.Name}, {"exe", w.Exe}, {"shape", w.Shape}, {"method", w.Method}}
+		labels := []label{place, {"workload", w.Name}, {"exe", w.Exe.String()}, {"shape", w.Shape}, {"method", w.Method.String()}}
 		if w.Status == result.OK {
 			labels = append(labels, label{"remarks", w.Remarks()})
 		}
@@ -200,7 +197,7 @@ func (e *exposition) addWorkloads(test result.Test, place label) {
 		e.add(workloadPeakGauge, w.PeakShare, labels...)
 	}
 	for _, l := range test.Loads {
-		labels := []label{place, {"load", l.Name}, {"exe", l.Exe}}
+		labels := []label{place, {"load", l.Name}, {"exe", l.Exe.String()}}
 		addRate(loadGauges, l.Rate, l.Unit, labels...)
 		e.add(overlapGauge, l.Overlap, labels...)
 	}

@@ -31,7 +31,7 @@ func (f *Footnotes) Add(test result.Test) {
 		f.outcome(t.Route(), t.Status, t.Reason, result.Caveats(t))
 	}
 	for _, w := range test.Workloads {
-		f.outcome(w.Name+" on "+w.Exe, w.Status, w.Reason, w.Caveats())
+		f.outcome(w.Name+" on "+w.Exe.String(), w.Status, w.Reason, w.Caveats())
 	}
 }
 

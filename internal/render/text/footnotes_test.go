@@ -10,7 +10,7 @@ import (
 func TestFootnotesStayShort(t *testing.T) {
 	var notes Footnotes
 	for _, exe := range []string{"G0", "G1", "G2", "G3", "G4", "G5", "G0"} {
-		notes.Add(result.Test{Transfers: []result.Transfer{{Src: "N", Exe: exe, Dst: "C0", Status: result.OK, Validated: true, Staged: true}}})
+		notes.Add(result.Test{Transfers: []result.Transfer{{Src: result.ParseEnd("N"), Exe: result.ParseLocation(exe), Dst: result.ParseEnd("C0"), Status: result.OK, Validated: true, Staged: true}}})
 	}
 	if got, want := notes.String(), "* N->G0->C0, N->G1->C0, N->G2->C0, N->G3->C0 and 2 more: staged through the host\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -155,7 +155,7 @@ func particularLines(p result.Particulars) string {
 		}
 	}
 	for _, gpu := range p.GPUs {
-		add(gpu.Name, gpu.UUID+" at "+gpu.PCI)
+		add(gpu.Name.String(), gpu.UUID+" at "+gpu.PCI)
 	}
 	if len(p.Attempts) > 0 {
 		add("Attempts", result.Rates(p.Attempts)+" GB/s")
