@@ -3,14 +3,20 @@ package main
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -22,26 +28,72 @@ const (
 	schemaFile = "../../docs/result.schema.json"
 	// exitOffSchema is an exit code that no test expects.
 	exitOffSchema = 99
+	soundResult   = "sound"
 )
 
-// withSchema puts the schema beside the command, which runs in any folder and with any environment.
+// withSchema checks the results of every command that the tests start. Compiling the schema costs
+// more than a short run, so the tests' own process does that once, and answers on a socket beside the command.
 type withSchema struct{ *testing.M }
 
 func (m withSchema) Run() int {
+	// This process decodes hundreds of large results, and keeps few.
+	debug.SetGCPercent(800)
 	program, err := exec.LookPath("transferbench")
-	text, readErr := os.ReadFile(schemaFile)
-	if err = errors.Join(err, readErr); err == nil {
-		err = os.WriteFile(schemaBeside(program), text, 0o666)
+	var listener net.Listener
+	if err == nil {
+		listener, err = net.Listen("unix", socketBeside(program))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	defer listener.Close()
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go answerCheck(conn)
+		}
+	}()
 	return m.M.Run()
 }
 
-func schemaBeside(program string) string {
-	return filepath.Join(filepath.Dir(program), filepath.Base(schemaFile))
+func socketBeside(program string) string { return filepath.Join(filepath.Dir(program), "check") }
+
+// answerCheck reads the name of a result file, and replies with what is wrong with it or with soundResult.
+func answerCheck(conn net.Conn) {
+	defer conn.Close()
+	var path string
+	err := json.NewDecoder(conn).Decode(&path)
+	if err == nil {
+		text, readErr := os.ReadFile(path)
+		_, decodeErr := result.ReadFile(path)
+		err = errors.Join(readErr, decodeErr, os.Remove(path), validate(text))
+	}
+	if err != nil {
+		fmt.Fprint(conn, err)
+		return
+	}
+	fmt.Fprint(conn, soundResult)
+}
+
+// requestCheck has the tests' process check a result file and remove it.
+func requestCheck(socket, path string) error {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := json.NewEncoder(conn).Encode(path); err != nil {
+		return err
+	}
+	reply, err := io.ReadAll(conn)
+	if err == nil && string(reply) != soundResult {
+		return fmt.Errorf("the result was refused: %s", reply)
+	}
+	return err
 }
 
 var asksForJSON = regexp.MustCompile(`(?i)(^|\x00)(--format[=\x00]json|--output[=\x00][^\x00]*\.json)($|\x00)`)
@@ -49,30 +101,33 @@ var asksForJSON = regexp.MustCompile(`(?i)(^|\x00)(--format[=\x00]json|--output[
 // checkedMain is the command as every test runs it. Whenever it writes JSON, it writes one more
 // copy, and fails if that is not as the schema has it or cannot be read back.
 func checkedMain() {
+	runtime.MemProfileRate = 0 // as in the real command, which links no profiler
 	args := os.Args[1:]
 	if !asksForJSON.MatchString(strings.Join(args, "\x00")) {
 		os.Exit(run(args))
 	}
-	program, _ := os.Executable() // without it there is no schema, which is an error
+	program, _ := os.Executable() // without it there is no socket, which is an error
 	saved := filepath.Join(filepath.Dir(program), rand.Text()+".json")
 	code := run(append([]string{"--output", saved}, args...))
-	text, err := os.ReadFile(saved)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(saved); errors.Is(err, fs.ErrNotExist) {
 		// A bad flag leaves no result.
 		os.Exit(code)
 	}
-	_, readErr := result.ReadFile(saved)
-	if err := errors.Join(err, readErr, os.Remove(saved), validate(schemaBeside(program), text)); err != nil {
+	if err := requestCheck(socketBeside(program), saved); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = exitOffSchema
 	}
 	os.Exit(code)
 }
 
-func validate(schemaPath string, text []byte) error {
+var resultSchema = sync.OnceValues(func() (*jsonschema.Schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
-	schema, err := compiler.Compile(schemaPath)
+	return compiler.Compile(schemaFile)
+})
+
+func validate(text []byte) error {
+	schema, err := resultSchema()
 	if err != nil {
 		return err
 	}
@@ -85,7 +140,7 @@ func validate(schemaPath string, text []byte) error {
 
 func TestTheSchemaRefusesWhatNoRunWrites(t *testing.T) {
 	result, _, _ := runLine(t, "cmdline 4K 1 4 G0 G0 G1 --simulate h100-pair --format json", false)
-	check(t, validate(schemaFile, []byte(result)))
+	check(t, validate([]byte(result)))
 	edits := map[string]string{
 		`"schema": 1`:                         `"schema": 2`,
 		`"verdict": "pass"`:                   `"verdict": "fine"`,
@@ -100,7 +155,7 @@ func TestTheSchemaRefusesWhatNoRunWrites(t *testing.T) {
 		edits[`"`+name+`":`] = `"renamed":`
 	}
 	for old, edited := range edits {
-		if validate(schemaFile, []byte(strings.Replace(result, old, edited, 1))) == nil {
+		if validate([]byte(strings.Replace(result, old, edited, 1))) == nil {
 			t.Errorf("a result with %s in place of %s is accepted", edited, old)
 		}
 	}

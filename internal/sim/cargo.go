@@ -8,8 +8,11 @@ import (
 	"github.com/go-transferbench/transferbench/internal/verify"
 )
 
-// dealBytes is the unit in which a team's data is dealt out among its members.
-const dealBytes = 512
+// A team's members take turns at its data in stripes, which are narrow enough for each to have some of what is kept.
+const (
+	stripeBytes     = 512
+	hugeStripeBytes = 64
+)
 
 // A shipment is one iteration of a transfer: its route, and what the faults have in store for it.
 type shipment struct {
@@ -51,14 +54,18 @@ func (c *cargo) freed() bool {
 
 // deliver moves as much of a cargo as all its buffers keep. With no destination it returns the sum of the words read.
 func (s *shipment) deliver(c *cargo) (checksum uint64) {
+	stripe := int64(stripeBytes)
+	if c.bytes >= hugeBytes {
+		stripe = hugeStripeBytes
+	}
 	for at := int64(0); at < c.bytes; {
-		if turn := (c.rank - at/dealBytes%c.team + c.team) % c.team; turn > 0 {
-			at = (at/dealBytes + turn) * dealBytes
+		if turn := (c.rank - at/stripe%c.team + c.team) % c.team; turn > 0 {
+			at = (at/stripe + turn) * stripe
 			continue
 		}
 		length, hole := c.bytes-at, int64(0)
 		if c.team > 1 {
-			length = min(length, dealBytes-at%dealBytes)
+			length = min(length, stripe-at%stripe)
 		}
 		for _, ends := range [...][]view{c.src, c.dst} {
 			for _, v := range ends {

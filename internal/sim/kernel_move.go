@@ -1,6 +1,10 @@
 package sim
 
 import (
+	"fmt"
+	"math"
+	"slices"
+
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
@@ -10,6 +14,9 @@ type moveLaunch struct {
 	launch
 	params abi.MoveParams
 	done   func()
+	// loadBytes is the width of the kernel's loads, and depth the most of them in a batch.
+	loadBytes uint64
+	depth     int
 
 	shares     []share
 	unfinished int // transfers
@@ -38,6 +45,8 @@ type moveTransfer struct {
 	shipment
 	shares     []int
 	unfinished int
+	// starting is the wave that [moveLaunch.start] is gathering.
+	starting *wave
 }
 
 // A wave is the shares of one transfer that got their SMs at the same moment. They travel as one.
@@ -47,22 +56,34 @@ type wave struct {
 	busyWorkers int
 }
 
-func runMove(l launch, params abi.MoveParams, done func()) error {
-	lanes, threads := int(params.Lanes), l.grid.Threads
+// moveKernel stands in for a kernel with a name such as move_w4_d8, which gives the words in a load and the most loads in a batch.
+func moveKernel(entry string) kernel {
+	words, depth := 1, math.MaxUint16
+	_, _ = fmt.Sscanf(entry, abi.MoveKernel+"_w%d_d%d", &words, &depth)
+	if entry == abi.BulkKernel {
+		words = abi.BulkUnit / wordBytes
+	}
+	return kernelOf(func(l launch, params abi.MoveParams, done func()) error {
+		return (&moveLaunch{launch: l, params: params, done: done, loadBytes: uint64(max(words, 1)) * wordBytes, depth: depth}).run()
+	})
+}
+
+func (l *moveLaunch) run() error {
+	lanes, threads := int(l.params.Lanes), l.grid.Threads
 	if threads%abi.WarpThreads != 0 || lanes != threads && lanes != abi.WarpThreads {
 		return because(cu.ErrLaunchFailed, "a sub-executor of %d threads is neither a warp nor a block of %d in whole warps", lanes, threads)
 	}
-	ml := &moveLaunch{launch: l, params: params, done: done, perBlock: threads / lanes, needs: l.gpu.block(l.function, l.grid)}
-	count := int(params.Count)
-	if count == 0 || l.grid.Blocks*ml.perBlock < count {
-		return because(cu.ErrLaunchFailed, "%d sub-executors were launched for %d shares", l.grid.Blocks*ml.perBlock, count)
+	l.perBlock, l.needs = threads/lanes, l.gpu.block(l.function, l.grid)
+	count := int(l.params.Count)
+	if count == 0 || l.grid.Blocks*l.perBlock < count {
+		return because(cu.ErrLaunchFailed, "%d sub-executors were launched for %d shares", l.grid.Blocks*l.perBlock, count)
 	}
 	l.m.clock.After(launchDelay, l.attempt(func() error {
-		if err := ml.readShares(); err != nil {
+		if err := l.readShares(); err != nil {
 			return err
 		}
-		ml.blocks = make([]block, (count+ml.perBlock-1)/ml.perBlock)
-		l.enter(ml.place)
+		l.blocks = make([]block, (count+l.perBlock-1)/l.perBlock)
+		l.enter(l.place)
 		return nil
 	}))
 	return nil
@@ -80,16 +101,15 @@ func (l *moveLaunch) place() (all bool) {
 // start sets off the shares of a range of blocks, which have just been given SMs.
 func (l *moveLaunch) start(firstBlock, endBlock int) {
 	var order []*moveTransfer
-	waves := map[*moveTransfer]*wave{}
 	for i := firstBlock * l.perBlock; i < min(endBlock*l.perBlock, len(l.shares)); i++ {
 		s := &l.shares[i]
 		s.stamp.Start = uint64(l.m.clock.Now())
 		l.blocks[i/l.perBlock].running++
-		w := waves[s.transfer]
-		if w == nil {
-			w = &wave{}
-			waves[s.transfer], order = w, append(order, s.transfer)
+		if s.transfer.starting == nil {
+			s.transfer.starting = &wave{shares: make([]int, 0, s.transfer.unfinished)}
+			order = append(order, s.transfer)
 		}
+		w := s.transfer.starting
 		w.shares = append(w.shares, i)
 		if s.bytes > 0 {
 			w.bytes += float64(s.bytes) / float64(s.team)
@@ -97,10 +117,11 @@ func (l *moveLaunch) start(firstBlock, endBlock int) {
 		}
 	}
 	for _, t := range order {
+		w := t.starting
+		t.starting = nil
 		if t.hangs() {
 			continue
 		}
-		w := waves[t]
 		sms := float64(w.busyWorkers) * l.smsPerBlock() / float64(l.perBlock)
 		trip := l.m.planWork(t.route, blockDelay, w.bytes*float64(l.params.Repeats), sms)
 		l.m.travel(trip.stretched(t.stretch), l.attempt(func() error { return l.endWave(t, w) }))
@@ -136,12 +157,17 @@ func (l *moveLaunch) endTransfer(t *moveTransfer) (err error) {
 			return err
 		}
 	}
-	for _, i := range t.shares {
+	atOnce := l.isOnePlainTeam(t)
+	for n, i := range t.shares {
 		s := &l.shares[i]
-		if s.freed() {
+		switch {
+		case atOnce && n > 0:
+		case s.freed():
 			return errFreed
-		}
-		if l.params.Repeats > 0 {
+		case l.params.Repeats == 0:
+		case atOnce:
+			t.deliver(&cargo{src: s.src, dst: s.dst, offset: s.offset, bytes: s.bytes, team: 1})
+		default:
 			s.stamp.Checksum = t.deliver(&s.cargo) * uint64(l.params.Repeats)
 		}
 		if stamps != nil {
@@ -150,4 +176,18 @@ func (l *moveLaunch) endTransfer(t *moveTransfer) (err error) {
 	}
 	l.m.completions++
 	return nil
+}
+
+// isOnePlainTeam reports whether one worker would leave the same data as all of a transfer's shares,
+// which is far quicker than taking their stripes in turn.
+func (l *moveLaunch) isOnePlainTeam(t *moveTransfer) bool {
+	first := &l.shares[t.shares[0]]
+	if len(first.dst) == 0 || first.team != int64(len(t.shares)) || slices.Max(t.fates) != 0 {
+		return false
+	}
+	return !slices.ContainsFunc(t.shares, func(i int) bool {
+		s := &l.shares[i]
+		return s.offset != first.offset || s.bytes != first.bytes || s.team != first.team ||
+			!slices.Equal(s.src, first.src) || !slices.Equal(s.dst, first.dst)
+	})
 }

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -23,27 +22,21 @@ func (l *moveLaunch) readShares() error {
 	if err != nil {
 		return err
 	}
-	// A name such as move_w4_d8 gives the words in a load and the most loads in a batch.
-	words, depth := 1, math.MaxUint16
-	_, _ = fmt.Sscanf(l.function.entry, abi.MoveKernel+"_w%d_d%d", &words, &depth)
 	bulk := l.function.entry == abi.BulkKernel
-	if bulk {
-		words = abi.BulkUnit / wordBytes
-	}
-
 	var transfers []*moveTransfer
 	byEnds := map[uint64]*moveTransfer{}
 	l.shares = make([]share, len(table))
-	for i, row := range table {
-		if byEnds[row.Ends] == nil {
-			byEnds[row.Ends] = &moveTransfer{}
-			transfers = append(transfers, byEnds[row.Ends])
-		}
+	for i := range table {
+		row := &table[i]
 		t := byEnds[row.Ends]
-		if t.unfinished > 0 && !sameShape(row, table[t.shares[0]]) {
+		if t == nil {
+			t = &moveTransfer{shares: make([]int, 0, min(int(row.Team), len(table)))}
+			byEnds[row.Ends], transfers = t, append(transfers, t)
+		}
+		if t.unfinished > 0 && !sameShape(row, &table[t.shares[0]]) {
 			return because(cu.ErrLaunchFailed, "shares %d and %d have the same Ends, but not as many of them", t.shares[0], i)
 		}
-		if row.Bytes > 0 && (row.Unroll < 1 || int(row.Unroll) > depth) {
+		if row.Bytes > 0 && (row.Unroll < 1 || int(row.Unroll) > l.depth) {
 			return because(cu.ErrLaunchFailed, "share %d asks %s to unroll %d times", i, l.function.entry, row.Unroll)
 		}
 		if ring := int(row.Unroll) * int(row.TeamStride) * abi.BulkUnit; bulk && (row.Unroll < 2 || ring == 0 || ring > l.grid.SharedBytes) {
@@ -56,7 +49,7 @@ func (l *moveLaunch) readShares() error {
 		if err := checkRanks(table, t.shares); err != nil {
 			return err
 		}
-		if err := l.readTransfer(t, table, uint64(max(words, 1))*wordBytes); err != nil {
+		if err := l.readTransfer(t, table); err != nil {
 			return err
 		}
 	}
@@ -88,7 +81,7 @@ func (l *moveLaunch) table() (table []abi.BlockWork, err error) {
 	return table, nil
 }
 
-func sameShape(a, b abi.BlockWork) bool {
+func sameShape(a, b *abi.BlockWork) bool {
 	return a.Sources == b.Sources && a.Destinations == b.Destinations
 }
 
@@ -96,14 +89,16 @@ func sameShape(a, b abi.BlockWork) bool {
 func checkRanks(table []abi.BlockWork, shares []int) error {
 	members := map[uint32][]int{} // by size of team, then rank
 	for _, i := range shares {
-		row := table[i]
+		row := &table[i]
 		if row.Rank >= row.Team || int(row.Team) > len(shares) {
 			return because(cu.ErrLaunchFailed, "share %d is member %d of a team of %d, in a transfer of %d shares", i, row.Rank, row.Team, len(shares))
 		}
-		if members[row.Team] == nil {
-			members[row.Team] = make([]int, row.Team)
+		ranks := members[row.Team]
+		if ranks == nil {
+			ranks = make([]int, row.Team)
+			members[row.Team] = ranks
 		}
-		members[row.Team][row.Rank]++
+		ranks[row.Rank]++
 	}
 	for _, ranks := range members {
 		if slices.Min(ranks) != slices.Max(ranks) {
@@ -114,7 +109,7 @@ func checkRanks(table []abi.BlockWork, shares []int) error {
 }
 
 // readTransfer gives each share its cargo, and the transfer the route of the first that has data.
-func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.BlockWork, loadBytes uint64) error {
+func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.BlockWork) error {
 	r := route{exe: &l.gpu.place, by: loadsAndStores}
 	var (
 		ends   []view
@@ -136,7 +131,7 @@ func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.BlockWork, loadBy
 			endsOf = row
 		}
 		c := cargo{ends[:row.Sources], ends[row.Sources:], int64(row.Offset), int64(row.Bytes), int64(row.Rank), int64(row.Team)}
-		if err := l.checkAccess(ends, c, loadBytes); err != nil {
+		if err := l.checkAccess(ends, &c); err != nil {
 			return err
 		}
 		l.shares[i].cargo = c
@@ -173,13 +168,13 @@ func (l *moveLaunch) endsOf(row *abi.BlockWork) ([]view, error) {
 }
 
 // checkAccess fails unless a cargo lies within reach in all its buffers, and alike enough for loads of one width.
-func (l *moveLaunch) checkAccess(ends []view, c cargo, loadBytes uint64) error {
+func (l *moveLaunch) checkAccess(ends []view, c *cargo) error {
 	for _, v := range ends {
 		at := v.plus(c.offset)
 		switch {
 		case !l.reaches(at, c.bytes):
 			return because(cu.ErrIllegalAddress, "the %d bytes at %#x run out of their allocation", c.bytes, at.address())
-		case (c.offset|c.bytes)%wordBytes != 0, c.bytes >= lineBytes+int64(loadBytes) && (v.address()-ends[0].address())%loadBytes != 0:
+		case (c.offset|c.bytes)%wordBytes != 0, c.bytes >= lineBytes+int64(l.loadBytes) && (v.address()-ends[0].address())%l.loadBytes != 0:
 			return because(cu.ErrMisalignedAddress, "%s cannot move %d bytes at both %#x and %#x", l.function.entry, c.bytes, ends[0].plus(c.offset).address(), at.address())
 		}
 	}

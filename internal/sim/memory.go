@@ -13,8 +13,11 @@ import (
 const (
 	wordBytes = 4
 	pageBytes = 4 * kib
-	// windowBytes is how much is kept at each end of a large allocation.
-	windowBytes = 64 * kib
+	// windowBytes is how much is kept at each end of a large allocation. From hugeBytes on, that
+	// is too small a part to span a buffer's slices, so a smaller window shows as much at less cost.
+	windowBytes     = 64 * kib
+	hugeBytes       = 32 * mib
+	hugeWindowBytes = 16 * kib
 	// firstAddress is no valid address of the real process, so using one by mistake fails at once.
 	firstAddress = 0x5A << 56
 )
@@ -81,8 +84,12 @@ func (m *Machine) allocate(kind memoryKind, home *place, owner *primary, size in
 	}
 	home.bank.used += size
 	a := &allocation{size: size, kind: kind, home: home, owner: owner, contents: &contents{holeStart: size, holeEnd: size}}
-	if tail := (size - windowBytes) &^ (pageBytes - 1); tail > windowBytes {
-		a.holeStart, a.holeEnd = windowBytes, tail
+	window := int64(windowBytes)
+	if size >= hugeBytes {
+		window = hugeWindowBytes
+	}
+	if tail := (size - window) &^ (pageBytes - 1); tail > window {
+		a.holeStart, a.holeEnd = window, tail
 	}
 	a.kept = junk(size - (a.holeEnd - a.holeStart))
 	m.memory.insert(a)

@@ -83,7 +83,7 @@ func kernelNamed(entry string) (kernel, bool) {
 	case abi.BGemmKernel, abi.GemmKernel:
 		return productKernel(family == abi.BGemmKernel, "_"+variant)
 	}
-	return kernelOf(runMove), strings.HasPrefix(entry, abi.MoveKernel+"_")
+	return moveKernel(entry), strings.HasPrefix(entry, abi.MoveKernel+"_")
 }
 
 var (

@@ -32,7 +32,7 @@ type trip struct {
 
 // plan returns a trip that only the links on the route limit.
 func (m *Machine) plan(r route, delay time.Duration, bytes float64) trip {
-	var hops []hop
+	hops := make([]hop, 0, 16)
 	for _, v := range r.src {
 		b := m.bankOf(r, v)
 		hops = append(append(hops, hop{b.bus, out}), m.path(b.at, r.exe, m.staged(r, b, v))...)
@@ -56,7 +56,8 @@ func (m *Machine) planWork(r route, delay time.Duration, bytes, workers float64)
 	copies := min(len(r.src), len(r.dst), 1)
 	cost := float64(copies)/w.Copy + float64(len(r.src)-copies)/w.Read + float64(len(r.dst)-copies)/w.Write
 	// Far memory answers late, so an SM that only reads or writes it is no faster than one that copies.
-	if r.exe.gpu != nil && slices.ContainsFunc(slices.Concat(r.src, r.dst), func(v view) bool { return m.bankOf(r, v).at != r.exe }) {
+	far := func(v view) bool { return m.bankOf(r, v).at != r.exe }
+	if r.exe.gpu != nil && (slices.ContainsFunc(r.src, far) || slices.ContainsFunc(r.dst, far)) {
 		cost = max(cost, 1/w.Copy)
 	}
 	t := m.plan(r, delay, bytes)

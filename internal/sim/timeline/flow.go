@@ -12,9 +12,10 @@ type Resource struct {
 	// OnlyWith lists resources that must all be in use for this one to limit anything.
 	OnlyWith []*Resource
 
-	// While rates are worked out: the service not yet given, and what the flows that can still rise cost.
-	spare, demand float64
-	inUse         bool
+	// While rates are worked out: the service not yet given, what the flows that can still rise cost,
+	// and the rate at which they would use it up.
+	spare, demand, most float64
+	inUse               bool
 }
 
 // A Claim is the part that a resource plays in a flow.
@@ -118,12 +119,15 @@ func share(flows []*running) {
 				c.Resource.demand += c.Cost
 			}
 		}
+		for _, r := range resources {
+			r.most = r.spare / r.demand
+		}
 		level := math.MaxFloat64
 		for _, f := range rising {
 			f.rate = f.Limit
 			for _, c := range f.Claims {
-				if most := c.Resource.spare / c.Resource.demand; most < f.rate {
-					f.rate = most
+				if c.Resource.most < f.rate {
+					f.rate = c.Resource.most
 				}
 			}
 			level = min(level, f.rate)
@@ -142,7 +146,7 @@ func share(flows []*running) {
 
 // inUse returns the resources that the flows claim, each with all its service spare.
 func inUse(flows []*running) []*Resource {
-	var resources []*Resource
+	resources := make([]*Resource, 0, 16)
 	for _, f := range flows {
 		for _, c := range f.Claims {
 			if !c.Resource.inUse {
