@@ -6,7 +6,6 @@
 package machine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -73,12 +72,11 @@ func Open(config Config) (*Machine, error) {
 	}
 	m := New(config, realHost, cu.Load)
 	transport, missing := verbs.Open(verbs.Config{Filter: filter, Port: config.NICPort})
-	// A transport opens no NIC before a test uses it, so only the GPUs need closing.
-	err = m.addNICs(config, transport, missing)
-	if err != nil && m.GPUs != nil {
-		return nil, cmp.Or(err, m.GPUs.Close())
+	// No GPU or NIC is opened before a test uses it, so a failure leaves nothing to close.
+	if err := m.addNICs(config, transport, missing); err != nil {
+		return nil, err
 	}
-	return m, err
+	return m, nil
 }
 
 // New returns a machine with the nodes of a host and the GPUs of a driver, and no NICs.

@@ -42,7 +42,8 @@ func CloneTopology(t transfer.Topology) transfer.Topology {
 func numberNodes(nodes []transfer.Node, all bool) []transfer.Node {
 	var shown, hidden, barred []transfer.Node
 	for _, node := range nodes {
-		switch node.Hidden = host.Barred(node) || !all && node.AllCPUs == 0; {
+		node.Hidden = host.Barred(node) || !all && node.AllCPUs == 0
+		switch {
 		case host.Barred(node):
 			barred = append(barred, node)
 		case node.Hidden:

@@ -86,13 +86,13 @@ func TestACutLinkFailsBothEnds(t *testing.T) {
 	} {
 		onALink(t, name, "10.7.0.1/24", "10.7.0.2/24", func(t *testing.T) {
 			pairs := map[string]*pair{}
-			for verb, read := range map[string]bool{"write": false, "read": true} {
+			for operation, read := range map[string]bool{"write": false, "read": true} {
 				s := shape{bytes: 1 << 20, streams: 2, repeats: 1 << 30, read: read}
 				for _, when := range []string{" before connecting", " between iterations", " under way"} {
-					pairs[verb+when] = s.acrossTheLink(t)
+					pairs[operation+when] = s.acrossTheLink(t)
 				}
-				pairs[verb+" between iterations"].connect(t)
-				pairs[verb+" under way"].connect(t).start()
+				pairs[operation+" between iterations"].connect(t)
+				pairs[operation+" under way"].connect(t).start()
 			}
 			sh(t, cut)
 			began := time.Now()
