@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
@@ -28,7 +27,7 @@ type oddGPUCheck struct{}
 func (oddGPUCheck) Inspect(n *health.Node, d *health.Diagnosis) {
 	for gpu, state := range n.After {
 		if state.PCIeMax.Generation%2 == 1 && gpu%2 == 1 {
-			f := n.GPUFinding(gpu, "odd", diagnose.HostLink, "its number and its PCIe generation are both odd")
+			f := n.GPUFinding(gpu, "odd", result.AreaHostLink, "its number and its PCIe generation are both odd")
 			f.Advice = "Try an even one."
 			d.Add(f)
 		}
@@ -38,7 +37,7 @@ func (oddGPUCheck) Inspect(n *health.Node, d *health.Diagnosis) {
 // largeUploadCheck measures a rate, and asks more of it than PCIe gives, though less than NVLink-C2C does.
 type largeUploadCheck struct{ health.NoTelemetry }
 
-func (largeUploadCheck) Area() diagnose.Area { return diagnose.HostLink }
+func (largeUploadCheck) Area() result.Area { return result.AreaHostLink }
 
 func (largeUploadCheck) Plan(n *health.Node) health.Stage {
 	return health.Stage{n.EachGPU("large upload", transfer.CopyEngine)[:1]}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
@@ -114,4 +115,9 @@ func (h hardware) within(whole hardware) bool {
 func (h hardware) partOf(whole hardware) bool {
 	foreign := func(model string) bool { return !slices.Contains(whole.models, model) }
 	return h.platform == whole.platform && len(h.models) < len(whole.models) && !slices.ContainsFunc(h.models, foreign)
+}
+
+// missingGPUs names the GPUs that a rank lacks beside a larger one.
+func (h hardware) missingGPUs(rank result.Location, whole hardware) []result.Finding {
+	return diagnose.MissingGPUs(rank, h.addresses(), whole.addresses(), len(whole.gpus))
 }

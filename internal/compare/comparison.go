@@ -19,7 +19,7 @@ func (r comparison) lost() float64 { return r.loss(r.value, r.reference) }
 
 // share returns what is left of the reference's speed.
 func (r comparison) share() float64 {
-	if r.isRate() {
+	if r.unit.IsRate() {
 		return 1 - r.lost()
 	}
 	return 1 / (1 + max(r.lost(), 0))
@@ -27,7 +27,7 @@ func (r comparison) share() float64 {
 
 func (r comparison) change() result.Change {
 	return result.Change{
-		Name: r.name, Unit: result.Unit(r.unit), Reference: r.reference, Value: r.value,
+		Name: r.name, Unit: r.unit, Reference: r.reference, Value: r.value,
 		Change: result.Known(r.value/r.reference - 1), Outcome: r.outcome,
 	}
 }

@@ -3,7 +3,6 @@ package compare
 import (
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
@@ -35,6 +34,6 @@ func couldBeContention(a, b measurement, threshold float64) bool {
 
 // contended reports whether a measurement is of a health check whose path others may share: any but a GPU's own memory and NVLink.
 func (f measurement) contended() bool {
-	area := f.place.area
-	return f.check != "" && (area == diagnose.HostLink || area == diagnose.Route || area == diagnose.PairLink && !f.nvlink)
+	area := f.component.Area
+	return f.check != "" && (area == result.AreaHostLink || area == result.AreaRoute || area == result.AreaPairLink && !f.nvlink)
 }

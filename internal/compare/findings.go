@@ -1,72 +1,46 @@
 package compare
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // addSlow adds the slow parts that a comparison found to the result's own findings, so that each fault stands once.
 func (r *savedRun) addSlow(found slowParts) {
-	explained := map[string]bool{}
-	for _, p := range found.explained {
-		explained[p.String()] = true
-	}
 	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
-		return own.Kind == diagnose.Slow && explained[unordered(own.Part.String())]
+		return own.Kind == result.KindSlow && found.explained[own.Part.Ordered()]
 	})
 	own, slow := byPart(r.findings), byPart(found.findings)
 	// An own finding that was found again stands for that one alone.
 	coversLinks := func(gpu result.Identity) bool {
-		return slices.ContainsFunc(own[gpu.Name.String()], func(o result.Finding) bool {
-			return o.Area == diagnose.PeerLinks && !slices.ContainsFunc(slow[gpu.Name.String()], func(f result.Finding) bool { return sameArea(o, f) })
+		return slices.ContainsFunc(own[result.PartOf(gpu.Name)], func(o result.Finding) bool {
+			return o.Area == result.AreaPeerLinks && !slices.ContainsFunc(slow[result.PartOf(gpu.Name)], func(f result.Finding) bool { return sameArea(o, f) })
 		})
 	}
 	for _, f := range found.findings {
 		r.degraded = true
-		if !slices.ContainsFunc(own[f.Part.String()], func(o result.Finding) bool { return sameArea(o, f) }) &&
-			(f.Area != diagnose.PairLink || !slices.ContainsFunc(f.GPUs, coversLinks)) {
+		if !slices.ContainsFunc(own[f.Part], func(o result.Finding) bool { return sameArea(o, f) }) &&
+			(f.Area != result.AreaPairLink || !slices.ContainsFunc(f.GPUs, coversLinks)) {
 			r.findings = append(r.findings, f)
 		}
 	}
 }
 
-func byPart(findings []result.Finding) map[string][]result.Finding {
-	found := map[string][]result.Finding{}
+func byPart(findings []result.Finding) map[result.Part][]result.Finding {
+	found := map[result.Part][]result.Finding{}
 	for _, f := range findings {
-		part := unordered(f.Part.String())
+		part := f.Part.Ordered()
 		found[part] = append(found[part], f)
 	}
 	return found
 }
 
-// unordered writes a pair as a place does, whichever way its data went.
-func unordered(part string) string {
-	if a, b, isPair := strings.Cut(part, "-"); isPair {
-		return between(diagnose.Route, a, b).String()
-	}
-	return part
-}
-
 // sameArea reports whether a result's own finding of a part is of what was found slow there.
 // Only a GPU has several areas.
 func sameArea(own, slow result.Finding) bool {
-	inNetwork := slices.Contains([]diagnose.Area{diagnose.WholeRank, diagnose.Adapter, diagnose.Route}, slow.Area)
-	return own.Kind != diagnose.Missing && (own.Area == slow.Area || own.Area == diagnose.WholeGPU || inNetwork)
-}
-
-// goneGPUs names the GPUs that a rank lacks beside a larger one.
-func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
-	for _, gpu := range diagnose.MissingGPUs(have.addresses(), whole.addresses(), len(whole.gpus)) {
-		gone = append(gone, result.Finding{
-			Part: result.ParsePart(fmt.Sprint(rank, "G", gpu.Index)), Kind: diagnose.Missing, Message: gpu.Message,
-			Particulars: result.Particulars{Area: diagnose.WholeGPU, Advice: gpu.Advice},
-		})
-	}
-	return gone
+	inNetwork := slices.Contains([]result.Area{result.AreaRank, result.AreaNIC, result.AreaRoute}, slow.Area)
+	return own.Kind != result.KindMissing && (own.Area == slow.Area || own.Area == result.AreaGPU || inNetwork)
 }
 
 // addMissing names the GPUs that a machine lacks beside a larger one. By itself a health check cannot
@@ -74,12 +48,12 @@ func goneGPUs(rank string, have, whole hardware) (gone []result.Finding) {
 func (r *savedRun) addMissing(whole hardware) {
 	var guesses []result.Finding
 	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool {
-		if own.Kind == diagnose.Missing {
+		if own.Kind == result.KindMissing {
 			guesses = append(guesses, own)
 		}
-		return own.Kind == diagnose.Missing || own.Kind == diagnose.LinkDown
+		return own.Kind == result.KindMissing || own.Kind == result.KindLinkDown
 	})
-	gone := goneGPUs("", r.hardware, whole)
+	gone := r.hardware.missingGPUs(result.Location{}, whole)
 	// The result's own stand where it knows as much: it may have had a baseline, or say why it has no GPU.
 	if len(guesses) > len(gone) || len(guesses) > 0 && len(r.hardware.gpus) == 0 || len(guesses) == len(gone) && !r.hardware.within(whole) {
 		gone = guesses

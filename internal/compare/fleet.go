@@ -110,7 +110,7 @@ func normsOf(g group, deviations float64) norms {
 		if 2*count >= len(g) {
 			all.usual = append(all.usual, s)
 		}
-		centre, spread := middle(values[s], s.Value().isRate())
+		centre, spread := middle(values[s], s.Value().unit.IsRate())
 		// A few machines can agree by chance, but not more closely than their own samples allow.
 		// Their median has an error of its own.
 		all.byMetric[s] = norm{centre, deviations * max(spread, result.Median(noises[s])*math.Sqrt(1+math.Pi/2/float64(count)))}

@@ -14,18 +14,16 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-const rateUnit = "GB/s"
-
 // A metric is one thing that is measured. It is the same in every run of the same tests.
 type metric struct {
 	// name is for people, and detail is what else it takes to tell one metric from another.
 	name, detail string
 	// line is that of its test, which may be as long as that has transfers.
-	line  unique.Handle[string]
-	unit  string
-	place place
-	// memory is the source and the destination, where its place is in the network.
-	memory [2]string
+	line      unique.Handle[string]
+	unit      result.Unit
+	component diagnose.Component
+	// memory is the source and the destination, where its component is in the network.
+	memory [2]result.Part
 	// shared reports that other parts were at work too, so that it may suffer for their faults.
 	shared bool
 	// multiHop reports a transfer that crosses several links, any of which may hold it back.
@@ -34,15 +32,12 @@ type metric struct {
 	check health.Kind
 }
 
-// isRate reports whether more is better. The rest are times.
-func (s metric) isRate() bool { return strings.HasSuffix(s.unit, "/s") }
-
 // loss returns by what share of the reference a value is worse. It is negative for a gain.
 func (s metric) loss(value, reference float64) float64 {
 	switch {
 	case value == reference:
 		return 0
-	case s.isRate():
+	case s.unit.IsRate():
 		return (reference - value) / reference
 	}
 	return (value - reference) / math.Abs(reference)
@@ -50,14 +45,14 @@ func (s metric) loss(value, reference float64) float64 {
 
 // best returns the fastest of some values, and worst the slowest.
 func (s metric) best(values []float64) float64 {
-	if s.isRate() {
+	if s.unit.IsRate() {
 		return slices.Max(values)
 	}
 	return slices.Min(values)
 }
 
 func (s metric) worst(values []float64) float64 {
-	if s.isRate() {
+	if s.unit.IsRate() {
 		return slices.Min(values)
 	}
 	return slices.Max(values)
@@ -151,10 +146,10 @@ func testMeasurements(test result.Test) (measurements []measurement) {
 	}
 	line := unique.Make(strings.Join(strings.Fields(test.Line), " "))
 	for _, t := range withLaunchTimes(test) {
-		f := measurement{metric: metric{name: t.Route(), unit: rateUnit, place: placeOf(t), check: check}, nvlink: overNVLink(t)}
-		f.multiHop = f.place.area == diagnose.WholeGPU
-		if f.place.inNetwork() {
-			f.memory = [2]string{t.Src.String(), t.Dst.String()}
+		f := measurement{metric: metric{name: t.Route(), unit: result.GBPerSecond, component: componentOf(t), check: check}, nvlink: overNVLink(t)}
+		f.multiHop = f.component.Area == result.AreaGPU
+		if inNetwork(f.component) && len(t.Src) == 1 && len(t.Dst) == 1 {
+			f.memory = [2]result.Part{result.PartOf(t.Src[0]), result.PartOf(t.Dst[0])}
 		}
 		if check != "" {
 			// Which checks share a test differs from run to run, and does not matter.
@@ -167,7 +162,7 @@ func testMeasurements(test result.Test) (measurements []measurement) {
 		}
 		samples := t.Rates()
 		if t.Pong != nil {
-			f.unit = "us"
+			f.unit = result.Microseconds
 			_, samples = t.RoundTrips()
 		}
 		if t.Status == result.OK {
@@ -175,7 +170,7 @@ func testMeasurements(test result.Test) (measurements []measurement) {
 		}
 		measurements = append(measurements, f)
 	}
-	if check == "" && slices.ContainsFunc(measurements, func(f measurement) bool { return f.place != measurements[0].place }) {
+	if check == "" && slices.ContainsFunc(measurements, func(f measurement) bool { return f.component != measurements[0].component }) {
 		for i := range measurements {
 			measurements[i].shared = true
 		}
@@ -188,7 +183,7 @@ func testMeasurements(test result.Test) (measurements []measurement) {
 func withLaunchTimes(test result.Test) []result.Transfer {
 	transfers := slices.Clone(test.Transfers)
 	for _, exe := range test.Executors {
-		if kind := kindOf(exe.Exe.String()); len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
+		if kind := exe.Exe.Exe().Kind; len(exe.Transfers) != 1 || kind != transfer.Kernel && kind != transfer.Bulk {
 			continue
 		}
 		t := &transfers[exe.Transfers[0]]
@@ -223,12 +218,12 @@ func executorMeasurements(test result.Test) (measurements []measurement) {
 				longest[j] = max(longest[j], seconds)
 			}
 		}
-		where := locate(exe.Exe.String())
-		if !where.inNetwork() {
-			where.area = diagnose.UnderLoad
+		where := componentOfExecutors(exe.Exe)
+		if !inNetwork(where) {
+			where.Area = result.AreaUnderLoad
 		}
 		measurements = append(measurements, measurement{
-			metric:  metric{name: fmt.Sprintf("%s [%s]", exe.Exe, health.AllToAll), unit: rateUnit, place: where, shared: true},
+			metric:  metric{name: fmt.Sprintf("%s [%s]", exe.Exe, health.AllToAll), unit: result.GBPerSecond, component: where, shared: true},
 			samples: known(result.Transfer{Bytes: bytes, Seconds: longest}.Rates()),
 		})
 	}
@@ -236,19 +231,16 @@ func executorMeasurements(test result.Test) (measurements []measurement) {
 }
 
 func probeMeasurements(test result.Test) (measurements []measurement) {
-	var gpus []string
-	for _, gpu := range test.Probe.Locations {
-		gpus = append(gpus, gpu.String())
+	probed := componentOfExecutors(test.Probe.Locations...)
+	if probed.Area == result.AreaGPUMemory {
+		probed.Area = result.AreaGPU
 	}
 	for _, series := range test.Probe.Figures {
 		// A count describes the machine, and is neither better nor worse.
-		if series.Unit == "count" {
+		if series.Unit == result.Count {
 			continue
 		}
-		f := measurement{metric: metric{name: series.Name + " of " + test.Line, detail: circumstances(test, 0), unit: string(series.Unit), place: locate(gpus...)}}
-		if f.place.area == diagnose.GPUMemory {
-			f.place.area = diagnose.WholeGPU
-		}
+		f := measurement{metric: metric{name: series.Name + " of " + test.Line, detail: circumstances(test, 0), unit: series.Unit, component: probed}}
 		if test.Status == result.OK {
 			f.samples = known(series.Samples)
 		}
@@ -259,18 +251,18 @@ func probeMeasurements(test result.Test) (measurements []measurement) {
 
 func workloadMeasurements(test result.Test) (measurements []measurement) {
 	for _, w := range test.Workloads {
-		f := measurement{metric: metric{name: w.String(), unit: string(w.Unit), place: locate(w.Exe.String())}}
+		f := measurement{metric: metric{name: w.String(), unit: w.Unit, component: componentOfExecutors(w.Exe)}}
 		if check, ok := test.Labels["check"]; ok {
 			f.name += " [" + check + "]"
 		} else {
 			f.detail = circumstances(test, 0)
 		}
 		// A host that lacks the library has no slow GPU for that.
-		if library := "cuBLASLt"; strings.HasPrefix(w.Method.String(), library) {
-			f.name += " by " + library
+		if w.Method.Implementation == result.CuBLASLt {
+			f.name += " by cuBLASLt"
 		}
-		if f.place.area == diagnose.GPUMemory && (w.Unit != rateUnit || w.Cached) {
-			f.place.area = diagnose.WholeGPU
+		if f.component.Area == result.AreaGPUMemory && (w.Unit != result.GBPerSecond || w.Cached) {
+			f.component.Area = result.AreaGPU
 		}
 		if w.Status == result.OK {
 			f.samples = known(w.Rates())

@@ -23,8 +23,8 @@ func TestPlaces(t *testing.T) {
 		"G1 G1 G1": "G1 memory", "N G2 F2": "G2 memory", "P3 D3 G3": "G3 host link", "D0 G1 N": "G1 host link",
 		"G12 D12 G1": "G1-G12 link", "N G0 G1": "G0-G1 link", "G0 G1 G2G3": "G1 GPU", "C1 C0 H0": "C0-C1 host memory",
 	} {
-		if p := placeOf(copyOf(route)); fmt.Sprint(p, " ", p.area) != want {
-			t.Errorf("%s is in %s %s, want %s", route, p, p.area, want)
+		if p := componentOf(copyOf(route)); fmt.Sprint(p.Part, " ", p.Area) != want {
+			t.Errorf("%s is in %s %s, want %s", route, p.Part, p.Area, want)
 		}
 	}
 }

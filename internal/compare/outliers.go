@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
@@ -54,8 +53,8 @@ func (o *Outliers) Add(machine *result.Machine, test result.Test) {
 		}
 		if len(test.Workloads) > 0 {
 			w := test.Workloads[i]
-			if models := ranksOf(machine)[0].models; f.place.rank == "" && f.place.area != diagnose.HostMemory {
-				o.add(peerKey{work: w.Name + w.Shape + w.Method.String() + models[f.place.devices[0]]}, w.String(), f, thresholds.Outlier)
+			if models := ranksOf(machine)[0].models; !f.component.Part.From.Ranked && f.component.Area != result.AreaHostMemory {
+				o.add(peerKey{work: w.Name + w.Shape + w.Method.String() + models[f.component.Part.From.Index]}, w.String(), f, thresholds.Outlier)
 			}
 			continue
 		}
@@ -112,7 +111,7 @@ func (o *Outliers) Find(machine *result.Machine) []result.Finding {
 // comparisons sets each member against the group's median, or the faster of its two middle values.
 func (g *peerGroup) comparisons() (comparisons []comparison) {
 	first := g.members[0]
-	if !slices.ContainsFunc(g.members, func(m member) bool { return m.place != first.place }) {
+	if !slices.ContainsFunc(g.members, func(m member) bool { return m.component != first.component }) {
 		return nil
 	}
 	fastestFirst := slices.SortedFunc(slices.Values(g.members), func(a, b member) int {

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A rank is what comparing needs of one process's machine. Its name and host are empty in a run with one.
 type rank struct {
-	name, host string
+	name result.Location
+	host string
 	hardware
 	nics []result.Adapter
 }
@@ -22,17 +21,17 @@ func ranksOf(m *result.Machine) (ranks []rank) {
 		return []rank{{hardware: hardware{platform: "an unknown machine"}}}
 	}
 	for _, each := range m.EachRank() {
-		ranks = append(ranks, rank{each.Name.String(), each.Host, hardwareOf(m, each.Hardware), each.NICs})
+		ranks = append(ranks, rank{each.Name, each.Host, hardwareOf(m, each.Hardware), each.NICs})
 	}
 	return ranks
 }
 
-// gpusOf returns the GPUs of a rank, by its name.
-func (r *savedRun) gpusOf(name string) []result.Identity {
-	if number, _ := result.SplitRank(name); number < len(r.ranks) {
-		return r.ranks[number].gpus
+// identities returns that of the GPU at a location, or none if the run's machine has no GPU there.
+func (r *savedRun) identities(gpu result.Location) []result.Identity {
+	if gpu.Rank < 0 || gpu.Rank >= len(r.ranks) {
+		return nil
 	}
-	return nil
+	return slices.DeleteFunc(slices.Clone(r.ranks[gpu.Rank].gpus), func(other result.Identity) bool { return other.Name != gpu })
 }
 
 // lostParts returns a finding for each GPU that a rank of several has lost and, if the network
@@ -40,8 +39,8 @@ func (r *savedRun) gpusOf(name string) []result.Identity {
 func lostParts(older, newer *savedRun) (findings []result.Finding) {
 	for i, was := range older.ranks {
 		is := newer.ranks[i]
-		if is.name != "" && is.partOf(was.hardware) {
-			findings = append(findings, goneGPUs(is.name, is.hardware, was.hardware)...)
+		if is.name.Ranked && is.partOf(was.hardware) {
+			findings = append(findings, is.missingGPUs(is.name, was.hardware)...)
 		}
 		if !older.networked || len(is.nics) >= len(was.nics) {
 			continue
@@ -51,7 +50,7 @@ func lostParts(older, newer *savedRun) (findings []result.Finding) {
 				return other.PCI == nic.PCI && (nic.PCI != "" || other.Device == nic.Device)
 			}) {
 				findings = append(findings, result.Finding{
-					Part: result.PartOf(nic.Name), Kind: diagnose.Missing, Particulars: result.Particulars{Area: diagnose.Adapter},
+					Part: result.PartOf(nic.Name), Kind: result.KindMissing, Particulars: result.Particulars{Area: result.AreaNIC},
 					Message: fmt.Sprintf("the machine shows %d of its %d NICs; %s is gone", len(is.nics), len(was.nics), nic.Device),
 				})
 			}
@@ -63,12 +62,12 @@ func lostParts(older, newer *savedRun) (findings []result.Finding) {
 // addLost adds findings of lost parts, in place of the result's own guesses for those ranks.
 func (r *savedRun) addLost(lost []result.Finding) {
 	// A guess is of the same rank and letter, such as R2G.
-	kind := func(f result.Finding) string { return strings.TrimRight(f.Part.String(), "0123456789") }
-	known := map[string]bool{}
+	kind := func(f result.Finding) result.Location { return f.Part.From.With(f.Part.From.Letter, 0) }
+	known := map[result.Location]bool{}
 	for _, f := range lost {
 		known[kind(f)] = true
 	}
-	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == diagnose.Missing && known[kind(own)] })
+	r.findings = slices.DeleteFunc(r.findings, func(own result.Finding) bool { return own.Kind == result.KindMissing && known[kind(own)] })
 	r.findings, r.degraded = append(lost, r.findings...), true
 }
 
@@ -84,10 +83,10 @@ func (r *savedRun) addHosts() {
 // warnOfRanks says which ranks are not on the hosts, the hardware or the GPUs that they were.
 func (j *Judgement) warnOfRanks(older, newer *savedRun) {
 	of := func(r rank, in *savedRun) string {
-		if r.name == "" {
+		if !r.name.Ranked {
 			return in.path
 		}
-		return r.name + " of " + in.path
+		return r.name.String() + " of " + in.path
 	}
 	var moved, changed, swapped []string
 	for i, was := range older.ranks {

@@ -82,7 +82,7 @@ func newSavedRun(path string, doc *result.Document) (*savedRun, error) {
 	}
 	ranks := ranksOf(doc.Machine)
 	networked := slices.ContainsFunc(doc.Tests, func(test result.Test) bool {
-		return slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return kindOf(t.SrcAdapter.String()) == transfer.NIC })
+		return slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return t.SrcAdapter.Exe().Kind == transfer.NIC })
 	})
 	loaded := slices.ContainsFunc(doc.Tests, func(test result.Test) bool { return len(test.Loads) > 0 })
 	return &savedRun{

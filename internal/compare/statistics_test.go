@@ -19,7 +19,7 @@ const threshold = 0.03
 // noisyRun returns as many measurements as a health check of eight GPUs has, with the first at a share of its rate.
 func noisyRun(dice *rand.Rand, samples int, noise, share float64) (measurements []measurement) {
 	for i := range 192 {
-		f := measurement{metric: metric{name: fmt.Sprint("figure ", i), unit: rateUnit, place: place{area: diagnose.HostLink, devices: diagnose.Pair{i, i}}}}
+		f := measurement{metric: metric{name: fmt.Sprint("figure ", i), unit: result.GBPerSecond, component: diagnose.Component{Area: result.AreaHostLink, Part: result.PartOf(result.Location{}.GPU(i))}}}
 		for range samples {
 			f.samples = append(f.samples, 50*share*math.Exp(noise*dice.NormFloat64()))
 		}
@@ -59,16 +59,16 @@ func TestHealthyRunsAreEqualAndATenthShows(t *testing.T) {
 func TestAChangeMustExceedBothTheNoiseAndTheThreshold(t *testing.T) {
 	for _, c := range []struct {
 		noise, share float64
-		unit         string
+		unit         result.Unit
 		want         result.Outcome
 	}{
-		{0, 1, rateUnit, result.Same},
-		{0, 0.975, rateUnit, result.Same},
-		{0, 0.965, rateUnit, result.Worse},
-		{0, 1.1, rateUnit, result.Better},
+		{0, 1, result.GBPerSecond, result.Same},
+		{0, 0.975, result.GBPerSecond, result.Same},
+		{0, 0.965, result.GBPerSecond, result.Worse},
+		{0, 1.1, result.GBPerSecond, result.Better},
 		{0, 1.1, "us", result.Worse},
 		{0, 0.9, "us", result.Better},
-		{0.5, 0.8, rateUnit, result.Noisy},
+		{0.5, 0.8, result.GBPerSecond, result.Noisy},
 	} {
 		dice := rand.New(rand.NewPCG(3, 4))
 		before, after := noisyRun(dice, 20, c.noise, 1)[:1], noisyRun(dice, 20, c.noise, c.share)[:1]
@@ -123,7 +123,7 @@ func TestWhatCannotBeJudgedIsNoPass(t *testing.T) {
 		{[]float64{50, 30}, []float64{20, 10}, result.Noisy, "too noisy to judge"},
 	} {
 		var j Judgement
-		rate := metric{unit: rateUnit}
+		rate := metric{unit: result.GBPerSecond}
 		j.test([]measurement{{metric: rate, samples: c.before}}, []measurement{{metric: rate, samples: c.after}}, threshold)
 		if j.Verdict != result.Incomplete || j.Changes[0].Outcome != c.outcome || !strings.Contains(fmt.Sprint(j.Errors), c.says) {
 			t.Errorf("%+v: %s, %s, %q", c, j.Verdict, j.Changes[0].Outcome, j.Errors)

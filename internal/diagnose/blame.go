@@ -1,9 +1,15 @@
+// Package diagnose names the fewest faulty parts that explain some measurements and telemetry.
+//
+// It serves healthcheck, compare, fleet, the outliers of the measuring presets and the NIC presets. Each of those
+// decides which measurements are bad. [Graph.Blame] is the one algorithm that traces bad links to their GPUs, adapters,
+// ranks and rails, and [SlowComponents] first rules out what a GPU's own memory, SMs or host link explain.
 package diagnose
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -45,15 +51,12 @@ func Combine(states []State) State {
 // An Endpoint is a GPU or an adapter at the end of some links.
 type Endpoint interface {
 	comparable
-	fmt.Stringer
 	Position() Position
 }
 
 // A Position says where in a cluster an endpoint is.
 type Position struct {
-	Rank int
-	// Kind is the executor that the rail is named by.
-	Kind transfer.ExeKind
+	Location result.Location
 	// Rail is the same for endpoints that are cabled to each other across ranks. It counts only if OnRail is set.
 	Rail   int
 	OnRail bool
@@ -75,7 +78,9 @@ func (l Link[E]) other(end E) E {
 }
 
 // ranks returns the ranks of its ends, the lower first.
-func (l Link[E]) ranks() Pair { return PairOf(l.Ends[0].Position().Rank, l.Ends[1].Position().Rank) }
+func (l Link[E]) ranks() Pair {
+	return PairOf(l.Ends[0].Position().Location.Rank, l.Ends[1].Position().Location.Rank)
+}
 
 func (l Link[E]) leavesRank() bool { return !l.ranks().Single() }
 
@@ -102,27 +107,29 @@ type Culprit[E Endpoint] struct {
 }
 
 // Area returns the hardware that a fault of this scope in a network concerns.
-func (s Scope) Area() Area {
-	return [...]Area{OneLink: Route, OneEndpoint: Adapter, RankPair: Route, OneRank: WholeRank, OneRail: Rail, AllRanks: Rail}[s]
+func (s Scope) Area() result.Area {
+	return [...]result.Area{
+		OneLink: result.AreaRoute, OneEndpoint: result.AreaNIC, RankPair: result.AreaRoute,
+		OneRank: result.AreaRank, OneRail: result.AreaRail, AllRanks: result.AreaRail,
+	}[s]
 }
 
-// Part returns the name of a culprit, such as R2I1, R1-R2 or R*I1.
-func (c Culprit[E]) Part() string {
-	first := c.Endpoints[0]
-	rank := func(end E) string { return transfer.SeveralRanks.Rank(end.Position().Rank) }
-	switch {
-	case c.Scope == AllRanks:
-		return "R*"
-	case c.Scope == OneRail:
-		return fmt.Sprintf("R*%c%d", first.Position().Kind, first.Position().Rail)
-	case c.Scope == OneRank:
-		return rank(first)
-	case c.Scope == RankPair:
-		return rank(first) + "-" + rank(c.Endpoints[1])
-	case c.Scope == OneLink && c.Endpoints[1] != first:
-		return first.String() + "-" + c.Endpoints[1].String()
+// Part returns what a finding calls the culprit, such as R2I1, R1-R2 or R*I1.
+func (c Culprit[E]) Part() result.Part {
+	first, everyRank := c.Endpoints[0].Position(), result.RankLocation(transfer.SeveralRanks, result.All)
+	switch c.Scope {
+	case AllRanks:
+		return result.PartOf(everyRank)
+	case OneRail:
+		return result.PartOf(everyRank.With(first.Location.Letter, first.Rail))
+	case OneRank:
+		return result.PartOf(first.Location.WholeRank())
+	case RankPair:
+		return result.PartOf(first.Location.WholeRank(), c.Endpoints[1].Position().Location.WholeRank())
+	case OneLink:
+		return result.PartOf(first.Location, c.Endpoints[1].Position().Location)
 	}
-	return first.String()
+	return result.PartOf(first.Location)
 }
 
 // A Graph holds the links of one machine or one network, as one kind of fault has left them.
@@ -138,14 +145,12 @@ type Graph[E Endpoint] struct {
 // and rails that they make up, and then pairs of ranks and single links for what is left.
 func (g Graph[E]) Blame() []Culprit[E] {
 	a := analysis[E]{Graph: g, linksOf: map[E][]int{}, between: map[Pair][]int{}, blamed: map[E]bool{}}
+	maps.Copy(a.blamed, g.Faulty)
 	for i, l := range g.Links {
 		for _, end := range slices.Compact(slices.Clone(l.Ends[:])) {
 			a.linksOf[end] = append(a.linksOf[end], i)
 		}
 		a.between[l.ranks()] = append(a.between[l.ranks()], i)
-	}
-	for end, faulty := range g.Faulty {
-		a.blamed[end] = faulty
 	}
 	a.blameRails()
 	a.blameEndpoints()
@@ -271,7 +276,7 @@ func (a analysis[E]) badRoute(ranks Pair) []int {
 		ends[a.Links[i].Ends[0]], ends[a.Links[i].Ends[1]] = true, true
 	}
 	for end := range ends {
-		endsOnRank[end.Position().Rank]++
+		endsOnRank[end.Position().Location.Rank]++
 	}
 	if ranks.Single() || soundAt[fastest] || endsOnRank[ranks[0]] < 2 || endsOnRank[ranks[1]] < 2 {
 		return nil
@@ -316,7 +321,7 @@ func Group[E Endpoint](endpoints []E, bad, counts func(E) bool) (culprits []Culp
 			}
 			return tally{t.bad, t.good + 1, t.fastestBad, max(t.fastestGood, at.LineGBps)}
 		}
-		ranks[at.Rank], rails[at.Rail] = add(ranks[at.Rank]), add(rails[at.Rail])
+		ranks[at.Location.Rank], rails[at.Rail] = add(ranks[at.Location.Rank]), add(rails[at.Rail])
 	}
 	whole := func(t tally) bool { return t.bad > 1 && (t.good == 0 || t.fastestGood < t.fastestBad) }
 	everyRank := len(ranks) > 1
@@ -337,8 +342,8 @@ func Group[E Endpoint](endpoints []E, bad, counts func(E) bool) (culprits []Culp
 			p = part{scope: AllRanks}
 		case at.OnRail && rails[at.Rail].good == 0 && rails[at.Rail].bad > 1:
 			p = part{OneRail, at.Rail}
-		case whole(ranks[at.Rank]):
-			p = part{OneRank, at.Rank}
+		case whole(ranks[at.Location.Rank]):
+			p = part{OneRank, at.Location.Rank}
 		}
 		if _, known := indices[p]; !known {
 			indices[p], culprits = len(culprits), append(culprits, Culprit[E]{Scope: p.scope})

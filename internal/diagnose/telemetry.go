@@ -8,12 +8,13 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // Evidence lists what a GPU's telemetry, from before and after a run, says of a fault. Each line follows the GPU's name.
-func Evidence(kind Kind, area Area, before, after telemetry.GPU, intended telemetry.PCIeLink) (lines []string) {
+func Evidence(kind result.FindingKind, area result.Area, before, after telemetry.GPU, intended telemetry.PCIeLink) (lines []string) {
 	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	ofLinks := area != GPUMemory && area != Compute
+	ofLinks := area != result.AreaGPUMemory && area != result.AreaCompute
 	if after.PCIe.GBps() > 0 && !after.C2C && ofLinks {
 		if after.PCIe == intended || intended.GBps() == 0 {
 			say("negotiated %s", after.PCIe)
@@ -21,7 +22,7 @@ func Evidence(kind Kind, area Area, before, after telemetry.GPU, intended teleme
 			say("negotiated %s, and should have %s", after.PCIe, intended)
 		}
 	}
-	if ofLinks && area != HostLink && after.NVLinks+len(after.InactiveNVLinks) > 0 {
+	if ofLinks && area != result.AreaHostLink && after.NVLinks+len(after.InactiveNVLinks) > 0 {
 		down := ""
 		if len(after.InactiveNVLinks) > 0 {
 			down = fmt.Sprint("; inactive: ", strings.Trim(fmt.Sprint(after.InactiveNVLinks), "[]"))
@@ -42,7 +43,7 @@ func Evidence(kind Kind, area Area, before, after telemetry.GPU, intended teleme
 	if after.IOMMU != "" && ofLinks {
 		say("IOMMU: %s", after.IOMMU)
 	}
-	if !before.UseKnown && kind == Slow {
+	if !before.UseKnown && kind == result.KindSlow {
 		say("may have been in use: NVML could not tell")
 	}
 	return lines
@@ -59,34 +60,29 @@ func NewErrors(before, after telemetry.GPU) string {
 	return strings.Join(grown, ", ")
 }
 
-// A MissingGPU is one that a node should have and does not show.
-type MissingGPU struct {
-	Index           int
-	Message, Advice string
-}
-
-// MissingGPUs names the GPUs by which those at some PCI addresses fall short of the number wanted. It
-// gives them their old numbers where the addresses of a complete node show which have gone.
-func MissingGPUs(present, complete []string, want int) (missing []MissingGPU) {
-	have, advice := len(present), Advice(Missing, WholeGPU)
-	if have >= want {
-		return nil
-	}
+// MissingGPUs names the GPUs by which a rank with GPUs at some PCI addresses falls short of the number
+// wanted. It gives them their old numbers where the addresses of a complete node show which have gone.
+func MissingGPUs(rank result.Location, present, complete []string, want int) (missing []result.Finding) {
+	have, advice := len(present), Advice(result.KindMissing, result.AreaGPU)
 	if have == 0 {
 		advice = noGPUAdvice
 	}
-	message := fmt.Sprintf("the machine shows %s, and should have %d", plural.Count(have, "GPU"), want)
+	add := func(gpu int, detail string) {
+		missing = append(missing, result.Finding{
+			Part: result.PartOf(rank.GPU(gpu)), Kind: result.KindMissing, Particulars: result.Particulars{Area: result.AreaGPU, Advice: advice},
+			Message: fmt.Sprintf("the machine shows %s, and should have %d; %s", plural.Count(have, "GPU"), want, detail),
+		})
+	}
 	for gpu, pci := range complete {
 		if !slices.Contains(present, pci) {
-			missing = append(missing, MissingGPU{gpu, message + "; the one at " + pci + " is gone", advice})
+			add(gpu, "the one at "+pci+" is gone")
 		}
 	}
-	if len(missing) == want-have {
-		return missing
-	}
-	missing = nil
-	for gpu := have; gpu < want; gpu++ {
-		missing = append(missing, MissingGPU{gpu, message + "; the driver numbers those that are left anew, so any of them may be the one that is gone", advice})
+	if len(missing) != want-have {
+		missing = nil
+		for gpu := have; gpu < want; gpu++ {
+			add(gpu, "the driver numbers those that are left anew, so any of them may be the one that is gone")
+		}
 	}
 	return missing
 }

@@ -3,8 +3,8 @@ package health
 import (
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -12,7 +12,7 @@ import (
 // allToAllCheck measures each GPU while all GPUs send to all their peers.
 type allToAllCheck struct{ NoTelemetry }
 
-func (allToAllCheck) Area() diagnose.Area { return diagnose.UnderLoad }
+func (allToAllCheck) Area() result.Area { return result.AreaUnderLoad }
 
 func (allToAllCheck) Plan(n *Node) (stage Stage) {
 	for _, by := range copyExecutors {

@@ -8,7 +8,7 @@ type errorCounterCheck struct{}
 func (errorCounterCheck) Inspect(n *Node, d *Diagnosis) {
 	for gpu := range n.Before {
 		if grown := diagnose.NewErrors(n.Before[gpu], n.After[gpu]); grown != "" {
-			d.Warn("%s counted %s during the run", n.GPUName(gpu), grown)
+			d.Warn("%s counted %s during the run", n.GPULocation(gpu), grown)
 		}
 	}
 }

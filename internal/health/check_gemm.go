@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/sol"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/internal/workload"
@@ -22,20 +22,16 @@ const (
 	GemmPasses = 32
 )
 
-// gemm fits a MIG slice, and comes as near the rated rate as a larger product.
+// gemm fits a MIG slice, and comes as near the rated rate as a larger one.
 var gemm = workload.Gemm{M: 8192, N: 8192, K: 8192}
 
-// What computes a product.
-const (
-	library     = "cuBLASLt"
-	ownKernel   = "kernel"
-	plainKernel = "plain kernel"
-)
+// gemmCode names each implementation, as the baseline knows it.
+var gemmCode = map[result.Implementation]string{result.CuBLASLt: "cuBLASLt", result.OwnKernel: "kernel", result.PlainKernel: "plain kernel"}
 
 // gemmCheck multiplies matrices on all GPUs at once, at the level that asks for it.
 type gemmCheck struct{}
 
-func (gemmCheck) Area() diagnose.Area { return diagnose.Compute }
+func (gemmCheck) Area() result.Area { return result.AreaCompute }
 
 func (gemmCheck) Plan(n *Node) (stage Stage) {
 	if !n.Level.Computes {
@@ -45,9 +41,7 @@ func (gemmCheck) Plan(n *Node) (stage Stage) {
 	return n.pack(n.EachGPU(Gemm, transfer.Kernel))
 }
 
-func (gemmCheck) Transfers(*Node, Measurement) []transfer.Transfer {
-	return nil
-}
+func (gemmCheck) Transfers(*Node, Measurement) []transfer.Transfer { return nil }
 
 func (gemmCheck) Siblings(n *Node, m Measurement) (any, thresholds.Tolerance) {
 	run := n.gemms[m.GPU]
@@ -56,7 +50,7 @@ func (gemmCheck) Siblings(n *Node, m Measurement) (any, thresholds.Tolerance) {
 
 // A gemmRun says how a GPU ran its GEMM.
 type gemmRun struct {
-	by string
+	by result.Implementation
 	// loaded is its latest reading from the end of the load.
 	loaded telemetry.GPU
 	// braked reports that its hardware had cut the clocks to protect it, at the end of every attempt.
@@ -72,21 +66,14 @@ func (t GemmTask) Work() workload.Task {
 }
 
 // Ran records what computed an attempt, and what the GPU said of its clocks as that ended.
-func (t GemmTask) Ran(method string, loaded telemetry.GPU) {
-	by := ownKernel
-	switch {
-	case strings.HasPrefix(method, library):
-		by = library
-	case strings.HasPrefix(method, workload.PlainGemm):
-		by = plainKernel
-	}
+func (t GemmTask) Ran(by result.Implementation, loaded telemetry.GPU) {
 	braked := slices.Contains(loaded.Throttles, telemetry.HardwareThermal) || slices.Contains(loaded.Throttles, telemetry.PowerBrake)
 	earlier, again := t.node.gemms[t.measurement.GPU]
 	t.node.gemms[t.measurement.GPU] = gemmRun{by, loaded, braked && (earlier.braked || !again)}
 }
 
 // Wrong records that its result was wrong, or never came.
-func (t GemmTask) Wrong(kind diagnose.Kind, detail string) {
+func (t GemmTask) Wrong(kind result.FindingKind, detail string) {
 	own := []transfer.Mem{t.node.Device(t.measurement.GPU)}
 	t.Failed(transfer.Transfer{Src: own, Dst: own}, kind, detail)
 }
@@ -109,14 +96,14 @@ func (gemmCheck) Threshold(n *Node, m Measurement) Rule {
 	rated, _ := sol.Rated(n.Machine.GPUs[m.GPU], "bf16")
 	efficiency := thresholds.GemmCuBLASLt
 	switch {
-	case run.by == plainKernel:
+	case run.by == result.PlainKernel:
 		return Rule{}
-	case run.by == ownKernel:
+	case run.by == result.OwnKernel:
 		efficiency = thresholds.GemmOwnKernel
 	case len(run.throttles()) > 0:
 		efficiency = thresholds.GemmThrottled
 	}
-	rule := ofPeak(efficiency, rated, run.by+" on tensor cores")
+	rule := ofPeak(efficiency, rated, gemmCode[run.by]+" on tensor cores")
 	if share := run.powerShare(); share < 1 {
 		rule.Expected, rule.Threshold = share*rule.Expected, share*rule.Threshold
 		rule.Basis += fmt.Sprintf(", at %.0f%% of its default power", 100*share)
@@ -126,7 +113,7 @@ func (gemmCheck) Threshold(n *Node, m Measurement) Rule {
 
 // clockEvidence says how a GPU ran as its gemm ended.
 func (n *Node) clockEvidence(gpu int) (lines []string) {
-	run, name := n.gemms[gpu], n.GPUName(gpu)
+	run, name := n.gemms[gpu], n.GPULocation(gpu)
 	clocks := run.loaded
 	if clocks.SMMHz > 0 && clocks.MaxSMMHz > 0 {
 		lines = append(lines, fmt.Sprintf("%s ran at %d MHz, of at most %d", name, clocks.SMMHz, clocks.MaxSMMHz))
@@ -142,7 +129,7 @@ func (n *Node) clockEvidence(gpu int) (lines []string) {
 
 func (n *Node) powerLimitNote(gpu int) string {
 	clocks := n.gemms[gpu].loaded
-	return fmt.Sprintf("%s is limited to %d W of its default %d W", n.GPUName(gpu), clocks.PowerLimitWatts, clocks.DefaultPowerWatts)
+	return fmt.Sprintf("%s is limited to %d W of its default %d W", n.GPULocation(gpu), clocks.PowerLimitWatts, clocks.DefaultPowerWatts)
 }
 
 // Inspect warns of what the GEMM did not cover, and what it passed despite.
@@ -154,24 +141,24 @@ func (gemmCheck) Inspect(n *Node, d *Diagnosis) {
 			continue
 		}
 		if n.onSiblingsAlone(m) {
-			d.Warn("the %s has no rated rate for a gemm by %s, so it is compared only with its siblings, if it has any; declare a limit with --limit-gemm", model, run.by)
+			d.Warn("the %s has no rated rate for a gemm by %s, so it is compared only with its siblings, if it has any; declare a limit with --limit-gemm", model, gemmCode[run.by])
 		}
 		if n.site.Baseline != nil && n.site.Baseline[n.name(m)] == 0 {
-			d.Warn("the baseline has no gemm by %s to compare with", run.by)
+			d.Warn("the baseline has no gemm by %s to compare with", gemmCode[run.by])
 		}
 		if run.powerShare() < 1 {
 			d.Warn("%s, and less is expected of its gemm", n.powerLimitNote(gpu))
 		}
 		if throttles := run.throttles(); len(throttles) > 0 {
-			d.Warn("%s was throttled under load: %s", n.GPUName(gpu), strings.Join(throttles, ", "))
+			d.Warn("%s was throttled under load: %s", n.GPULocation(gpu), strings.Join(throttles, ", "))
 		}
 	}
 }
 
 // gemmName tells a library's rate from our kernel's, so that neither is the other's baseline.
 func (n *Node) gemmName(gpu int) string {
-	if by := n.gemms[gpu].by; by != "" {
-		return fmt.Sprintf("%s %s by %s", n.GPUName(gpu), Gemm, by)
+	if run, ok := n.gemms[gpu]; ok {
+		return fmt.Sprintf("%s %s by %s", n.GPULocation(gpu), Gemm, gemmCode[run.by])
 	}
-	return fmt.Sprintf("%s %s", n.GPUName(gpu), Gemm)
+	return fmt.Sprintf("%s %s", n.GPULocation(gpu), Gemm)
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -37,7 +37,7 @@ func runGemm(name string, site Site, copies func(Measurement) float64, gpus ...m
 		if c.Kind != Gemm {
 			return copies(c)
 		}
-		n.task(c).(GemmTask).Ran(gpus[c.GPU].method, gpus[c.GPU].loaded)
+		n.task(c).(GemmTask).Ran(result.ParseMethod(gpus[c.GPU].method).Implementation, gpus[c.GPU].loaded)
 		return gpus[c.GPU].tflops
 	})
 }
@@ -118,7 +118,7 @@ func TestGemmEvidence(t *testing.T) {
 
 func TestABrakeThatLetsGoIsNoFault(t *testing.T) {
 	n, _ := runGemm(ratedH100, Site{}, healthy, capped(700, 700, telemetry.PowerBrake))
-	n.task(Measurement{Kind: Gemm, By: kernel}).(GemmTask).Ran("cuBLASLt", telemetry.GPU{})
+	n.task(Measurement{Kind: Gemm, By: kernel}).(GemmTask).Ran(result.CuBLASLt, telemetry.GPU{})
 	if found := n.diagnose().Findings; len(found) > 0 {
 		t.Errorf("got %+v", found)
 	}
@@ -136,11 +136,11 @@ func TestWrongProduct(t *testing.T) {
 	} {
 		machine, facts := machineOf(h100, 3)
 		n := newNode(machine, facts, Site{}, Prolog)
-		n.Failed(spoiled.measurement, transfer.Transfer{Src: []transfer.Mem{device(1)}, Dst: []transfer.Mem{spoiled.to}}, diagnose.Corrupt, "wrong data")
-		n.task(Measurement{Kind: Gemm, By: kernel, GPU: 1}).(GemmTask).Wrong(diagnose.Corrupt, "a wrong sum")
+		n.Failed(spoiled.measurement, transfer.Transfer{Src: []transfer.Mem{device(1)}, Dst: []transfer.Mem{spoiled.to}}, result.KindCorrupt, "wrong data")
+		n.task(Measurement{Kind: Gemm, By: kernel, GPU: 1}).(GemmTask).Wrong(result.KindCorrupt, "a wrong sum")
 		var parts []string
 		for _, f := range n.diagnose().Findings {
-			parts = append(parts, f.Part+" "+string(f.Area))
+			parts = append(parts, f.Part.String()+" "+string(f.Area))
 		}
 		if got := strings.Join(parts, "; "); got != want {
 			t.Errorf("got %q, want %q", got, want)

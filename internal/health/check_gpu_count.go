@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -17,19 +18,19 @@ func (gpuCountCheck) Inspect(n *Node, d *Diagnosis) {
 	if len(complete) == 0 {
 		complete = n.usualPCI
 	}
-	missing := diagnose.MissingGPUs(n.addresses(), complete, n.wantedGPUs())
+	missing := diagnose.MissingGPUs(n.location(), n.addresses(), complete, n.wantedGPUs())
 	for _, gpu := range missing {
-		f := Finding{Part: n.GPUName(gpu.Index), Kind: diagnose.Missing, Area: diagnose.WholeGPU, Message: gpu.Message, Advice: gpu.Advice}
+		f := Finding{Part: gpu.Part, Kind: gpu.Kind, Area: gpu.Area, Message: gpu.Message, Advice: gpu.Advice}
 		if len(n.Machine.GPUs) == 0 {
 			// The cause may well be the software.
 			f.Message = "the machine shows no GPU, because " + n.Machine.NoGPU
 		}
 		wholeRank := len(n.Machine.GPUs) == 0 && len(missing) > 1 && n.notation == transfer.SeveralRanks
 		if wholeRank {
-			f.Part = n.rankName()
+			f.Part = result.PartOf(n.location())
 		}
 		if n.Machine.DriverFailed {
-			f.Area = diagnose.Driver
+			f.Area = result.AreaDriver
 		}
 		d.Add(f)
 		if wholeRank || n.Machine.DriverFailed {
@@ -55,7 +56,7 @@ func (c *Cluster) countGPUs(sameModel []*Node) {
 	case site.GPUs > 0:
 	case count(best) > count(usual):
 		c.gap("%s has %s, and most ranks of its model have %d or fewer; --expect-gpus says how many there should be",
-			best.rankName(), plural.Count(count(best), "GPU"), count(usual))
+			best.location(), plural.Count(count(best), "GPU"), count(usual))
 	case count(best) == 0 && !site.NoGPUs:
 		c.gap("no rank has a GPU to check: %s; --expect-gpus 0 declares a cluster without GPUs", usual.Machine.NoGPU)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -43,9 +43,9 @@ func (gpuFaultCheck) Inspect(n *Node, d *Diagnosis) {
 	if len(gpus) == 0 {
 		return
 	}
-	f := n.GPUFinding(gpus[0], diagnose.Faulted, diagnose.WholeGPU, "it has stopped working: "+n.faulted[gpus[0]])
+	f := n.GPUFinding(gpus[0], result.KindFaulted, result.AreaGPU, "it has stopped working: "+n.faulted[gpus[0]])
 	if len(gpus) > 1 {
-		f.Part, f.GPUs = n.rankName()+"G*", gpus
+		f.Part, f.GPUs = result.PartOf(n.GPULocation(result.All)), gpus
 		f.Message = fmt.Sprintf("%d GPUs have stopped working, though the fault of one may have spread to the others: %s", len(gpus), n.faulted[gpus[0]])
 	}
 	d.Add(f)

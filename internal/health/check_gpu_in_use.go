@@ -1,6 +1,6 @@
 package health
 
-import "github.com/go-transferbench/transferbench/internal/diagnose"
+import "github.com/go-transferbench/transferbench/internal/result"
 
 // gpuInUseCheck finds the GPUs that could not be checked in full: those in use, out of memory, sliced by MIG or encrypting.
 type gpuInUseCheck struct{}
@@ -8,9 +8,9 @@ type gpuInUseCheck struct{}
 func (gpuInUseCheck) Inspect(n *Node, d *Diagnosis) {
 	for gpu := range n.Machine.GPUs {
 		if use := n.inUse(gpu); use != "" {
-			d.Add(n.GPUFinding(gpu, diagnose.Busy, diagnose.WholeGPU, "it was not checked, because "+use))
+			d.Add(n.GPUFinding(gpu, result.KindBusy, result.AreaGPU, "it was not checked, because "+use))
 		} else if n.full[gpu] != "" {
-			d.Add(n.GPUFinding(gpu, diagnose.NoMemory, diagnose.WholeGPU, "it was not checked: "+n.full[gpu]))
+			d.Add(n.GPUFinding(gpu, result.KindNoMemory, result.AreaGPU, "it was not checked: "+n.full[gpu]))
 		}
 		if reason := n.exemption(Measurement{Kind: ToGPU, GPU: gpu}); reason != "" {
 			d.Warn("%s, so its data is checked, but it is not held to a whole GPU's rates", reason)

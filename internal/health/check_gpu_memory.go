@@ -3,7 +3,7 @@ package health
 import (
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -11,7 +11,7 @@ import (
 // gpuMemoryCheck measures a copy within each GPU.
 type gpuMemoryCheck struct{ NoTelemetry }
 
-func (gpuMemoryCheck) Area() diagnose.Area { return diagnose.GPUMemory }
+func (gpuMemoryCheck) Area() result.Area { return result.AreaGPUMemory }
 
 func (gpuMemoryCheck) Plan(n *Node) (stage Stage) {
 	for _, by := range copyExecutors {

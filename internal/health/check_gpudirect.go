@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -96,7 +97,7 @@ func (m *mesh) diagnoseAccess(d *Diagnosis) {
 	reasons := m.refused()
 	for _, g := range diagnose.Group(m.everyPort(), func(p *port) bool { return reasons[p] != "" && m.shouldRegister(p) }, m.shouldRegister) {
 		first := g.Endpoints[0]
-		d.Add(m.finding(g, diagnose.NoAccess, fmt.Sprintf("%s works with host memory, and not with that of its GPU: %s", first, reasons[first])))
+		d.Add(m.finding(g, result.KindNoAccess, fmt.Sprintf("%s works with host memory, and not with that of its GPU: %s", first, reasons[first])))
 	}
 	if without := m.portsThat(func(p *port) bool { return reasons[p] != "" && !m.shouldRegister(p) }); len(without) > 0 {
 		d.Warn("only host memory was checked for %s and the rest of its rail, since GPUDirect is not set up on any rank that was tried: %s", without[0], reasons[without[0]])

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -13,7 +13,7 @@ import (
 // hostLinkCheck measures the PCIe or NVLink-C2C link between each GPU and the host, each way and both ways at once.
 type hostLinkCheck struct{ NoTelemetry }
 
-func (hostLinkCheck) Area() diagnose.Area { return diagnose.HostLink }
+func (hostLinkCheck) Area() result.Area { return result.AreaHostLink }
 
 func (hostLinkCheck) Plan(n *Node) (stage Stage) {
 	// A group of GPUs goes through all its measurements in a row, and so keeps its pinned buffers.

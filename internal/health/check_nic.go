@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -30,7 +31,7 @@ func (nicCheck) connect(c *Cluster) *mesh {
 	inUse := func(p *port) bool { return p.up() || p.wanted != "" }
 	for _, g := range diagnose.Group(m.everyPort(), func(p *port) bool { return inUse(p) && !p.up() }, inUse) {
 		first := g.Endpoints[0]
-		c.inventory.Add(m.finding(g, diagnose.LinkDown, fmt.Sprintf("%s is down, and %s: %s", first, first.wanted, first.Down)))
+		c.inventory.Add(m.finding(g, result.KindLinkDown, fmt.Sprintf("%s is down, and %s: %s", first, first.wanted, first.Down)))
 	}
 	if idle := m.portsThat(func(p *port) bool { return p.Down != "" && p.wanted == "" && !p.probablyWanted() }); len(idle) > 0 && c.nodes[0].site.NICs == 0 {
 		c.inventory.Warn("ports that are down on most ranks or all are taken to be unused: %s; --expect-nics says how many should be up",
@@ -46,7 +47,7 @@ func (nicCheck) connect(c *Cluster) *mesh {
 		c.gap("%s met no matching adapter on another host; the NIC filter can leave it out", plural.AndOthers(alone[0].String(), len(alone), "adapter"))
 	}
 	if cut := slices.DeleteFunc(slices.Clone(c.nodes), online); len(cut) > 0 {
-		c.gap("the network of %s was not checked, because no adapter is up there; --transport tcp checks it by TCP", plural.AndOthers(cut[0].rankName(), len(cut), "rank"))
+		c.gap("the network of %s was not checked, because no adapter is up there; --transport tcp checks it by TCP", plural.AndOthers(cut[0].location().String(), len(cut), "rank"))
 	}
 	return m
 }
@@ -62,7 +63,7 @@ func (m *mesh) assignRails(sameModel []*Node) {
 	site, whole := usual.site, usual.Machine.Adapters(m.by)
 	if count(best) > count(usual) && site.NICs == 0 {
 		c.gap("%s has %s, and most ranks of its model have %d or fewer; --expect-nics says how many should be up",
-			best.rankName(), plural.Count(count(best), "adapter"), count(usual))
+			best.location(), plural.Count(count(best), "adapter"), count(usual))
 	}
 	var rails [][]*port
 	for _, n := range sameModel {
@@ -124,13 +125,13 @@ func (m *mesh) missing(n *Node, whole []transfer.Adapter, rails []int) {
 	}
 	m.short[n.rank] = want - have
 	message := fmt.Sprintf("the machine shows %s, and should have %d", plural.Count(have, "adapter"), want)
-	add := func(part, detail string) {
-		m.cluster.inventory.Add(Finding{Part: part, Kind: diagnose.Missing, Area: diagnose.Adapter, Message: message + detail, Ranks: []int{n.rank}})
+	add := func(part result.Location, detail string) {
+		m.cluster.inventory.Add(Finding{Part: result.PartOf(part), Kind: result.KindMissing, Area: result.AreaNIC, Message: message + detail, Ranks: []int{n.rank}})
 	}
-	name := func(rail int) string { return n.notation.Exe(transfer.Exe{Rank: n.rank, Kind: m.by, Index: rail}) }
+	name := func(rail int) result.Location { return n.location().With(byte(m.by), rail) }
 	switch {
 	case have == 0:
-		add(n.rankName(), ": "+n.Machine.NoNIC)
+		add(n.location(), ": "+n.Machine.NoNIC)
 	case rails != nil && want == len(whole):
 		for rail, a := range whole {
 			if !slices.Contains(rails, rail) {

@@ -10,6 +10,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // nvlinkCheck counts the active NVLinks of each GPU.
@@ -19,7 +20,7 @@ func (nvlinkCheck) Inspect(n *Node, d *Diagnosis) {
 	d.Add(n.linksDown()...)
 	for gpu, state := range n.Before {
 		if n.site.NVLinks != nil && *n.site.NVLinks > 0 && !state.NVLinksKnown() && n.exemption(Measurement{Kind: ToGPU, GPU: gpu}) == "" {
-			d.Skip("the NVLinks of "+n.GPUName(gpu), "NVML could not count them")
+			d.Skip("the NVLinks of "+n.GPULocation(gpu).String(), "NVML could not count them")
 		}
 	}
 	idle := slices.ContainsFunc(n.Before, func(gpu telemetry.GPU) bool { return len(gpu.InactiveNVLinks) > 0 })
@@ -62,7 +63,7 @@ func (n *Node) shortfalls() map[int]shortfall {
 		}
 		if v.NVLinks < want && n.exemption(Measurement{Kind: ToGPU, GPU: gpu}) == "" {
 			short[gpu] = shortfall{want - v.NVLinks, want,
-				fmt.Sprintf("%s has %s, and %s %d", n.GPUName(gpu), plural.Count(v.NVLinks, "active NVLink"), whose, want)}
+				fmt.Sprintf("%s has %s, and %s %d", n.GPULocation(gpu), plural.Count(v.NVLinks, "active NVLink"), whose, want)}
 		}
 	}
 	return short
@@ -81,7 +82,7 @@ func (n *Node) linksDown() (findings []Finding) {
 		}
 	}
 	for _, gpu := range gpus {
-		findings = append(findings, n.GPUFinding(gpu, diagnose.LinkDown, diagnose.PeerLinks, short[gpu].message))
+		findings = append(findings, n.GPUFinding(gpu, result.KindLinkDown, result.AreaPeerLinks, short[gpu].message))
 	}
 	return findings
 }
@@ -92,16 +93,16 @@ func (n *Node) commonEnd(gpus []int, short map[int]shortfall) (Finding, bool) {
 	total := 0
 	var names []string
 	for _, gpu := range gpus {
-		total, names = total+short[gpu].links, append(names, n.GPUName(gpu))
+		total, names = total+short[gpu].links, append(names, n.GPULocation(gpu).String())
 	}
 	if len(gpus) == 2 && total == 2*short[gpus[0]].links {
-		return n.pairFinding(diagnose.PairOf(gpus[0], gpus[1]), diagnose.LinkDown, short[gpus[0]].message+"; so has "+names[1]), true
+		return n.pairFinding(diagnose.PairOf(gpus[0], gpus[1]), result.KindLinkDown, short[gpus[0]].message+"; so has "+names[1]), true
 	}
 	if i := slices.IndexFunc(gpus, func(gpu int) bool { return total == 2*short[gpu].links }); i >= 0 {
-		return n.GPUFinding(gpus[i], diagnose.LinkDown, diagnose.PeerLinks, short[gpus[i]].message+"; its partners lack as many"), true
+		return n.GPUFinding(gpus[i], result.KindLinkDown, result.AreaPeerLinks, short[gpus[i]].message+"; its partners lack as many"), true
 	}
 	if len(gpus) > 1 && total == short[gpus[0]].want {
-		return Finding{Part: n.GPUName(len(n.Before)), Kind: diagnose.Missing, Area: diagnose.WholeGPU, Message: fmt.Sprintf(
+		return Finding{Part: result.PartOf(n.GPULocation(len(n.Before))), Kind: result.KindMissing, Area: result.AreaGPU, Message: fmt.Sprintf(
 			"%s lack %d NVLinks, as many as one GPU has, so their common partner is probably gone; the driver numbers those that are left anew",
 			strings.Join(names, ", "), total)}, true
 	}

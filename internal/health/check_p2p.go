@@ -3,6 +3,7 @@ package health
 import (
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -10,7 +11,7 @@ import (
 // p2pCheck measures each pair of GPUs alone, and finds the pairs that have lost peer access.
 type p2pCheck struct{}
 
-func (p2pCheck) Area() diagnose.Area { return diagnose.PairLink }
+func (p2pCheck) Area() result.Area { return result.AreaPairLink }
 
 func (p2pCheck) Plan(n *Node) (stage Stage) {
 	for _, by := range copyExecutors {
@@ -80,10 +81,10 @@ func (p2pCheck) Inspect(n *Node, d *Diagnosis) {
 	}
 	gpus, pairs := diagnose.BlameGPUs(links)
 	for _, gpu := range gpus {
-		d.Add(n.GPUFinding(gpu, diagnose.NoPeer, diagnose.PeerLinks, "it has lost peer access to every other GPU"))
+		d.Add(n.GPUFinding(gpu, result.KindNoPeer, result.AreaPeerLinks, "it has lost peer access to every other GPU"))
 	}
 	for _, p := range pairs {
-		d.Add(n.pairFinding(p, diagnose.NoPeer, "the two are linked, but have no peer access"))
+		d.Add(n.pairFinding(p, result.KindNoPeer, "the two are linked, but have no peer access"))
 	}
 }
 

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -80,10 +80,8 @@ func (n *Node) model() string {
 	return n.Machine.GPUs[0].Name
 }
 
-func (n *Node) rankName() string { return n.notation.Rank(n.rank) }
-
 // host is the same for ranks that share a machine.
-func (n *Node) host() string { return cmp.Or(n.Machine.Boot, n.Machine.Host, n.rankName()) }
+func (n *Node) host() string { return cmp.Or(n.Machine.Boot, n.Machine.Host, n.location().String()) }
 
 // usualAndBest returns the item with the most that at least half of them have, and that with the most of all.
 // Less than the usual is a fault. Where only a few have more, there is no telling who is right.
@@ -179,7 +177,7 @@ func (c *Cluster) Diagnose(lost func(rank int) bool) *Diagnosis {
 	d, known := &Diagnosis{gaps: c.inventory.gaps}, knownFaults{lost: lost}
 	for _, n := range c.nodes {
 		own := n.diagnose()
-		own.Findings = slices.DeleteFunc(own.Findings, func(f Finding) bool { return f.Kind == diagnose.Stuck && lost(n.rank) })
+		own.Findings = slices.DeleteFunc(own.Findings, func(f Finding) bool { return f.Kind == result.KindStuck && lost(n.rank) })
 		for _, f := range own.Findings {
 			d.Add(n.withDetails(f))
 		}

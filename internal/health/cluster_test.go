@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -106,7 +106,7 @@ func (r *rig) do(task Task) {
 	}
 	switch share := r.share(h); share {
 	case wrongData, neverEnds:
-		h.Failed(h.Transfers()[0], map[float64]diagnose.Kind{wrongData: diagnose.Corrupt, neverEnds: diagnose.Stuck}[share], "it failed")
+		h.Failed(h.Transfers()[0], map[float64]result.FindingKind{wrongData: result.KindCorrupt, neverEnds: result.KindStuck}[share], "it failed")
 	case refusal:
 		h.Refused(errors.New("no"))
 		h.Skip("no")
@@ -139,7 +139,7 @@ func matches(pattern, name string) bool {
 func parts(d *Diagnosis) string {
 	var all []string
 	for _, f := range d.Findings {
-		all = append(all, f.Part+" "+string(f.Kind))
+		all = append(all, f.Part.String()+" "+string(f.Kind))
 	}
 	return strings.Join(all, ", ")
 }
@@ -302,7 +302,7 @@ func TestClusterDiagnoses(t *testing.T) {
 			t.Errorf("%s: got %q, want %q\ngaps: %s\nwarnings: %s", name, parts(d), c.want, gaps, warnings)
 		}
 		for _, f := range d.Findings {
-			if f.Message == "" || f.Worst != nil && f.Kind == diagnose.Slow && len(f.Worst.Judge().Attempts) <= Retries {
+			if f.Message == "" || f.Worst != nil && f.Kind == result.KindSlow && len(f.Worst.Judge().Attempts) <= Retries {
 				t.Errorf("%s: %+v lacks a message, or was not measured again", name, f)
 			}
 		}
@@ -330,8 +330,8 @@ func TestAnyOneNICOrRankIsNamedAtAnySize(t *testing.T) {
 			pattern = part
 		}
 		pattern = []string{pattern, pattern + "* to", "to " + pattern}[random.IntN(3)]
-		fault := []diagnose.Kind{diagnose.Slow, diagnose.Corrupt, diagnose.Stuck}[random.IntN(3)]
-		r.strike(map[diagnose.Kind]float64{diagnose.Slow: 0.8 * goodShare, diagnose.Corrupt: wrongData, diagnose.Stuck: neverEnds}[fault], pattern)
+		fault := []result.FindingKind{result.KindSlow, result.KindCorrupt, result.KindStuck}[random.IntN(3)]
+		r.strike(map[result.FindingKind]float64{result.KindSlow: 0.8 * goodShare, result.KindCorrupt: wrongData, result.KindStuck: neverEnds}[fault], pattern)
 		if d := r.run(); parts(d) != part+" "+string(fault) || len(d.Gaps()) > 0 {
 			t.Fatalf("%q %s among %d ranks with %d partners: got %q and gaps %q", pattern, fault, len(r.ranks), r.level.Partners, parts(d), d.Gaps())
 		}

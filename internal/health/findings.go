@@ -13,10 +13,10 @@ import (
 // A Finding is one fault.
 type Finding struct {
 	// Part is a location such as G3 or R2I0, or a pair such as G1-G2. GPUs are those that exist of a part within a rank.
-	Part    string
+	Part    result.Part
 	GPUs    []int
-	Kind    diagnose.Kind
-	Area    diagnose.Area
+	Kind    result.FindingKind
+	Area    result.Area
 	Message string
 	// Advice says what to try. If a check leaves it empty, it follows from the kind and the area.
 	Advice string
@@ -72,7 +72,7 @@ func (d *Diagnosis) Gaps() []string {
 
 // diagnose asks every check, and names the fewest parts that explain all that went wrong within the node.
 func (n *Node) diagnose() *Diagnosis {
-	d := &Diagnosis{Findings: slices.Concat(n.failureFindings(diagnose.Stuck), n.failureFindings(diagnose.Corrupt))}
+	d := &Diagnosis{Findings: slices.Concat(n.failureFindings(result.KindStuck), n.failureFindings(result.KindCorrupt))}
 	for _, check := range Checks {
 		check.Inspect(n, d)
 	}
@@ -94,12 +94,12 @@ const (
 )
 
 // GPUFinding returns a finding whose part is one GPU.
-func (n *Node) GPUFinding(gpu int, fault diagnose.Kind, area diagnose.Area, message string) Finding {
-	return Finding{Part: n.GPUName(gpu), GPUs: []int{gpu}, Kind: fault, Area: area, Message: message}
+func (n *Node) GPUFinding(gpu int, fault result.FindingKind, area result.Area, message string) Finding {
+	return Finding{Part: result.PartOf(n.GPULocation(gpu)), GPUs: []int{gpu}, Kind: fault, Area: area, Message: message}
 }
 
-func (n *Node) pairFinding(p diagnose.Pair, fault diagnose.Kind, message string) Finding {
-	return Finding{Part: n.GPUName(p[0]) + "-" + n.GPUName(p[1]), GPUs: p[:], Kind: fault, Area: diagnose.PairLink, Message: message}
+func (n *Node) pairFinding(p diagnose.Pair, fault result.FindingKind, message string) Finding {
+	return Finding{Part: result.PartOf(n.GPULocation(p[0]), n.GPULocation(p[1])), GPUs: p[:], Kind: fault, Area: result.AreaPairLink, Message: message}
 }
 
 // soundPairs returns the pairs of GPUs that match, as sound links.
@@ -117,7 +117,7 @@ func (n *Node) soundPairs(match func(diagnose.Pair) bool) map[diagnose.Pair]diag
 
 // failureFindings names the parts behind stuck transfers, or behind wrong data. A GPU that spoils
 // its own copies, or those of all its pairs, explains everything that it took part in.
-func (n *Node) failureFindings(fault diagnose.Kind) (findings []Finding) {
+func (n *Node) failureFindings(fault result.FindingKind) (findings []Finding) {
 	failures := slices.DeleteFunc(slices.Clone(n.failures), func(f failure) bool { return f.kind != fault })
 	links := n.soundPairs(func(p diagnose.Pair) bool { return n.available(p[0]) && n.available(p[1]) })
 	for _, f := range failures {
@@ -132,22 +132,22 @@ func (n *Node) failureFindings(fault diagnose.Kind) (findings []Finding) {
 		}
 	}
 	for _, f := range failures {
-		found := Finding{Part: n.notation.Mem(f.from) + "-" + n.notation.Mem(f.to), Kind: fault, Area: diagnose.PairLink, Message: f.detail}
+		found := Finding{Part: result.PartOf(result.MemLocation(n.notation, f.from), result.MemLocation(n.notation, f.to)), Kind: fault, Area: result.AreaPairLink, Message: f.detail}
 		for _, end := range []transfer.Mem{f.from, f.to} {
 			if end.Kind == transfer.Device {
 				found.GPUs = append(found.GPUs, end.Index)
 			} else {
-				found.Area = diagnose.HostLink
+				found.Area = result.AreaHostLink
 			}
 		}
 		if i := slices.IndexFunc(found.GPUs, func(gpu int) bool { return slices.Contains(gpus, gpu) }); i >= 0 {
-			found = n.GPUFinding(found.GPUs[i], fault, diagnose.WholeGPU, f.detail)
+			found = n.GPUFinding(found.GPUs[i], fault, result.AreaGPU, f.detail)
 		} else if f.measurement.Kind == Gemm {
 			// A result is checked on the host, so a link that spoils it on the way explains it.
 			if slices.ContainsFunc(failures, func(other failure) bool { return other.measurement.onHostLink() && other.from == f.from }) {
 				continue
 			}
-			found = n.GPUFinding(f.measurement.GPU, fault, diagnose.Compute, f.detail)
+			found = n.GPUFinding(f.measurement.GPU, fault, result.AreaCompute, f.detail)
 		}
 		i := slices.IndexFunc(findings, func(known Finding) bool { return known.Part == found.Part })
 		if i < 0 {
@@ -200,11 +200,11 @@ func (n *Node) withDetails(f Finding) Finding {
 
 // evidence lists what a GPU's telemetry says of a finding.
 func (n *Node) evidence(gpu int, f Finding) (lines []string) {
-	if f.Area == diagnose.Compute {
+	if f.Area == result.AreaCompute {
 		lines = n.clockEvidence(gpu)
 	}
 	for _, line := range diagnose.Evidence(f.Kind, f.Area, n.Before[gpu], n.After[gpu], n.intendedPCIe(gpu)) {
-		lines = append(lines, n.GPUName(gpu)+" "+line)
+		lines = append(lines, n.GPULocation(gpu).String()+" "+line)
 	}
 	return lines
 }

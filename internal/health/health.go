@@ -5,7 +5,7 @@
 package health
 
 import (
-	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/thresholds"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -38,7 +38,7 @@ type Check interface {
 type RateCheck interface {
 	Check
 	// Area is the hardware that its measurements speak of.
-	Area() diagnose.Area
+	Area() result.Area
 	// Plan returns what to measure. No two checks may measure the same Kind.
 	Plan(n *Node) Stage
 	// Transfers returns what one measurement runs.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -278,7 +279,7 @@ func TestDeadLinksInAMesh(t *testing.T) {
 		}
 		var got []string
 		for _, f := range newNode(machine, facts, Site{}, Prolog).linksDown() {
-			got = append(got, f.Part+" "+string(f.Kind))
+			got = append(got, f.Part.String()+" "+string(f.Kind))
 		}
 		if strings.Join(got, ", ") != want {
 			t.Errorf("with %v dead: got %q, want %q", dead, got, want)
@@ -336,14 +337,15 @@ func TestWrongData(t *testing.T) {
 		n := newNode(machine, facts, Site{}, Prolog)
 		runPlan(n, func(c Measurement) float64 {
 			if bad(c) {
-				n.Failed(c, n.task(c).Transfers()[0], diagnose.Corrupt, "wrong")
+				n.Failed(c, n.task(c).Transfers()[0], result.KindCorrupt, "wrong")
 				return 0
 			}
 			return healthy(c)
 		})
 		var parts []string
 		for _, f := range n.diagnose().Findings {
-			if parts = append(parts, f.Part); f.Kind != diagnose.Corrupt {
+			parts = append(parts, f.Part.String())
+			if f.Kind != result.KindCorrupt {
 				t.Errorf("%s: %+v", want, f)
 			}
 		}

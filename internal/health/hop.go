@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -24,7 +24,7 @@ type hop struct {
 	attempts         []float64
 	skipped, refusal string
 	// fault is Stuck or Corrupt if the hop failed, and skipped then says how.
-	fault diagnose.Kind
+	fault result.FindingKind
 }
 
 const (
@@ -135,7 +135,7 @@ func (h *hop) resources() (needs []resource) {
 		switch {
 		case h.local():
 			// Its rate is not judged.
-			needs = append(needs, resource{host: p.node.rankName(), device: p.Name, node: p.index})
+			needs = append(needs, resource{host: p.node.location().String(), device: p.Name, node: p.index})
 			continue
 		case h.mesh.by == transfer.TCP:
 			needs = append(needs, resource{host: host})
@@ -171,9 +171,9 @@ func (h *hop) Refused(cause error) {
 	}
 }
 
-func (h *hop) Failed(_ transfer.Transfer, kind diagnose.Kind, detail string) {
+func (h *hop) Failed(_ transfer.Transfer, kind result.FindingKind, detail string) {
 	h.skipped, h.fault = detail, kind
-	if kind == diagnose.Stuck {
+	if kind == result.KindStuck {
 		h.ends[0].stuckHops[0]++
 		h.ends[1].stuckHops[1]++
 	}

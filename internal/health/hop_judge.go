@@ -16,8 +16,6 @@ const (
 	cpuBoundShare = 0.5
 )
 
-const sameHost = "its ends are on one host"
-
 func (h *hop) Judge() Judgement {
 	j := h.byRules()
 	for _, p := range h.ends {
@@ -39,7 +37,7 @@ func (h *hop) byRules() Judgement {
 	case limit > 0:
 		return j.comparedWith([]Rule{h.byBaseline(), declared(limit)})
 	case h.local():
-		j.Reason = sameHost
+		j.Reason = "its ends are on one host"
 		return j
 	}
 	others := []Rule{h.byBaseline(), h.bySiblings()}

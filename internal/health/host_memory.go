@@ -43,9 +43,12 @@ func (n *Node) sockets() (first []int, all bool) {
 	return first, !slices.ContainsFunc(nodes, unserved)
 }
 
+// A placementExcuse says why the placement of host memory, and not the device, may be what made a measurement slow.
+type placementExcuse string
+
 const (
-	remoteMemory  = "it was slow, but its host memory lay on another socket, since this process may use none on the device's own; check the cpuset"
-	untriedMemory = "it was slow, but the machine does not say which NUMA node the device is on, and the memory of some sockets was not tried"
+	remoteMemory  placementExcuse = "it was slow, but its host memory lay on another socket, since this process may use none on the device's own; check the cpuset"
+	untriedMemory placementExcuse = "it was slow, but the machine does not say which NUMA node the device is on, and the memory of some sockets was not tried"
 )
 
 // remote reports whether the memory that serves a device on a node is known to lie on another socket.
@@ -56,7 +59,7 @@ func (n *Node) remote(node int) bool {
 }
 
 // excuseNode says why the link between sockets may be what slowed a device on a node, or returns "".
-func (n *Node) excuseNode(node int) string {
+func (n *Node) excuseNode(node int) placementExcuse {
 	if n.remote(node) {
 		return remoteMemory
 	}
@@ -67,9 +70,9 @@ func (n *Node) excuseNode(node int) string {
 }
 
 // excused turns a judgement that stayed slow into none, if there is an excuse. That is no pass either.
-func (j Judgement) excused(excuse string) Judgement {
+func (j Judgement) excused(excuse placementExcuse) Judgement {
 	if excuse == "" || !j.Slow || len(j.Attempts) <= Retries {
 		return j
 	}
-	return Judgement{Attempts: j.Attempts, Rate: j.Rate, Reason: excuse}
+	return Judgement{Attempts: j.Attempts, Rate: j.Rate, Reason: string(excuse), excuse: excuse}
 }

@@ -26,6 +26,7 @@ type Judgement struct {
 	Slow bool
 	// Reason says why there is no rate or no rule.
 	Reason string
+	excuse placementExcuse
 }
 
 // Judge compares a measurement with what its hardware should reach, with its siblings and with the baseline.
@@ -72,7 +73,7 @@ func (j Judgement) share() float64 { return j.Rate / j.Expected }
 
 // doubtful reports whether at least half of the margin above the threshold is gone, or the rate was slow with an excuse.
 func (j Judgement) doubtful() bool {
-	return j.Rate < (j.Expected+j.Threshold)/2 || j.Reason == remoteMemory
+	return j.Rate < (j.Expected+j.Threshold)/2 || j.excuse == remoteMemory
 }
 
 // onSiblingsAlone reports whether a measurement would pass if all its siblings were as slow.
@@ -88,9 +89,9 @@ func (n *Node) exemption(m Measurement) string {
 		switch {
 		case !m.involves(gpu):
 		case v.MIG:
-			return n.GPUName(gpu) + " is a MIG slice"
+			return n.GPULocation(gpu).String() + " is a MIG slice"
 		case v.Confidential && m.Kind != Memory && m.Kind != Gemm:
-			return n.GPUName(gpu) + " encrypts its traffic for confidential computing"
+			return n.GPULocation(gpu).String() + " encrypts its traffic for confidential computing"
 		}
 	}
 	return ""

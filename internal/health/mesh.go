@@ -53,19 +53,17 @@ type port struct {
 	passed    [2]bool
 }
 
-func (p *port) String() string {
-	return p.node.notation.Exe(transfer.Exe{Rank: p.node.rank, Kind: p.kind, Index: p.index})
-}
-
 // modelRail is a rail on the ranks of one model.
 type modelRail struct {
 	model string
 	rail  int
 }
 
+func (p *port) String() string { return p.Position().Location.String() }
+
 // Position says where the port is, for package diagnose.
 func (p *port) Position() diagnose.Position {
-	return diagnose.Position{Rank: p.node.rank, Kind: p.kind, Rail: p.rail, OnRail: true, LineGBps: p.line}
+	return diagnose.Position{Location: p.node.location().With(byte(p.kind), p.index), Rail: p.rail, OnRail: true, LineGBps: p.line}
 }
 
 func (p *port) modelRail() modelRail { return modelRail{p.node.model(), p.rail} }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/plural"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -13,12 +14,12 @@ import (
 func (m *mesh) diagnose(known knownFaults, d *Diagnosis) {
 	m.diagnoseAccess(d)
 	explained := map[*hop]bool{}
-	for _, fault := range []diagnose.Kind{diagnose.Stuck, diagnose.Corrupt, diagnose.Slow} {
+	for _, fault := range []result.FindingKind{result.KindStuck, result.KindCorrupt, result.KindSlow} {
 		a := meshAnalysis{m, fault, map[*hop]bool{}, explained, map[*port][]*hop{}}
 		for _, h := range m.hops {
 			switch {
-			case h.fault != fault && (fault != diagnose.Slow || h.fault != "" || !h.Judge().Slow):
-			case fault == diagnose.Slow && h.excuse() != "", known.explain(h, fault):
+			case h.fault != fault && (fault != result.KindSlow || h.fault != "" || !h.Judge().Slow):
+			case fault == result.KindSlow && h.excuse() != "", known.explain(h, fault):
 				explained[h] = true
 			default:
 				a.bad[h] = true
@@ -38,7 +39,7 @@ func (m *mesh) diagnose(known knownFaults, d *Diagnosis) {
 			j.Reason = "it looked slow beside others, as too many did to be measured alone; if the fabric is oversubscribed, declare a limit"
 		case j.Slow:
 			j.Reason = unconfirmed
-		case j.Threshold > 0, j.Reason == sameHost:
+		case j.Threshold > 0, j.Rate > 0 && h.local() && h.limit() == 0:
 			continue
 		}
 		d.Skip(h.String(), j.Reason)
@@ -48,7 +49,7 @@ func (m *mesh) diagnose(known knownFaults, d *Diagnosis) {
 // A meshAnalysis puts one kind of fault in a mesh to package diagnose, and words the findings.
 type meshAnalysis struct {
 	mesh  *mesh
-	fault diagnose.Kind
+	fault result.FindingKind
 	// bad has the hops that show the fault, and explained those of any fault that a finding accounts for.
 	bad, explained map[*hop]bool
 	badHopsOf      map[*port][]*hop
@@ -56,7 +57,7 @@ type meshAnalysis struct {
 
 // confirmed reports whether a hop has failed, or has been slow every time.
 func (a meshAnalysis) confirmed(h *hop) bool {
-	return a.bad[h] && (a.fault != diagnose.Slow || len(h.attempts) > Retries)
+	return a.bad[h] && (a.fault != result.KindSlow || len(h.attempts) > Retries)
 }
 
 func (a meshAnalysis) state(l *link) diagnose.State {
@@ -67,7 +68,7 @@ func (a meshAnalysis) state(l *link) diagnose.State {
 		return diagnose.Suspect
 	case !l.measured():
 		return diagnose.Inconclusive
-	case a.fault == diagnose.Slow && !l.sound():
+	case a.fault == result.KindSlow && !l.sound():
 		return diagnose.Marginal
 	}
 	return diagnose.Sound
@@ -84,7 +85,12 @@ func (a meshAnalysis) blame() []diagnose.Culprit[*port] {
 	}
 	graph := diagnose.Graph[*port]{Endpoints: a.mesh.everyPort(), Faulty: map[*port]bool{}}
 	for _, p := range graph.Endpoints {
-		graph.Faulty[p] = a.fault == diagnose.Slow && p.slowPort()
+		if a.fault == result.KindSlow && p.slowPort() {
+			graph.Faulty[p] = true
+		}
+	}
+	if len(a.bad) == 0 && len(graph.Faulty) == 0 {
+		return nil
 	}
 	for _, l := range a.mesh.links {
 		graph.Links = append(graph.Links, diagnose.Link[*port]{Ends: l.ends, State: a.state(l)})
@@ -102,12 +108,12 @@ func (a meshAnalysis) finding(culprit diagnose.Culprit[*port]) Finding {
 		hops, sound = append(hops, a.badHopsOf[p]...), sound+a.soundLinks(p)
 	}
 	f := a.withWorstHop(a.mesh.finding(culprit, a.fault, ""), hops)
-	if p := culprit.Endpoints[0]; a.fault == diagnose.Slow && a.mesh.kind == Network && p.slowPort() {
+	if p := culprit.Endpoints[0]; a.fault == result.KindSlow && a.mesh.kind == Network && p.slowPort() {
 		f.Message = fmt.Sprintf("%s: %s negotiated %s, and should have %s", f.Area, p, gigabits(p.LineGBps), gigabits(p.line))
 	}
 	if a.mesh.kind == ToNIC {
 		f.Evidence = append(f.Evidence, "the same NICs passed with host memory")
-	} else if culprit.Scope.Area() != diagnose.Rail && bad > 0 {
+	} else if culprit.Scope.Area() != result.AreaRail && bad > 0 {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("%s to other ranks showed it, and %d passed", plural.Count(bad, "link"), sound))
 	}
 	return f
@@ -123,7 +129,7 @@ func (a meshAnalysis) routeFinding(culprit diagnose.Culprit[*port]) Finding {
 		ports = append(ports, l.ends[:]...)
 	}
 	from, to := ports[0].node, ports[1].node
-	if a.fault != diagnose.Slow && !slices.ContainsFunc(hops, func(h *hop) bool { return h.ends[0].node == from }) {
+	if a.fault != result.KindSlow && !slices.ContainsFunc(hops, func(h *hop) bool { return h.ends[0].node == from }) {
 		slices.Reverse(ports)
 	}
 	// The only link between two ranks is their whole route.
@@ -152,7 +158,7 @@ func (a meshAnalysis) withWorstHop(f Finding, hops []*hop) Finding {
 	var worst *hop
 	for _, h := range hops {
 		a.explained[h] = true
-		if a.confirmed(h) && (worst == nil || a.fault == diagnose.Slow && h.Judge().share() < worst.Judge().share()) {
+		if a.confirmed(h) && (worst == nil || a.fault == result.KindSlow && h.Judge().share() < worst.Judge().share()) {
 			worst = h
 		}
 	}
@@ -160,24 +166,24 @@ func (a meshAnalysis) withWorstHop(f Finding, hops []*hop) Finding {
 		return f
 	}
 	f.Worst, f.Repeat, f.Message = worst, []Task{worst}, worst.skipped
-	if a.fault == diagnose.Slow {
+	if a.fault == result.KindSlow {
 		f.Message = tooSlow(f.Area, worst)
 	}
 	return f
 }
 
 // finding describes a culprit. One that spans the cluster is described by its first port.
-func (m *mesh) finding(culprit diagnose.Culprit[*port], fault diagnose.Kind, message string) Finding {
+func (m *mesh) finding(culprit diagnose.Culprit[*port], fault result.FindingKind, message string) Finding {
 	f := Finding{Part: culprit.Part(), Kind: fault, Area: culprit.Scope.Area(), Message: message}
-	ports, everyRank := culprit.Endpoints, f.Area == diagnose.Rail
+	ports, everyRank := culprit.Endpoints, f.Area == result.AreaRail
 	if everyRank {
 		ports = ports[:1]
 	}
 	switch m.kind {
 	case ToNIC:
-		f.Area = diagnose.GPUDirect
+		f.Area = result.AreaGPUDirect
 	case Pod:
-		f.Area = diagnose.PodLinks
+		f.Area = result.AreaPodLinks
 	}
 	for _, p := range ports {
 		if !everyRank && !slices.Contains(f.Ranks, p.node.rank) {
@@ -213,9 +219,9 @@ type knownFaults struct {
 }
 
 // explain reports whether they account for the fault of a hop.
-func (k knownFaults) explain(h *hop, fault diagnose.Kind) bool {
+func (k knownFaults) explain(h *hop, fault result.FindingKind) bool {
 	for _, p := range h.ends {
-		if fault == diagnose.Stuck && k.lost(p.node.rank) {
+		if fault == result.KindStuck && k.lost(p.node.rank) {
 			return true
 		}
 		for _, f := range k.nodes[p.node.rank] {
@@ -228,22 +234,22 @@ func (k knownFaults) explain(h *hop, fault diagnose.Kind) bool {
 }
 
 // heldBack reports whether a finding on a GPU accounts for the fault of a hop at one of its ends.
-func (h *hop) heldBack(fault diagnose.Kind, p *port, f Finding, gpu int) bool {
+func (h *hop) heldBack(fault result.FindingKind, p *port, f Finding, gpu int) bool {
 	own := p.onGPU() && p.memory.Index == gpu
 	switch {
-	case f.Area == diagnose.Compute:
+	case f.Area == result.AreaCompute:
 		return false
 	case h.kind == Pod:
-		return own && f.Area != diagnose.HostLink && (f.Kind == fault || f.Kind == diagnose.LinkDown && fault == diagnose.Slow)
+		return own && f.Area != result.AreaHostLink && (f.Kind == fault || f.Kind == result.KindLinkDown && fault == result.KindSlow)
 	case f.Kind != fault:
 		return false
-	case fault != diagnose.Slow:
-		return own && f.Area != diagnose.PairLink
-	case own && f.Area == diagnose.GPUMemory:
+	case fault != result.KindSlow:
+		return own && f.Area != result.AreaPairLink
+	case own && f.Area == result.AreaGPUMemory:
 		return p.node.Judge(f.measurements[0]).Rate < h.Judge().Expected
 	}
 	// A NIC shares the uplink of its GPU's switch, which cannot explain a rate far below its own.
 	const slack = 0.7
 	beside := h.kind == Network && p.kind == transfer.NIC && slices.Contains(p.node.Machine.GPUs[gpu].NICs, p.index)
-	return f.Area == diagnose.HostLink && (own || beside) && h.Judge().Rate >= slack*p.node.Judge(f.measurements[0]).Rate
+	return f.Area == result.AreaHostLink && (own || beside) && h.Judge().Rate >= slack*p.node.Judge(f.measurements[0]).Rate
 }

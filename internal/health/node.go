@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -46,11 +46,11 @@ type Measurement struct {
 }
 
 // Unit is the unit of its rates.
-func (m Measurement) Unit() string {
+func (m Measurement) Unit() result.Unit {
 	if m.Kind == Gemm {
-		return "TFLOP/s"
+		return result.TFLOPPerSecond
 	}
-	return "GB/s"
+	return result.GBPerSecond
 }
 
 // ExecutorName names what moves the data, or computes.
@@ -73,11 +73,11 @@ func (m Measurement) ExecutorName() string {
 func (n *Node) name(m Measurement) string {
 	switch m.Kind {
 	case Peer:
-		return fmt.Sprintf("%s to %s by %s", n.GPUName(m.GPU), n.GPUName(m.To), m.ExecutorName())
+		return fmt.Sprintf("%s to %s by %s", n.GPULocation(m.GPU), n.GPULocation(m.To), m.ExecutorName())
 	case Gemm:
 		return n.gemmName(m.GPU)
 	}
-	return fmt.Sprintf("%s %s by %s", n.GPUName(m.GPU), m.Kind, m.ExecutorName())
+	return fmt.Sprintf("%s %s by %s", n.GPULocation(m.GPU), m.Kind, m.ExecutorName())
 }
 
 func (m Measurement) involves(gpu int) bool { return m.GPU == gpu || m.Kind == Peer && m.To == gpu }
@@ -89,8 +89,10 @@ func (m Measurement) onHostLink() bool {
 	return m.Kind == ToGPU || m.Kind == FromGPU || m.Kind == Duplex
 }
 
-// GPUName returns the location of a GPU as it is written, such as G3 or R2G3.
-func (n *Node) GPUName(gpu int) string { return n.notation.Mem(n.Device(gpu)) }
+func (n *Node) location() result.Location { return result.RankLocation(n.notation, n.rank) }
+
+// GPULocation returns the location of a GPU, such as G3 or R2G3.
+func (n *Node) GPULocation(gpu int) result.Location { return n.location().GPU(gpu) }
 
 // Device returns the memory of a GPU.
 func (n *Node) Device(gpu int) transfer.Mem {
@@ -199,12 +201,12 @@ type failure struct {
 	measurement Measurement
 	// to is the GPU or the node that the data went to, and from where it came from.
 	from, to transfer.Mem
-	kind     diagnose.Kind
+	kind     result.FindingKind
 	detail   string
 }
 
 // Failed records that a transfer of a check delivered wrong data or was stuck, as the kind says.
-func (n *Node) Failed(m Measurement, t transfer.Transfer, kind diagnose.Kind, detail string) {
+func (n *Node) Failed(m Measurement, t transfer.Transfer, kind result.FindingKind, detail string) {
 	n.Skip(m, detail)
 	n.failures = append(n.failures, failure{m, n.place(t.Src[0]), n.place(t.Dst[0]), kind, detail})
 }
@@ -240,15 +242,15 @@ func (n *Node) Unavailable(m Measurement) string {
 		switch {
 		case !m.involves(gpu):
 		case n.faulted[gpu] != "":
-			return fmt.Sprintf("%s has stopped working", n.GPUName(gpu))
+			return fmt.Sprintf("%s has stopped working", n.GPULocation(gpu))
 		case n.inUse(gpu) != "":
-			return fmt.Sprintf("%s is in use", n.GPUName(gpu))
+			return fmt.Sprintf("%s is in use", n.GPULocation(gpu))
 		case n.full[gpu] != "":
-			return fmt.Sprintf("%s is out of memory", n.GPUName(gpu))
+			return fmt.Sprintf("%s is out of memory", n.GPULocation(gpu))
 		}
 	}
 	if m.Kind == AllToAll && len(n.targets(m.GPU)) == 0 {
-		return fmt.Sprintf("no peer of %s is available", n.GPUName(m.GPU))
+		return fmt.Sprintf("no peer of %s is available", n.GPULocation(m.GPU))
 	}
 	return ""
 }

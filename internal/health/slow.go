@@ -8,11 +8,15 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // slowFindings names the parts behind the measurements that stayed slow, unless a known finding explains them.
 func (n *Node) slowFindings(known []Finding) (findings []Finding) {
+	if !slices.ContainsFunc(n.measurements, func(m Measurement) bool { return n.Judge(m).Slow }) {
+		return nil
+	}
 	judged := slices.DeleteFunc(slices.Clone(n.measurements), func(m Measurement) bool {
 		j := n.Judge(m)
 		return j.Threshold == 0 && !j.Slow || n.Unavailable(m) != "" || slices.ContainsFunc(known, m.lacksLink)
@@ -23,16 +27,13 @@ func (n *Node) slowFindings(known []Finding) (findings []Finding) {
 	}
 	slow, _ := diagnose.SlowComponents(measurements, diagnose.Estimated, len(known) > 0)
 	for _, each := range slow {
-		area, gpus := each.Component.Area, each.Component.Devices
-		f := n.GPUFinding(gpus[0], diagnose.Slow, area, "")
-		if !gpus.Single() {
-			f = n.pairFinding(gpus, diagnose.Slow, "")
-		}
+		part := each.Component.Part
+		f := Finding{Part: part, GPUs: slices.Compact([]int{part.From.Index, part.To.Index}), Kind: result.KindSlow, Area: each.Component.Area}
 		for _, i := range each.Measurements {
 			f.measurements = append(f.measurements, judged[i])
 		}
 		slices.SortStableFunc(f.measurements, n.worstFirst)
-		f.Message = tooSlow(area, n.task(f.measurements[0]))
+		f.Message = tooSlow(f.Area, n.task(f.measurements[0]))
 		findings = append(findings, f)
 	}
 	order := func(f Finding) []int { return append([]int{areaOrder[f.Area]}, f.GPUs...) }
@@ -41,11 +42,11 @@ func (n *Node) slowFindings(known []Finding) (findings []Finding) {
 }
 
 // areaOrder lists the slow parts within the GPUs first, and then their links from the host outwards.
-var areaOrder = map[diagnose.Area]int{diagnose.HostLink: 1, diagnose.PeerLinks: 2, diagnose.PairLink: 3}
+var areaOrder = map[result.Area]int{result.AreaHostLink: 1, result.AreaPeerLinks: 2, result.AreaPairLink: 3}
 
 // lacksLink reports whether a finding says that the link or the peer access that a measurement needs is gone.
 func (m Measurement) lacksLink(f Finding) bool {
-	return m.Kind == Peer && (f.Kind == diagnose.LinkDown || f.Kind == diagnose.NoPeer) &&
+	return m.Kind == Peer && (f.Kind == result.KindLinkDown || f.Kind == result.KindNoPeer) &&
 		!slices.ContainsFunc(f.GPUs, func(gpu int) bool { return !m.involves(gpu) })
 }
 
@@ -53,7 +54,7 @@ func (m Measurement) lacksLink(f Finding) bool {
 func (n *Node) compared(m Measurement) diagnose.Measurement {
 	j := n.Judge(m)
 	compared := diagnose.Measurement{
-		Component: diagnose.Component{Area: n.checkOf[m.Kind].Area(), Devices: diagnose.Pair{m.GPU, m.GPU}},
+		Component: diagnose.Component{Area: n.checkOf[m.Kind].Area(), Part: result.PartOf(n.GPULocation(m.GPU))},
 		State:     diagnose.Sound, Share: j.share(), UnderLoad: m.Kind == AllToAll,
 	}
 	if j.Slow && len(j.Attempts) > Retries {
@@ -67,13 +68,14 @@ func (n *Node) compared(m Measurement) diagnose.Measurement {
 		return compared
 	}
 	if m.Kind == Peer {
-		compared.Component.Devices, compared.NVLink = diagnose.PairOf(m.GPU, m.To), n.overNVLink(m)
+		compared.Component.Part = result.PartOf(n.GPULocation(m.GPU), n.GPULocation(m.To)).Ordered()
+		compared.NVLink = n.overNVLink(m)
 	}
 	byEngine := m
 	byEngine.By = transfer.CopyEngine
 	compared.GBps, compared.ExpectedGBps = j.Rate, j.Expected
 	if j.Slow && !n.Judge(byEngine).Slow {
-		compared.KernelOnly, compared.KernelGPU = true, m.GPU
+		compared.KernelOnly, compared.KernelGPU = true, n.GPULocation(m.GPU)
 	}
 	return compared
 }
@@ -89,7 +91,7 @@ func (n *Node) worstFirst(a, b Measurement) int {
 	return cmp.Compare(share(a), share(b))
 }
 
-func tooSlow(area diagnose.Area, t Task) string {
+func tooSlow(area result.Area, t Task) string {
 	j := t.Judge()
 	reached := fmt.Sprintf("%s: %s reached %.1f %s", area, t, j.Rate, t.Class().Unit())
 	if gemm, ok := t.(GemmTask); ok && j.Rate >= j.Threshold {

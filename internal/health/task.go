@@ -3,7 +3,7 @@ package health
 import (
 	"errors"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -25,7 +25,7 @@ type Task interface {
 	// Refused records why it could not be set up, with no other task to share the blame.
 	Refused(cause error)
 	// Failed records that one of its transfers delivered wrong data or was stuck, as the kind says.
-	Failed(t transfer.Transfer, kind diagnose.Kind, detail string)
+	Failed(t transfer.Transfer, kind result.FindingKind, detail string)
 
 	// Attempts counts the rates that it has given.
 	Attempts() int
@@ -69,7 +69,7 @@ func (t nodeTask) Refused(cause error) {
 	}
 }
 
-func (t nodeTask) Failed(failed transfer.Transfer, kind diagnose.Kind, detail string) {
+func (t nodeTask) Failed(failed transfer.Transfer, kind result.FindingKind, detail string) {
 	t.node.Failed(t.measurement, failed, kind, detail)
 }
 

@@ -37,7 +37,7 @@ func (r *Runner) Conclude(d Diagnosis) {
 }
 
 // FoldLinks replaces the findings of pairs of adapters with those of the fewest parts that explain them.
-func (r *Runner) FoldLinks(tried iter.Seq[diagnose.Ends]) {
+func (r *Runner) FoldLinks(tried iter.Seq[result.Part]) {
 	r.report.SetFindings(diagnose.FoldLinks(r.Machine, r.report.Doc.Findings, tried))
 }
 

@@ -36,7 +36,7 @@ func (r checkRun) recordGemms(batch []health.Task, record result.Test, clocks []
 	for i, task := range batch {
 		gemm, w := task.(health.GemmTask), record.Workloads[i]
 		if exe := gemm.Work().Exe; clocks != nil && w.Method.String() != "" {
-			gemm.Ran(w.Method.String(), clocks[exe.Rank][exe.Index])
+			gemm.Ran(w.Method.Implementation, clocks[exe.Rank][exe.Index])
 		}
 		switch {
 		// What waited for a lost rank is no fault of its own.

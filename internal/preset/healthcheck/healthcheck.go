@@ -166,9 +166,10 @@ func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, e
 	for _, check := range doc.Checks {
 		rates[check.Name], _ = check.Rates().Measured.Value()
 	}
-	for rank, had := range hardwareOf(doc.Machine) {
+	for rank, had := range doc.Machine.EachRank() {
 		site := &sites[rank]
-		if site.Baseline, site.BaselineNICs = rates, len(had.NICs); network == transfer.TCP {
+		site.Baseline, site.BaselineNICs = rates, len(had.NICs)
+		if network == transfer.TCP {
 			site.BaselineNICs = len(had.Interfaces)
 		}
 		for _, gpu := range had.GPUs {
@@ -176,17 +177,6 @@ func declaredSites(r *runner.Runner, network transfer.ExeKind) ([]health.Site, e
 		}
 	}
 	return sites, nil
-}
-
-// hardwareOf returns that of each rank.
-func hardwareOf(m *result.Machine) (ranks []result.Hardware) {
-	if len(m.Ranks) == 0 {
-		return []result.Hardware{m.Hardware}
-	}
-	for _, rank := range m.Ranks {
-		ranks = append(ranks, rank.Hardware)
-	}
-	return ranks
 }
 
 func unfitBaseline(r *runner.Runner, doc *result.Document) string {
@@ -201,12 +191,12 @@ func unfitBaseline(r *runner.Runner, doc *result.Document) string {
 		return fmt.Sprintf("its machine is %s, and this one is %s", kinds[doc.Simulated], kinds[simulated])
 	case doc.Settings[healthLevel.Name] != level:
 		return fmt.Sprintf("its level is %v, and this one is %s", doc.Settings[healthLevel.Name], level)
-	case len(hardwareOf(doc.Machine)) != ranks:
-		return fmt.Sprintf("it has %s, and this run has %d", plural.Count(len(hardwareOf(doc.Machine)), "rank"), ranks)
+	case len(doc.Machine.EachRank()) != ranks:
+		return fmt.Sprintf("it has %s, and this run has %d", plural.Count(len(doc.Machine.EachRank()), "rank"), ranks)
 	case ranks > 1 && !strings.EqualFold(fmt.Sprint(doc.Settings[settings.Transport.Name]), transport):
 		return fmt.Sprintf("its transport is %v, and this one is %s", doc.Settings[settings.Transport.Name], transport)
 	}
-	for rank, had := range hardwareOf(doc.Machine) {
+	for rank, had := range doc.Machine.EachRank() {
 		where := ""
 		if ranks > 1 {
 			where = fmt.Sprintf("on R%d, ", rank)

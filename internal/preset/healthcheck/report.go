@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
@@ -14,16 +13,14 @@ import (
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/internal/runner"
 	"github.com/go-transferbench/transferbench/internal/settings"
-	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // conclude shows the checks, and hands the diagnosis to the report.
 func (r checkRun) conclude() {
-	lost := map[string]bool{}
-	for _, f := range r.Lost() {
-		lost[f.Part.String()] = true
+	lost := func(rank int) bool {
+		return slices.ContainsFunc(r.Lost(), func(f result.Finding) bool { return f.Part.From.Rank == rank })
 	}
-	found := r.cluster.Diagnose(func(rank int) bool { return lost[transfer.SeveralRanks.Rank(rank)] })
+	found := r.cluster.Diagnose(lost)
 	d := runner.Diagnosis{Gaps: found.Gaps(), Findings: r.lostRanks()}
 	for _, f := range found.Findings {
 		d.Verdict = max(d.Verdict, f.Kind.Verdict())
@@ -49,19 +46,22 @@ func (r checkRun) conclude() {
 	r.Conclude(d)
 }
 
+// The statuses of a check in a result.
+const statusOK, statusSlow, statusSkipped = "ok", "slow", "skipped"
+
 func checkRecord(task health.Task) result.Check {
 	j := task.Judge()
-	c := result.Check{Name: task.String(), Status: "skipped", Reason: j.Reason, Attempts: []float64{}}
+	c := result.Check{Name: task.String(), Status: statusSkipped, Reason: j.Reason, Attempts: []float64{}}
 	if rates := ratesOf(j); task.Class().Kind == health.Gemm {
 		c.TFLOPS = &rates
 	} else {
 		c.GBps, c.Attempts, c.ExpectedGBps, c.FloorGBps = rates.Measured, rates.Attempts, rates.Expected, rates.Floor
 	}
 	if j.Threshold > 0 {
-		c.Status, c.Reason, c.Basis = "ok", "", j.Basis
+		c.Status, c.Reason, c.Basis = statusOK, "", j.Basis
 	}
 	if j.Slow {
-		c.Status = "slow"
+		c.Status = statusSlow
 	}
 	return c
 }
@@ -92,11 +92,11 @@ func (r checkRun) hosts(ranks ...int) string {
 // lostRanks completes the runner's findings of them.
 func (r checkRun) lostRanks() (findings []result.Finding) {
 	for _, f := range r.Lost() {
-		rank, _ := strconv.Atoi(strings.TrimPrefix(f.Part.String(), "R"))
+		rank := f.Part.From.Rank
 		if slices.ContainsFunc(findings, func(known result.Finding) bool { return known.Part == f.Part }) {
 			continue
 		}
-		f.Host, f.Area, f.Reproduce = r.hosts(rank), diagnose.WholeRank, r.command([]int{rank}, r.ownArguments()...)
+		f.Host, f.Area, f.Reproduce = r.hosts(rank), result.AreaRank, r.command([]int{rank}, r.ownArguments()...)
 		f.Advice = "Look in the launcher's and the kernel's log on that host for why the process ended or stalled. The run stopped there, so check the other ranks again without it."
 		findings = append(findings, f)
 	}
@@ -104,12 +104,12 @@ func (r checkRun) lostRanks() (findings []result.Finding) {
 }
 
 func (r checkRun) finding(f health.Finding) result.Finding {
-	record := result.Finding{Part: result.ParsePart(f.Part), Kind: f.Kind, Message: f.Message}
+	record := result.Finding{Part: f.Part, Kind: f.Kind, Message: f.Message}
 	record.Host, record.Area, record.Evidence, record.Advice = r.hosts(f.Ranks...), f.Area, f.Evidence, cmp.Or(f.Advice, diagnose.Advice(f.Kind, f.Area))
 	n := r.Machine.Notation()
 	for _, gpu := range f.Devices {
 		info := r.Machine.Rank(gpu.Rank).GPUs[gpu.Index]
-		record.GPUs = append(record.GPUs, result.Identity{Name: result.ParseLocation(n.Mem(gpu)), UUID: info.UUID, PCI: info.PCI})
+		record.GPUs = append(record.GPUs, result.Identity{Name: result.MemLocation(n, gpu), UUID: info.UUID, PCI: info.PCI})
 	}
 	if f.Worst == nil {
 		record.Reproduce = r.command(f.Ranks, r.ownArguments()...)
@@ -118,7 +118,7 @@ func (r checkRun) finding(f health.Finding) result.Finding {
 	if f.Worst.Class().Kind == health.Gemm {
 		// Only all GPUs together, and for as long, get as hot.
 		record.Reproduce = r.command(f.Ranks, r.gemmArguments()...)
-		if f.Kind == diagnose.Slow {
+		if f.Kind == result.KindSlow {
 			record.TFLOPS = new(ratesOf(f.Worst.Judge()))
 		}
 		return record
@@ -126,7 +126,7 @@ func (r checkRun) finding(f health.Finding) result.Finding {
 	test, _ := r.test(f.Repeat)
 	first := test.Transfers[0]
 	record.Reproduce = r.command([]int{first.Src[0].Rank, first.Dst[0].Rank}, "cmdline", n.Test(test))
-	if j := f.Worst.Judge(); f.Kind == diagnose.Slow {
+	if j := f.Worst.Judge(); f.Kind == result.KindSlow {
 		record.MeasuredGBps, record.ExpectedGBps, record.Attempts = j.Rate, j.Expected, j.Attempts
 	}
 	return record
@@ -178,11 +178,11 @@ func (r checkRun) gemmArguments() []string {
 func NamedParts(findings []result.Finding) string {
 	const most = 3
 	// These areas say no more than the part does.
-	plain := map[diagnose.Area]bool{diagnose.PairLink: true, diagnose.Adapter: true, diagnose.Route: true}
+	plain := map[result.Area]bool{result.AreaPairLink: true, result.AreaNIC: true, result.AreaRoute: true}
 	var parts []string
 	for _, f := range findings[:min(len(findings), most)] {
 		part := f.Subject() + " " + string(f.Kind)
-		if f.Kind == diagnose.Slow && !plain[f.Area] || f.Area == diagnose.Driver {
+		if f.Kind == result.KindSlow && !plain[f.Area] || f.Area == result.AreaDriver {
 			part += " (" + string(f.Area) + ")"
 		}
 		parts = append(parts, part)
@@ -214,7 +214,7 @@ func (r checkRun) overview(tasks []health.Task, checks []result.Check) string {
 	for i, class := range classes {
 		if unit := class.Unit(); i == 0 || unit != classes[i-1].Unit() {
 			table.Rule()
-			table.Row("Check", "By", "Count", "Lowest "+unit, "Highest "+unit, "Result")
+			table.Row("Check", "By", "Count", "Lowest "+string(unit), "Highest "+string(unit), "Result")
 			table.Rule()
 		}
 		var rates []result.Figure
@@ -236,11 +236,11 @@ func (r checkRun) overview(tasks []health.Task, checks []result.Check) string {
 
 func outcomeOf(counts map[string]int) string {
 	var parts []string
-	if counts["slow"] > 0 {
-		parts = append(parts, fmt.Sprintf("%d SLOW", counts["slow"]))
+	if counts[statusSlow] > 0 {
+		parts = append(parts, fmt.Sprintf("%d SLOW", counts[statusSlow]))
 	}
-	if counts["skipped"] > 0 {
-		parts = append(parts, fmt.Sprintf("%d not judged", counts["skipped"]))
+	if counts[statusSkipped] > 0 {
+		parts = append(parts, fmt.Sprintf("%d not judged", counts[statusSkipped]))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "PASS")
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/health"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/result"
@@ -202,11 +201,11 @@ func halveRanks(batch []health.Task) (halves [][]health.Task) {
 	return halves
 }
 
-func failureKind(stuck bool) diagnose.Kind {
+func failureKind(stuck bool) result.FindingKind {
 	if stuck {
-		return diagnose.Stuck
+		return result.KindStuck
 	}
-	return diagnose.Corrupt
+	return result.KindCorrupt
 }
 
 func failed(t result.Transfer) bool { return t.Mismatch != nil || t.Stuck }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/preset/shared"
@@ -122,7 +121,7 @@ func (n network) findDown(uses coverage) {
 			if n.kind != transfer.TCP {
 				message += ". " + settings.NICFilter.Name + " can leave out a NIC that is not in use"
 			}
-			n.Degrade(result.Finding{Part: result.ParsePart(n.Machine.Notation().Exe(exe)), Kind: diagnose.LinkDown, Message: message})
+			n.Degrade(result.Finding{Part: result.ParsePart(n.Machine.Notation().Exe(exe)), Kind: result.KindLinkDown, Message: message})
 		}
 	}
 }
@@ -216,14 +215,6 @@ func (n network) copy(from, to shared.Endpoint) transfer.Transfer {
 	}
 }
 
-// link names the adapters of two endpoints.
-func (n network) link(from, to shared.Endpoint) (l diagnose.Ends) {
-	for i, s := range []shared.Endpoint{from, to} {
-		l[i] = diagnose.Location(n.Machine.Notation().Exe(transfer.Exe{Rank: s.Mem.Rank, Kind: n.kind, Index: s.Adapter}))
-	}
-	return l
-}
-
 // skipReason returns the reason to skip the transfers between two endpoints, or "".
 func (n network) skipReason(from, to shared.Endpoint) string {
 	if n.kind == transfer.TCP && from.Mem.Rank == to.Mem.Rank {
@@ -245,7 +236,7 @@ func (n network) exchange(endpoints []shared.Endpoint, pairs []shared.Pair) *sha
 		}
 	}
 	e := shared.RunExchange(n.Runner, shared.TransferSet{Pairs: able, TransferOf: transferOf}, shared.TransferSet{})
-	n.FoldLinks(func(yield func(diagnose.Ends) bool) {
+	n.FoldLinks(func(yield func(result.Part) bool) {
 		for _, p := range able {
 			if !shared.Refuses(n.Runner, transferOf(p)) && !yield(n.link(endpoints[p.From], endpoints[p.To])) {
 				return
@@ -279,4 +270,12 @@ func NICTransfers(r *runner.Runner, c shared.GPUCopier, pairs []shared.Pair, rea
 	}
 	n.findDown(onlyNearest)
 	return shared.TransferSet{Pairs: pairs, TransferOf: func(p shared.Pair) transfer.Transfer { return n.copy(c.Endpoint(p.From), c.Endpoint(p.To)) }}, nil
+}
+
+// link names the adapters of two endpoints.
+func (n network) link(from, to shared.Endpoint) result.Part {
+	adapter := func(end shared.Endpoint) result.Location {
+		return result.ExeLocation(n.Machine.Notation(), transfer.Exe{Rank: end.Mem.Rank, Kind: n.kind, Index: end.Adapter})
+	}
+	return result.PartOf(adapter(from), adapter(to))
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/command"
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/preset/shared"
 	"github.com/go-transferbench/transferbench/internal/render/text"
 	"github.com/go-transferbench/transferbench/internal/result"
@@ -86,7 +85,7 @@ func runNICPeers(r *runner.Runner) error {
 			w.run(round, 1)
 		}
 	}
-	r.FoldLinks(func(yield func(diagnose.Ends) bool) {
+	r.FoldLinks(func(yield func(result.Part) bool) {
 		for i, cell := range w.cells {
 			if cell != (shared.Cell{}) && !yield(n.link(sources[i/len(destinations)], destinations[i%len(destinations)])) {
 				return

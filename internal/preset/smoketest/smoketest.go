@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/command"
-	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -323,7 +322,7 @@ func (s *smoke) findLostPeers(transfers []transfer.Transfer) {
 			if linked && !gpu.Peers[m.Index] && !s.isolated(rank, own) && !s.isolated(rank, m.Index) {
 				s.Degrade(result.Finding{
 					Part: result.ParsePart(fmt.Sprintf("%sG%d-%sG%d", prefix, min(own, m.Index), prefix, max(own, m.Index))),
-					Kind: diagnose.NoPeer, Message: "an NVLink joins the two, but they have no peer access",
+					Kind: result.KindNoPeer, Message: "an NVLink joins the two, but they have no peer access",
 				})
 			}
 		}
