@@ -48,7 +48,8 @@ func TestRunsOfAHealthyMachineCompareEqual(t *testing.T) {
 		file := saveHealth(t, "h100-pair", "noise=0.03", fmt.Sprint("seed=", seed))
 		for _, older := range files {
 			j := compare.Runs(older, file, 0.03)
-			if pairs++; j.Verdict != result.Pass || slices.ContainsFunc(j.Changes, isChanged) {
+			pairs++
+			if j.Verdict != result.Pass || slices.ContainsFunc(j.Changes, isChanged) {
 				unequal++
 			}
 		}

@@ -31,7 +31,8 @@ func runLine(t *testing.T, line string, merged bool) (stdout, stderr string, cod
 	cmd := command(t, "", words[variables:]...)
 	cmd.Env = append(cmd.Env, words[:variables]...)
 	var out, errs bytes.Buffer
-	if cmd.Stdout, cmd.Stderr = &out, &errs; merged {
+	cmd.Stdout, cmd.Stderr = &out, &errs
+	if merged {
 		cmd.Stderr = &out
 	}
 	code = exitCode(cmd.Run())

@@ -47,7 +47,8 @@ func TestACrashIsNoVerdict(t *testing.T) {
 		cmd := allowingCores(t, exec.Command("crashing", way))
 		cmd.Stdin, _ = pipe(t)
 		output, _ := cmd.CombinedOutput()
-		if wantCrash(t, cmd, syscall.SIGABRT); !strings.Contains(string(output), says) {
+		wantCrash(t, cmd, syscall.SIGABRT)
+		if !strings.Contains(string(output), says) {
 			t.Errorf("%s: the output lacks %q:\n%s", way, says, output)
 		}
 	}

@@ -136,7 +136,8 @@ func TestEightH100sTakeSecondsOfSimulatedTime(t *testing.T) {
 		each, _ := test.AggregateSeconds.Value()
 		seconds += each * float64(test.Iterations+warmups)
 	}
-	if t.Logf("%.2f s of simulated time", seconds); seconds <= 0 || seconds > 10 {
+	t.Logf("%.2f s of simulated time", seconds)
+	if seconds <= 0 || seconds > 10 {
 		t.Errorf("the plan takes %v s of simulated time", seconds)
 	}
 }

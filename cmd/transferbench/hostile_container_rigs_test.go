@@ -65,7 +65,8 @@ func TestEveryPresetInASandbox(t *testing.T) {
 		{[]string{"healthcheck", "--simulate", "h100-pair"}, 0, "Verdict: pass"},
 	} {
 		output, code := run(t, nil, c.arguments)
-		if wantPrinted(t, output, c.says); code != c.code {
+		wantPrinted(t, output, c.says)
+		if code != c.code {
 			t.Errorf("%q has the exit code %d, want %d", c.arguments, code, c.code)
 		}
 	}

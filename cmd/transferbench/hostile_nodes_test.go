@@ -34,7 +34,8 @@ func (h oddHost) simulate(t *testing.T) string {
 	gpus, nics := machine["gpus"].([]any)[:2], machine["adapters"].([]any)[:2]
 	for i, node := range h.near {
 		gpu := gpus[i].(map[string]any)
-		if gpu["node"], nics[i].(map[string]any)["node"] = node, node; h.unsaid {
+		gpu["node"], nics[i].(map[string]any)["node"] = node, node
+		if h.unsaid {
 			gpu["reported_node"] = -1
 		}
 	}

@@ -66,7 +66,8 @@ func (j *testJob) start(rank int, line string, files ...string) *testRank {
 	}
 	program, err := exec.LookPath("transferbench")
 	check(t, err)
-	if args = append([]string{program}, args...); j.enter != nil {
+	args = append([]string{program}, args...)
+	if j.enter != nil {
 		args = append(j.enter(rank), args...)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), j.limit)

@@ -46,7 +46,8 @@ func TestThreadsBeyondAUlimitAreRefused(t *testing.T) {
 			line := fmt.Sprintf(`ulimit -s 8192 && ulimit %s 16000000 && exec "$0" cmdline 1M 1 %d C0 C0 C0`, limit, threads)
 			cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", line, cmd.Path}
 			out, err := cmd.CombinedOutput()
-			if wantExit(t, err, want); want != 0 {
+			wantExit(t, err, want)
+			if want != 0 {
 				wantPrinted(t, string(out), `the test needs 4000 CPU threads, and ulimit `+limit+` leaves room for \d+`)
 			}
 		}

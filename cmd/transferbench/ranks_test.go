@@ -118,10 +118,12 @@ func TestRanksThatNeedNoOthersDoNotWait(t *testing.T) {
 		"compare " + saved + " absent.json": {1, "absent.json: no such file"},
 	} {
 		zero, one := j.start(0, line), j.start(1, line)
-		if wantEnd(t, want.code, want.stderr, zero); zero.stdout.String() == "" {
+		wantEnd(t, want.code, want.stderr, zero)
+		if zero.stdout.String() == "" {
 			t.Errorf("%s printed nothing", line)
 		}
-		if <-one.ended; one.ProcessState.ExitCode() != want.code || one.stdout.String() != zero.stdout.String() {
+		<-one.ended
+		if one.ProcessState.ExitCode() != want.code || one.stdout.String() != zero.stdout.String() {
 			t.Errorf("%s on rank 1 exited with %d, and printed %q", line, one.ProcessState.ExitCode(), &one.stdout)
 		}
 	}

@@ -20,11 +20,11 @@ var driverKinds = map[cu.Memory]struct {
 }
 
 func (c *context) FreeBytes() (int64, error) {
-	return ask(c, "cuMemGetInfo", func() (int64, error) { return c.gpu.bank.free(), nil })
+	return driverCall(c, "cuMemGetInfo", func() (int64, error) { return c.gpu.bank.free(), nil })
 }
 
 func (c *context) Alloc(kind cu.Memory, bytes int64) (cu.Ptr, error) {
-	return ask(c, driverKinds[kind].alloc, func() (cu.Ptr, error) {
+	return driverCall(c, driverKinds[kind].alloc, func() (cu.Ptr, error) {
 		a, err := c.alloc(driverKinds[kind].kind, bytes)
 		if err != nil {
 			return 0, err
@@ -46,7 +46,7 @@ func (c *context) AllocMapped(bytes int) (p cu.Ptr, data []byte, err error) {
 
 func (p *primary) alloc(kind memoryKind, bytes int64) (*allocation, error) {
 	if kind == pageable || bytes <= 0 {
-		return nil, because(cu.ErrInvalidValue, "%d bytes of %s memory", bytes, kind)
+		return nil, driverError(cu.ErrInvalidValue, "%d bytes of %s memory", bytes, kind)
 	}
 	home := &p.gpu.place
 	if kind == pinned {
@@ -64,7 +64,7 @@ func (c *context) Free(kind cu.Memory, p cu.Ptr) error {
 	return c.do(driverKinds[kind].free, func() error {
 		v, ok := c.m.memory.find(p, 1)
 		if !ok || v.offset != 0 || v.kind == pageable || v.kind != driverKinds[kind].kind || v.exported != nil || v.imported != nil {
-			return because(cu.ErrInvalidValue, "%#x is not an allocation of %s memory", p, driverKinds[kind].kind)
+			return driverError(cu.ErrInvalidValue, "%#x is not an allocation of %s memory", p, driverKinds[kind].kind)
 		}
 		if err := c.drain(); err != nil {
 			return err
@@ -77,9 +77,9 @@ func (c *context) Register(p cu.Ptr, bytes int64) error {
 	return c.do("cuMemHostRegister", func() error {
 		v, ok := c.m.memory.find(p, bytes)
 		if !ok || bytes == 0 || v.kind != pageable {
-			return because(cu.ErrInvalidValue, "the %d bytes at %#x are not the host's own memory", bytes, p)
+			return driverError(cu.ErrInvalidValue, "the %d bytes at %#x are not the host's own memory", bytes, p)
 		}
-		if code := c.m.faults.pinError; code != 0 {
+		if code := c.m.cluster.faults.pinError; code != 0 {
 			return &cu.Error{Code: code}
 		}
 		r := &registration{v.offset, v.offset + bytes, c.primary}
@@ -87,7 +87,7 @@ func (c *context) Register(p cu.Ptr, bytes int64) error {
 			return &cu.Error{Code: cu.ErrAlreadyRegistered}
 		}
 		v.registrations = append(v.registrations, r)
-		c.m.held[r] = holding{fmt.Sprintf("a registration of %d bytes on %s", bytes, v.home.name), c.primary}
+		c.m.held[r] = heldResource{fmt.Sprintf("a registration of %d bytes on %s", bytes, v.home.name), c.primary}
 		return nil
 	})
 }
@@ -100,7 +100,7 @@ func (c *context) Unregister(p cu.Ptr) error {
 		}
 		at := slices.IndexFunc(v.registrations, func(r *registration) bool { return r.start == v.offset })
 		if at < 0 {
-			return because(cu.ErrInvalidValue, "%#x is not the start of a registration", p)
+			return driverError(cu.ErrInvalidValue, "%#x is not the start of a registration", p)
 		}
 		if err := c.drain(); err != nil {
 			return err
@@ -130,11 +130,11 @@ func (p *primary) touch(addr uint64, bytes int64, align uint64) (view, error) {
 	v, ok := p.m.memory.find(addr, bytes)
 	switch {
 	case !ok:
-		return v, because(cu.ErrIllegalAddress, "the %d bytes at %#x lie in no allocation", bytes, addr)
+		return v, driverError(cu.ErrIllegalAddress, "the %d bytes at %#x lie in no allocation", bytes, addr)
 	case !p.reaches(v, bytes):
-		return v, because(cu.ErrIllegalAddress, "%s cannot reach %s memory on %s", p.gpu.name, v.kind, v.home.name)
+		return v, driverError(cu.ErrIllegalAddress, "%s cannot reach %s memory on %s", p.gpu.name, v.kind, v.home.name)
 	case addr%align != 0:
-		return v, because(cu.ErrMisalignedAddress, "%#x is not a multiple of %d", addr, align)
+		return v, driverError(cu.ErrMisalignedAddress, "%#x is not a multiple of %d", addr, align)
 	}
 	return v, nil
 }

@@ -12,10 +12,10 @@ const copyCall = "cuMemcpyAsync"
 func (c *context) copyEnd(p cu.Ptr, bytes int64) (view, error) {
 	v, ok := c.m.memory.find(p, bytes)
 	if ok && v.imported != nil && v.owner != c.primary {
-		return v, because(cu.ErrInvalidValue, "%#x was imported for another context", p)
+		return v, driverError(cu.ErrInvalidValue, "%#x was imported for another context", p)
 	}
 	if !ok || v.kind == pageable && !v.pageable() && bytes > v.pinnedFor() {
-		return v, because(cu.ErrInvalidValue, "the %d bytes at %#x lie in no one allocation or registration", bytes, p)
+		return v, driverError(cu.ErrInvalidValue, "the %d bytes at %#x lie in no one allocation or registration", bytes, p)
 	}
 	return v, nil
 }
@@ -39,7 +39,7 @@ func (c *context) Copy(s cu.Stream, dst, src cu.Ptr, bytes int64) error {
 		case from.pageable() || to.pageable():
 			limit = c.gpu.model.Pageable
 		}
-		o, err := c.enqueueShipment(s, c.m.ship(r), bytes, limit)
+		o, err := c.enqueueCopy(s, c.m.newIteration(r), bytes, limit)
 		if err != nil || limit == 0 {
 			return err
 		}
@@ -72,29 +72,29 @@ func (c *context) Set(s cu.Stream, dst cu.Ptr, word uint32, words int64) error {
 			return err
 		}
 		if dst%wordBytes != 0 || to.pageable() || !c.reaches(to, bytes) {
-			return because(cu.ErrInvalidValue, "%s cannot set words of %s memory on %s at %#x", c.gpu.name, to.kind, to.home.name, dst)
+			return driverError(cu.ErrInvalidValue, "%s cannot set words of %s memory on %s at %#x", c.gpu.name, to.kind, to.home.name, dst)
 		}
-		sh := c.m.ship(route{exe: &c.gpu.place, by: copyEngine, dst: []view{to}})
-		sh.word = word
-		_, err = c.enqueueShipment(s, sh, bytes, 0)
+		iteration := c.m.newIteration(route{exe: &c.gpu.place, by: copyEngine, dst: []view{to}})
+		iteration.word = word
+		_, err = c.enqueueCopy(s, iteration, bytes, 0)
 		return err
 	})
 }
 
-// enqueueShipment queues the work of a copy engine.
-func (p *primary) enqueueShipment(s cu.Stream, sh shipment, bytes int64, limit float64) (*op, error) {
-	t := p.m.plan(sh.route, copyDelay, float64(bytes)).stretched(sh.stretch)
+// enqueueCopy queues the work of a copy engine.
+func (p *primary) enqueueCopy(s cu.Stream, iteration transferIteration, bytes int64, limit float64) (*op, error) {
+	t := p.m.plan(iteration.route, copyDelay, float64(bytes)).slowedBy(iteration.slowdown)
 	t.flow.Limit = limit
-	load := wholeCargo(sh.route, bytes)
+	data := wholeChunk(iteration.route, bytes)
 	return p.enqueue(s, func(done func()) error {
-		if sh.hangs() {
+		if iteration.hangs() {
 			return nil
 		}
-		p.m.travel(t, p.attempt(func() error {
-			if load.freed() {
+		p.m.startFlow(t, p.attempt(func() error {
+			if data.freed() {
 				return errFreed
 			}
-			sh.deliver(&load)
+			iteration.moveData(&data)
 			done()
 			return nil
 		}))
@@ -102,7 +102,7 @@ func (p *primary) enqueueShipment(s cu.Stream, sh shipment, bytes int64, limit f
 	})
 }
 
-var errFreed = because(cu.ErrIllegalAddress, "memory was freed while in use")
+var errFreed = driverError(cu.ErrIllegalAddress, "memory was freed while in use")
 
 func (c *context) Upload(s cu.Stream, dst cu.Ptr, data []byte) error {
 	return c.exchange(s, dst, data, func(to view) {
@@ -127,7 +127,7 @@ func (c *context) exchange(s cu.Stream, p cu.Ptr, data []byte, move func(view)) 
 			return err
 		}
 		if len(data) == 0 {
-			return because(cu.ErrInvalidValue, "no data")
+			return driverError(cu.ErrInvalidValue, "no data")
 		}
 		o, err := c.enqueue(s, func(done func()) error {
 			c.m.clock.After(copyDelay, done)

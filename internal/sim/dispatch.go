@@ -15,10 +15,10 @@ const (
 	busyThreads = 512
 )
 
-// room is what an SM has free, or what a block takes of it.
-type room struct{ blocks, threads, shared int }
+// smResources is what an SM has free, or what a block takes of it.
+type smResources struct{ blocks, threads, shared int }
 
-func (g *gpu) emptySM() room { return room{smBlocks, smThreads, g.model.SharedKiB * kib} }
+func (g *gpu) emptySM() smResources { return smResources{smBlocks, smThreads, g.model.SharedKiB * kib} }
 
 // reservedShared is the shared memory that the system takes for each block.
 func (g *gpu) reservedShared() int {
@@ -30,17 +30,17 @@ func (g *gpu) reservedShared() int {
 
 func (g *gpu) sharedPerBlock() int { return g.emptySM().shared - g.reservedShared() }
 
-func (g *gpu) block(f *function, grid cu.Grid) room {
+func (g *gpu) block(f *function, grid cu.Grid) smResources {
 	warps := (grid.Threads + abi.WarpThreads - 1) / abi.WarpThreads
-	return room{1, warps * abi.WarpThreads, f.staticShared + grid.SharedBytes + g.reservedShared()}
+	return smResources{1, warps * abi.WarpThreads, f.staticShared + grid.SharedBytes + g.reservedShared()}
 }
 
 // fits returns how many such blocks there is room for.
-func (r room) fits(block room) int {
+func (r smResources) fits(block smResources) int {
 	return min(r.blocks, r.threads/block.threads, r.shared/max(block.shared, 1))
 }
 
-func (r *room) add(block room, times int) {
+func (r *smResources) add(block smResources, times int) {
 	r.blocks += times * block.blocks
 	r.threads += times * block.threads
 	r.shared += times * block.shared
@@ -51,7 +51,7 @@ func (l launch) smsPerBlock() float64 { return min(1, float64(l.grid.Threads)/bu
 
 // A dispatcher deals blocks out to a GPU's SMs, launch by launch. Those that do not fit wait.
 type dispatcher struct {
-	sms    []room
+	sms    []smResources
 	cursor int
 	// waiting has a function for each launch, which places what blocks it can and reports whether that was all.
 	waiting []func() bool
@@ -72,8 +72,8 @@ func (d *dispatcher) dispatch() {
 // inTurn calls start when a launch is first in line and a block of it would fit. It takes no room.
 func (l launch) inTurn(start func()) {
 	needs := l.gpu.block(l.function, l.grid)
-	l.enter(func() bool {
-		fits := slices.ContainsFunc(l.sms, func(sm room) bool { return sm.fits(needs) > 0 })
+	l.primary.dispatcher.enter(func() bool {
+		fits := slices.ContainsFunc(l.primary.dispatcher.sms, func(sm smResources) bool { return sm.fits(needs) > 0 })
 		if fits {
 			start()
 		}
@@ -81,8 +81,8 @@ func (l launch) inTurn(start func()) {
 	})
 }
 
-// seat finds an SM for a block, taking them in turn.
-func (d *dispatcher) seat(b *block, needs room) bool {
+// placeBlock finds an SM for a block, taking them in turn.
+func (d *dispatcher) placeBlock(b *block, needs smResources) bool {
 	for range d.sms {
 		d.cursor = (d.cursor + 1) % len(d.sms)
 		if sm := &d.sms[d.cursor]; sm.fits(needs) > 0 {

@@ -1,8 +1,14 @@
 package sim
 
 import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/sim/timeline"
 )
 
 // smClockMHz is what every simulated GPU says of its clock. It sets no rate.
@@ -65,7 +71,7 @@ func (d driver) Open(device int) (cu.Context, error) {
 		return nil, err
 	}
 	const call = "cuDevicePrimaryCtxRetain"
-	if err := d.m.faults.strike(g, call); err != nil {
+	if err := d.m.cluster.faults.failCall(g, call); err != nil {
 		return nil, inCall(call, err)
 	}
 	if g.primary == nil {
@@ -73,6 +79,179 @@ func (d driver) Open(device int) (cu.Context, error) {
 	}
 	g.primary.retained++
 	c := &context{primary: g.primary}
-	d.m.held[c] = holding{name: "a context on " + g.name}
+	d.m.held[c] = heldResource{name: "a context on " + g.name}
 	return c, nil
+}
+
+// primary is a GPU's primary context, which all who open the GPU share.
+type primary struct {
+	m        *Machine
+	gpu      *gpu
+	retained int
+	// failure is set when a kernel has failed, and is the answer to every call from then on.
+	failure error
+	// peers are the contexts whose memory this one may use.
+	peers map[*primary]bool
+
+	streams    map[cu.Stream]*stream
+	events     map[cu.Event]*event
+	functions  map[cu.Function]*function
+	queues     []queue
+	dispatcher dispatcher
+}
+
+func newPrimary(m *Machine, g *gpu) *primary {
+	return &primary{
+		m: m, gpu: g, peers: map[*primary]bool{},
+		streams: map[cu.Stream]*stream{}, events: map[cu.Event]*event{}, functions: map[cu.Function]*function{},
+		queues:     make([]queue, m.queues),
+		dispatcher: dispatcher{sms: slices.Repeat([]smResources{g.emptySM()}, g.model.SMs)},
+	}
+}
+
+// context is one hold on a primary context, and the machine's cu.Context.
+type context struct {
+	*primary
+	closed bool
+}
+
+// driverCall carries out a driver call in a context that is open and sound, and gives its error the call's name.
+func driverCall[T any](c *context, call string, body func() (T, error)) (result T, err error) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	switch {
+	case c.closed:
+		err = driverError(cu.ErrInvalidContext, "the context was closed")
+	case c.failure != nil:
+		err = c.failure
+	default:
+		if err = c.m.cluster.faults.failCall(c.gpu, call); err == nil {
+			result, err = body()
+		} else if c.failure == nil && releasingCalls[call] {
+			_, _ = body()
+		}
+	}
+	return result, inCall(call, err)
+}
+
+// do is driverCall for a call with no result.
+func (c *context) do(call string, body func() error) error {
+	_, err := driverCall(c, call, func() (struct{}, error) { return struct{}{}, body() })
+	return err
+}
+
+// driverError returns a driver error, with the reason that the real driver keeps to itself.
+func driverError(code cu.Code, reason string, args ...any) error {
+	return &cu.Error{Code: code, Log: fmt.Sprintf(reason, args...)}
+}
+
+func inCall(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if refused, ok := errors.AsType[*cu.Error](err); ok {
+		return &cu.Error{Call: call, Code: refused.Code, Log: refused.Log}
+	}
+	return fmt.Errorf("%s: %w", call, err)
+}
+
+// lookup returns what a handle stands for in one context.
+func lookup[H ~uintptr, T any](known map[H]*T, handle H) (*T, error) {
+	if found := known[handle]; found != nil {
+		return found, nil
+	}
+	return nil, driverError(cu.ErrInvalidHandle, "no %T %d in this context", handle, handle)
+}
+
+// await advances the clock until done, or until the context fails.
+func (p *primary) await(done func() bool) error {
+	if !p.m.runUntil(timeline.Never, func() bool { return p.failure != nil || done() }) {
+		return errDeadlock
+	}
+	return p.failure
+}
+
+// drain waits for all the context's work, as the driver does before it frees memory or loads a kernel.
+func (p *primary) drain() error {
+	return p.await(func() bool { return !slices.ContainsFunc(p.queues, func(q queue) bool { return len(q.ops) > 0 }) })
+}
+
+// fail breaks the context for good, and abandons its work.
+func (p *primary) fail(err error) {
+	if p.failure != nil {
+		return
+	}
+	p.failure = err
+	p.abandonImports()
+	for i := range p.queues {
+		for _, o := range p.queues[i].ops {
+			p.retire(o)
+		}
+		p.queues[i] = queue{}
+	}
+}
+
+// unlessFailed returns a function that does nothing once the context has failed.
+func (p *primary) unlessFailed(fn func()) func() {
+	return func() {
+		if p.failure == nil {
+			fn()
+		}
+	}
+}
+
+func (c *context) Close() error {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	const call = "cuDevicePrimaryCtxRelease"
+	if c.closed {
+		return inCall(call, driverError(cu.ErrInvalidContext, "the context was closed"))
+	}
+	if err := c.drain(); errors.Is(err, errDeadlock) {
+		return inCall(call, err)
+	}
+	c.closed = true
+	delete(c.m.held, c)
+	loaded := len(c.functions)
+	maps.DeleteFunc(c.functions, func(_ cu.Function, f *function) bool { return f.loadedBy == c })
+	if c.retained--; c.retained == 0 {
+		c.destroy()
+	}
+	if len(c.functions) < loaded {
+		return inCall("cuModuleUnload", c.failure)
+	}
+	return nil
+}
+
+// destroy takes down what is left in a context. That still counts as leaked, since another
+// user of the GPU would have kept it alive, unless a failure left no way to give it back.
+func (p *primary) destroy() {
+	for _, a := range slices.Clone(p.m.memory.live) {
+		a.registrations = slices.DeleteFunc(a.registrations, func(r *registration) bool { return r.owner == p })
+		if a.owner == p {
+			p.m.unshare(a)
+			p.m.memory.unmap(a)
+		}
+	}
+	if p.failure != nil {
+		maps.DeleteFunc(p.m.held, func(_ any, h heldResource) bool { return h.owner == p })
+	}
+	p.gpu.primary = nil
+}
+
+func (c *context) EnablePeer(peer cu.Context) error {
+	return c.do("cuCtxEnablePeerAccess", func() error {
+		other, ok := peer.(*context)
+		switch {
+		case !ok || other.m != c.m || other.closed:
+			return driverError(cu.ErrInvalidContext, "the peer is not an open context of this machine")
+		case other.gpu == c.gpu || !c.m.pair(c.gpu, other.gpu).peers:
+			return &cu.Error{Code: cu.ErrPeerUnsupported}
+		}
+		if code, fails := c.m.cluster.faults.peerErrors[[2]*gpu{c.gpu, other.gpu}]; fails {
+			return &cu.Error{Code: code}
+		}
+		c.peers[other.primary] = true
+		return nil
+	})
 }

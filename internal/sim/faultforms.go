@@ -7,14 +7,16 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
 // An injection is one fault spec as it is applied.
 type injection struct {
-	*cluster
-	*faults
-	parts []part
-	value string
+	cluster *cluster
+	faults  *faults
+	parts   []part
+	value   string
 }
 
 // A class is the parts that a fault takes, by their letters.
@@ -41,17 +43,17 @@ var faultForms = slices.Concat([]faultForm{
 	{"slow-host:G3=0.25", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).hostLink.scale = share })},
 	{"slow-peer:G5=0.5", aGPU, (*injection).slowPeer},
 	{"slow-mem:G2=0.6", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).bank.bus.scale = share })},
-	{"slow-compute:G2=0.6", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).pace = share })},
+	{"slow-compute:G2=0.6", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).computeFraction = share })},
 	{"slow-nic:R2I0=0.5", anAdapter, slowBy(func(in *injection, share float64) { in.parts[0].adapter.port.scale = share })},
 	{"slow-pair:G1-G2=0.5", aGPU, (*injection).slowGPUPair},
 	{"slow-pair:R1-R2=0.5", aRank, (*injection).slowNetworkPair},
 	{"slow-pair:R1I0-R2I0=0.5", anAdapter, (*injection).slowNetworkPair},
-}, dooms("corrupt", corrupt), dooms("drop", drop), dooms("hang", hang), flakyForms(), []faultForm{
+}, dataFaultForms("corrupt", corrupt), dataFaultForms("drop", drop), dataFaultForms("hang", hang), flakyForms(), []faultForm{
 	{"miscompute:G2", aGPU, mark(func(p part) { p.place.gpu.miscomputes = true })},
 	{"no-peer:G1-G2", aGPU, (*injection).noPeer},
 	{"peer-error:G1-G2=217", aGPU, (*injection).setPeerError},
 	{example: "pin-error=801", apply: (*injection).setPinError},
-	{"fail:G1=100", aGPU, func(in *injection) error { return in.setFuse(false) }},
+	{"fail:G1=100", aGPU, func(in *injection) error { return in.setCountdown(false) }},
 	{"missing:G7", aGPU, mark(func(p part) { p.place.gpu.missing = true })},
 	{"missing:R2I0", aNIC, mark(func(p part) { p.adapter.missing = true })},
 	{"down:R2I0", aNIC, mark(func(p part) { p.adapter.down = true })},
@@ -59,38 +61,38 @@ var faultForms = slices.Concat([]faultForm{
 	{"oom:G0", aGPU, mark(func(p part) { p.place.gpu.full = true })},
 	{"barred-cpus:C0", aNode, bar(func(n *node) { n.cpusBarred = true })},
 	{"barred-mem:C0", aNode, bar(func(n *node) { n.memoryBarred = true })},
-	{"lost:G1=100", aGPU, func(in *injection) error { return in.setFuse(true) }},
-	{"lost:R2", aRank, func(in *injection) error { return in.lose("0") }},
-	{"lost:R2=100", aRank, func(in *injection) error { return in.lose(in.value) }},
+	{"lost:G1=100", aGPU, func(in *injection) error { return in.setCountdown(true) }},
+	{"lost:R2", aRank, func(in *injection) error { return in.loseRank("0") }},
+	{"lost:R2=100", aRank, func(in *injection) error { return in.loseRank(in.value) }},
 	{example: "noise=0.03", apply: (*injection).setNoise},
 	{example: "seed=7", apply: (*injection).setSeed},
 	{example: "host=node17", apply: (*injection).setHost},
 	{example: "ranks-per-host=2", apply: (*injection).setRanksPerHost},
 })
 
-// dooms returns the forms of a fault that strikes data.
-func dooms(name string, f fate) []faultForm {
+// dataFaultForms returns the forms of a fault that strikes data.
+func dataFaultForms(name string, f faultFlags) []faultForm {
 	onNetwork := func(in *injection) error {
 		pair, err := in.networkPair()
 		if err == nil {
-			in.network.fates[pair] |= f
+			in.cluster.network.flags[pair] |= f
 		}
 		return err
 	}
 	return []faultForm{
 		{name + ":G1-G2", aPlace, func(in *injection) error {
-			in.between[[2]*place{in.parts[0].place, in.parts[1].place}] |= f
+			in.faults.between[[2]*place{in.parts[0].place, in.parts[1].place}] |= f
 			return in.checkJoined()
 		}},
 		{name + ":R1-R2", aRank, onNetwork},
 		{name + ":R1I0-R2I0", anAdapter, onNetwork},
-		{name + ":R2I0", anAdapter, mark(func(p part) { p.adapter.fate |= f })},
+		{name + ":R2I0", anAdapter, mark(func(p part) { p.adapter.faultFlags |= f })},
 	}
 }
 
 // flakyForms returns the forms of flaky, which are those of corrupt with a period.
 func flakyForms() []faultForm {
-	forms := dooms("flaky", flaky)
+	forms := dataFaultForms("flaky", flaky)
 	for i, form := range forms {
 		forms[i].example += "=7"
 		forms[i].apply = func(in *injection) error {
@@ -98,10 +100,10 @@ func flakyForms() []faultForm {
 			switch {
 			case err != nil || every < 1:
 				return fmt.Errorf("the period must be a whole number of iterations from 1 up, not %q", in.value)
-			case in.flakyEvery != 0 && in.flakyEvery != every:
-				return fmt.Errorf("all flaky faults have one period, which is already %d", in.flakyEvery)
+			case in.faults.flakyEvery != 0 && in.faults.flakyEvery != every:
+				return fmt.Errorf("all flaky faults have one period, which is already %d", in.faults.flakyEvery)
 			}
-			in.flakyEvery = every
+			in.faults.flakyEvery = every
 			return form.apply(in)
 		}
 	}
@@ -185,7 +187,7 @@ func (in *injection) slowGPUPair() error {
 	}
 	return slowBy(func(in *injection, share float64) {
 		if m.hostIndex() != other.hostIndex() {
-			in.slowGPUs[[2]*gpu{a, b}], in.slowGPUs[[2]*gpu{b, a}] = share, share
+			in.cluster.slowGPUs[[2]*gpu{a, b}], in.cluster.slowGPUs[[2]*gpu{b, a}] = share, share
 			return
 		}
 		m.pair(a, m.gpus[b.index]).slow = newThrottle(share)
@@ -203,7 +205,7 @@ func (in *injection) slowNetworkPair() error {
 	}
 	return slowBy(func(in *injection, share float64) {
 		slow := newThrottle(share)
-		in.network.slow[pair], in.network.slow[[2]any{pair[1], pair[0]}] = slow, slow
+		in.cluster.network.slow[pair], in.cluster.network.slow[[2]any{pair[1], pair[0]}] = slow, slow
 	})(in)
 }
 
@@ -229,25 +231,31 @@ func (in *injection) noPeer() error {
 	return err
 }
 
-func (in *injection) lose(after string) error {
-	steps, err := strconv.Atoi(after)
-	switch {
-	case in.parts[0].m.rank == 0:
-		return errors.New("rank 0 leads the run, so nobody would be left to report its loss")
-	case err != nil || steps < 0:
-		return fmt.Errorf("the count of steps must be a whole number from 0 up, not %q", after)
+// parseCount reads a fault's value that counts calls or steps.
+func parseCount(what, value string) (int, error) {
+	n, err := strconv.Atoi(value)
+	if err != nil || n < 0 {
+		return 0, fmt.Errorf("the count of %s must be a whole number from 0 up, not %q", what, value)
 	}
-	in.parts[0].m.stepsLeft = steps
-	return nil
+	return n, nil
+}
+
+func (in *injection) loseRank(afterSteps string) (err error) {
+	m := in.parts[0].m
+	if m.rank == 0 {
+		return errors.New("rank 0 leads the run, so nobody would be left to report its loss")
+	}
+	m.stepsLeft, err = parseCount("steps", afterSteps)
+	return err
 }
 
 func (in *injection) setNoise() (err error) {
-	in.noise, err = in.number("spread", 0)
+	in.faults.noise, err = in.number("spread", 0)
 	return err
 }
 
 func (in *injection) setSeed() (err error) {
-	if in.seed, err = strconv.ParseUint(in.value, 10, 64); err != nil {
+	if in.faults.seed, err = strconv.ParseUint(in.value, 10, 64); err != nil {
 		return fmt.Errorf("the seed must be a whole number from 0 up, not %q", in.value)
 	}
 	return nil
@@ -257,15 +265,44 @@ func (in *injection) setHost() error {
 	if in.value == "" || strings.ContainsFunc(in.value, unicode.IsControl) {
 		return errors.New("the host name must be printable, and not empty")
 	}
-	in.host = in.value
+	in.cluster.host = in.value
 	return nil
 }
 
 func (in *injection) setRanksPerHost() error {
 	ranks, err := strconv.Atoi(in.value)
-	if err != nil || ranks < 1 || ranks > len(in.machines) {
-		return fmt.Errorf("the count must be a whole number from 1 to the %d of --ranks, not %q", len(in.machines), in.value)
+	if err != nil || ranks < 1 || ranks > len(in.cluster.machines) {
+		return fmt.Errorf("the count must be a whole number from 1 to the %d of --ranks, not %q", len(in.cluster.machines), in.value)
 	}
-	in.ranksPerHost = ranks
+	in.cluster.ranksPerHost = ranks
 	return nil
+}
+
+func (in *injection) setCountdown(lasting bool) error {
+	calls, err := parseCount("calls", in.value)
+	in.faults.countdowns[in.gpu(0)] = &countdown{left: calls, lasting: lasting}
+	return err
+}
+
+func (in *injection) code() (cu.Code, error) {
+	code, err := strconv.Atoi(in.value)
+	if err != nil || code < 1 || code > int(cu.ErrUnknown) {
+		return 0, fmt.Errorf("a CUDA error is a whole number from 1 to %d, not %q", int(cu.ErrUnknown), in.value)
+	}
+	return cu.Code(code), nil
+}
+
+func (in *injection) setPinError() (err error) {
+	in.faults.pinError, err = in.code()
+	return err
+}
+
+func (in *injection) setPeerError() error {
+	if err := in.checkPeers(); err != nil {
+		return err
+	}
+	code, err := in.code()
+	a, b := in.gpu(0), in.gpu(1)
+	in.faults.peerErrors[[2]*gpu{a, b}], in.faults.peerErrors[[2]*gpu{b, a}] = code, code
+	return err
 }

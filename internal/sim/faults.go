@@ -7,51 +7,57 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 )
 
-// A fate is a set of things that happen to data.
-type fate uint8
+// faultFlags is a set of faults that strike data.
+type faultFlags uint8
 
 const (
-	corrupt fate = 1 << iota
+	corrupt faultFlags = 1 << iota
 	drop
 	hang
 	// flaky is corrupt in some iterations.
 	flaky
 )
 
-// busyStretch is how much longer work takes on a GPU that takes turns with another process.
-const busyStretch = 2
+// busySlowdown is how much longer work takes on a GPU that takes turns with another process.
+const busySlowdown = 2
 
 // faults holds the faults that strike as transfers run, for all ranks. The others change the hardware.
 type faults struct {
-	between map[[2]*place]fate
-	callFaults
-	// flakyEvery is the period of the fate flaky, in iterations.
+	between map[[2]*place]faultFlags
+	// flakyEvery is the period of the fault flaky, in iterations.
 	flakyEvery int
+
+	// pinError and peerErrors are the answers to pinning host memory, and to enabling peer access.
+	pinError   cu.Code
+	peerErrors map[[2]*gpu]cu.Code
+	countdowns map[*gpu]*countdown
 
 	noise float64
 	seed  uint64
 }
 
-// fates returns what becomes of the data for each destination, or of what is read when there is none.
+// flags returns the faults that strike the data of each destination, or the data that is read when there is none.
 // A fault strikes data that goes from its first place to its second: from end to end, or on
 // its way to or from the executor. The executor stands in for a null end.
-func (l *luck) fates(r route) []fate {
-	leg := func(from, to *place) fate {
+func (inj *injector) flags(r route) []faultFlags {
+	leg := func(from, to *place) faultFlags {
 		if from == to {
 			return 0
 		}
-		return l.between[[2]*place{from, to}]
+		return inj.faults.between[[2]*place{from, to}]
 	}
 	sources, destinations := r.homes(r.src), r.homes(r.dst)
-	fates := make([]fate, len(destinations))
+	flags := make([]faultFlags, len(destinations))
 	for i, to := range destinations {
 		for _, from := range sources {
-			fates[i] |= l.now(l.between[[2]*place{from, to}] | leg(from, r.exe) | leg(r.exe, to))
+			flags[i] |= inj.active(inj.faults.between[[2]*place{from, to}] | leg(from, r.exe) | leg(r.exe, to))
 		}
 	}
-	return fates
+	return flags
 }
 
 func (r route) homes(end []view) []*place {
@@ -60,45 +66,42 @@ func (r route) homes(end []view) []*place {
 	}
 	homes := make([]*place, len(end))
 	for i, v := range end {
-		if homes[i] = v.home; v.imported != nil {
+		homes[i] = v.home
+		if v.imported != nil {
 			homes[i] = v.imported.home
 		}
 	}
 	return homes
 }
 
-// luck is the faults as one machine meets them.
-type luck struct {
-	*faults
-	rank int
-	// iteration numbers that of the running test from 1.
+// An injector applies the faults and the noise on one machine.
+type injector struct {
+	faults *faults
+	rank   int
+	// iteration is the number of the running test's current iteration, counted from 1.
 	iteration int
-	// dice are kept by route, so that what one route draws does not depend on when others do.
-	dice map[string]*rand.Rand
-}
-
-func newLuck(f *faults, rank int) luck {
-	return luck{faults: f, rank: rank, dice: map[string]*rand.Rand{}}
+	// generators are kept by route, so that what one route draws does not depend on when others do.
+	generators map[string]*rand.Rand
 }
 
 // BeginIteration tells the faults which iteration of a test comes next, counted from 1 and with its warm-ups.
 func (m *Machine) BeginIteration(number int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.faults.iteration = number
+	m.injector.iteration = number
 }
 
-// now returns what a fate does in the current iteration.
-func (l *luck) now(f fate) fate {
-	if f&flaky != 0 && l.iteration > 0 && l.iteration%l.flakyEvery == 0 {
+// active returns the faults as they act in the current iteration.
+func (inj *injector) active(f faultFlags) faultFlags {
+	if f&flaky != 0 && inj.iteration > 0 && inj.iteration%inj.faults.flakyEvery == 0 {
 		return f | corrupt
 	}
 	return f
 }
 
-// stretch returns how many times as long as usual the next shipment on a route takes.
-func (l *luck) stretch(r route) float64 {
-	return r.exe.turns() * l.draw(func() string {
+// slowdown returns how many times as long as usual the next transfer iteration on a route takes.
+func (inj *injector) slowdown(r route) float64 {
+	return r.exe.timeSlicing() * inj.noiseFactor(func() string {
 		var key strings.Builder
 		for _, p := range slices.Concat(r.homes(r.src), []*place{r.exe}, r.homes(r.dst)) {
 			key.WriteString(p.name)
@@ -107,27 +110,78 @@ func (l *luck) stretch(r route) float64 {
 	})
 }
 
-// turns returns how many times as long work takes at a place, for want of having it alone.
-func (p *place) turns() float64 {
+// timeSlicing returns how many times as long work takes at a place, because another process shares it.
+func (p *place) timeSlicing() float64 {
 	if p.gpu != nil && p.gpu.busy {
-		return busyStretch
+		return busySlowdown
 	}
 	return 1
 }
 
-// draw returns the next factor of noise for the route that has a name.
-func (l *luck) draw(name func() string) float64 {
-	if l.noise == 0 {
+// noiseFactor returns the next factor of noise for the route that has a name.
+func (inj *injector) noiseFactor(name func() string) float64 {
+	if inj.faults.noise == 0 {
 		return 1
 	}
 	key := name()
-	dice := l.dice[key]
-	if dice == nil {
+	rng := inj.generators[key]
+	if rng == nil {
 		hash := fnv.New64a()
 		fmt.Fprint(hash, key)
-		dice = rand.New(rand.NewPCG(l.seed, hash.Sum64()^uint64(l.rank)<<32))
-		l.dice[key] = dice
+		rng = rand.New(rand.NewPCG(inj.faults.seed, hash.Sum64()^uint64(inj.rank)<<32))
+		inj.generators[key] = rng
 	}
 	// A log-normal factor is always positive, and this one has a mean of 1.
-	return math.Exp(l.noise*dice.NormFloat64() - l.noise*l.noise/2)
+	return math.Exp(inj.faults.noise*rng.NormFloat64() - inj.faults.noise*inj.faults.noise/2)
+}
+
+// A countdown counts a GPU's calls down to one that fails. Its machine's lock guards it.
+type countdown struct {
+	left int
+	// lasting means that the GPU is lost with that call.
+	lasting bool
+	// failedCall is the name of the call, once it has failed.
+	failedCall string
+}
+
+var (
+	errFailedCall = driverError(cu.ErrUnknown, "a simulated fault")
+	errLostGPU    = driverError(cu.ErrLaunchFailed, "the simulated GPU is lost")
+)
+
+// releasingCalls do their work even as they fail, so that all that [Machine.Leaks] names is the caller's fault.
+var releasingCalls = map[string]bool{
+	"cuMemFree": true, "cuMemFreeHost": true, "cuMemHostUnregister": true,
+	"cuStreamDestroy": true, "cuEventDestroy": true, "cuIpcCloseMemHandle": true,
+}
+
+// failCall counts a call to a GPU, and returns the error that a fault gives it, if any.
+func (f *faults) failCall(g *gpu, call string) error {
+	countdown := f.countdowns[g]
+	switch {
+	case countdown == nil, countdown.failedCall != "" && !countdown.lasting:
+		return nil
+	case countdown.left > 0:
+		countdown.left--
+		return nil
+	case countdown.failedCall == "":
+		countdown.failedCall = call
+	}
+	if !countdown.lasting {
+		return errFailedCall
+	}
+	if g.primary != nil {
+		g.primary.fail(errLostGPU)
+	}
+	return errLostGPU
+}
+
+// FailedCall names the call that the fault "fail" or "lost" struck first on a GPU, or is "" while there is none.
+func (m *Machine) FailedCall(ordinal int) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if countdown := m.cluster.faults.countdowns[m.visible()[ordinal]]; countdown != nil {
+		return countdown.failedCall
+	}
+	return ""
 }

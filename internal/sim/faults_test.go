@@ -184,15 +184,15 @@ func samples(t *testing.T, transfer string, count int, faults ...string) []float
 	}
 	b.OK(group.Wait())
 	e := b.enter(transfer)
-	crew, err := b.Host.StartThreads(e.tasks())
+	pool, err := b.Host.StartThreads(e.tasks())
 	b.OK(err)
-	defer crew.Stop()
+	defer pool.Stop()
 	list := make([]float64, count)
 	for i := range list {
-		crew.Arm()
-		crew.Open()
-		crew.Wait(drivertest.Patience)
-		b.finish(e, crew)
+		pool.Arm()
+		pool.Open()
+		pool.Wait(drivertest.Patience)
+		b.finish(e, pool)
 		list[i] = 1 / e.gbps
 	}
 	return list
@@ -259,13 +259,13 @@ func TestBadFaultsAreNamed(t *testing.T) {
 func TestDismissStopsACrewsTransfers(t *testing.T) {
 	b := newBench(t, "hgx-h100", "hang:C1-C1")
 	slow, hung := b.enter("H0 C0 N 32"), b.enter("H1 C1 N 1")
-	crew, err := b.Host.StartThreads(slices.Concat(slow.tasks(), hung.tasks()))
+	pool, err := b.Host.StartThreads(slices.Concat(slow.tasks(), hung.tasks()))
 	b.OK(err)
-	crew.Arm()
-	crew.Open()
-	if crew.Wait(1e6) || crew.Report(0) != (host.Report{}) {
-		t.Fatal("the crew ended within a millisecond")
+	pool.Arm()
+	pool.Open()
+	if pool.Wait(1e6) || pool.Report(0) != (host.Report{}) {
+		t.Fatal("the pool ended within a millisecond")
 	}
-	crew.Stop()
+	pool.Stop()
 	b.wantRates("H0 C0 N 32", 250)
 }

@@ -37,14 +37,14 @@ func splitSpec(text string) spec {
 }
 
 // inject applies fault specs, and reports every bad one.
-func inject(c *cluster, f *faults, specs []string) error {
+func inject(c *cluster, specs []string) error {
 	// Those that name no part come first, as they may decide which parts are joined.
 	specs = slices.SortedStableFunc(slices.Values(specs), func(a, b string) int {
 		return min(len(splitSpec(a).parts), 1) - min(len(splitSpec(b).parts), 1)
 	})
 	var errs []error
 	for _, text := range specs {
-		if err := applyFault(&injection{cluster: c, faults: f}, splitSpec(text)); err != nil {
+		if err := applyFault(&injection{cluster: c, faults: &c.faults}, splitSpec(text)); err != nil {
 			errs = append(errs, fmt.Errorf("fault %q: %w", text, err))
 		}
 	}
@@ -58,10 +58,12 @@ func applyFault(in *injection, s spec) error {
 	)
 	for _, form := range faultForms {
 		example := splitSpec(form.example)
-		if names = append(names, example.name); example.name != s.name {
+		names = append(names, example.name)
+		if example.name != s.name {
 			continue
 		}
-		if examples = append(examples, form.example); len(s.parts) == len(example.parts) && s.hasValue == example.hasValue {
+		examples = append(examples, form.example)
+		if len(s.parts) == len(example.parts) && s.hasValue == example.hasValue {
 			forms = append(forms, form)
 		}
 	}
@@ -73,7 +75,7 @@ func applyFault(in *injection, s spec) error {
 		return errors.New(expected)
 	}
 	for _, name := range s.parts {
-		p, err := in.partNamed(name)
+		p, err := in.cluster.partNamed(name)
 		if err != nil {
 			return err
 		}
@@ -110,11 +112,11 @@ func (c *cluster) partNamed(name string) (part, error) {
 	}
 	m := p.m
 	p.letter = fields[2]
-	count := map[string]int{"C": len(m.nodes), "G": len(m.gpus), "I": len(m.nics), "E": len(m.interfaces)}[p.letter]
-	if count == 0 {
+	known := map[string]int{"C": len(m.nodes), "G": len(m.gpus), "I": len(m.nics), "E": len(m.interfaces)}[p.letter]
+	if known == 0 {
 		return p, fmt.Errorf("%s has no %s", m.Name(), map[string]string{"G": "GPU", "I": "RDMA NIC"}[p.letter])
 	}
-	index, err := indexAmong(m.Name(), p.letter, fields[3], count)
+	index, err := indexAmong(m.Name(), p.letter, fields[3], known)
 	switch {
 	case err != nil:
 	case p.letter == "C":

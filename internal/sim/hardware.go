@@ -71,14 +71,14 @@ type gpu struct {
 
 	missing, busy, full, miscomputes bool
 	slowPeers                        *throttle
-	// pace is the share of their rates at which its SMs run workloads.
-	pace float64
+	// computeFraction is the share of their rates at which its SMs run workloads.
+	computeFraction float64
 
 	// primary is nil while no context is open.
 	primary *primary
 
-	// standsFor is set in a stand-in for another host's GPU, whose NVLinks this rank has an allotment of.
-	standsFor *gpu
+	// proxyFor is set in a stand-in for another host's GPU, whose NVLinks this rank has an allotment of.
+	proxyFor  *gpu
 	allotment *link
 	// imports counts those of its memory by all ranks, and importedHere those by this one. The cluster's lock guards both.
 	imports, importedHere int
@@ -124,7 +124,7 @@ func build(p *profile.Profile) hardware {
 func (h *hardware) addGPU(slot profile.GPU) *gpu {
 	model := h.profile.Models[slot.Model]
 	staged := profile.Rate{Engine: model.Staged, Kernel: model.Staged}
-	g := &gpu{slot: slot, index: len(h.gpus), model: model, pace: 1, staging: newLink(staged, staged, staged)}
+	g := &gpu{slot: slot, index: len(h.gpus), model: model, computeFraction: 1, staging: newLink(staged, staged, staged)}
 	g.hostLink = g.newOwnHostLink()
 	g.place = place{name: fmt.Sprintf("G%d", g.index), gpu: g, node: h.nodeByID(slot.Node), workerCount: model.SMs, worker: model.SM}
 	g.bank = newBank(&g.place, model.Memory)

@@ -23,7 +23,7 @@ type hostSide struct{ m *Machine }
 type thread struct {
 	// policy is the node that its allocations come from, if any.
 	policy *place
-	// worker is the member of a crew whose Call it is running, if any.
+	// worker is the member of a thread pool whose Call it is running, if any.
 	worker *worker
 }
 

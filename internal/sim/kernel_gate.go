@@ -11,9 +11,9 @@ import (
 
 // A gate is a gate kernel that is waiting.
 type gate struct {
-	memory *abi.Gate
-	ticket uint32
-	pass   func()
+	memory  *abi.Gate
+	ticket  uint32
+	release func()
 }
 
 func runGate(l launch, params abi.GateParams, done func()) error {
@@ -24,12 +24,12 @@ func runGate(l launch, params abi.GateParams, done func()) error {
 	m, g := l.m, &gate{memory: &memory[0], ticket: params.Ticket}
 	cancel := m.clock.After(time.Duration(min(params.Nanoseconds, uint64(timeline.Never))), func() {
 		m.gates = slices.DeleteFunc(m.gates, func(other *gate) bool { return other == g })
-		if !g.open() && l.failure == nil {
+		if !g.open() && l.primary.failure == nil {
 			atomic.StoreUint32(&g.memory.Expired, g.ticket)
 		}
 		done()
 	})
-	g.pass = func() {
+	g.release = func() {
 		cancel()
 		m.clock.After(gateDelay, done)
 	}
@@ -45,7 +45,7 @@ func (m *Machine) watchGates() {
 	m.gates = slices.DeleteFunc(m.gates, func(g *gate) bool {
 		open := g.open()
 		if open {
-			g.pass()
+			g.release()
 		}
 		return open
 	})

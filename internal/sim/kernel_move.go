@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
@@ -18,42 +19,42 @@ type moveLaunch struct {
 	loadBytes uint64
 	depth     int
 
-	shares     []share
-	unfinished int // transfers
+	subExecutors []subExecutor
+	unfinished   int // transfers
 
 	blocks   []block
-	perBlock int // shares
-	needs    room
+	perBlock int // sub-executors
+	needs    smResources
 	placed   int // blocks
 }
 
-// A block holds its SM until all its shares have ended.
+// A block holds its SM until all its sub-executors have ended.
 type block struct {
-	sm      *room
+	sm      *smResources
 	running int
 }
 
-// A share is the work of one sub-executor.
-type share struct {
-	cargo
+// A subExecutor is one block or warp of a move kernel, with its work.
+type subExecutor struct {
+	chunk
 	transfer *moveTransfer
 	stamp    abi.Stamp
 }
 
 // A moveTransfer is one of the transfers of a launch.
 type moveTransfer struct {
-	shipment
-	shares     []int
-	unfinished int
+	iteration    transferIteration
+	subExecutors []int
+	unfinished   int
 	// starting is the wave that [moveLaunch.start] is gathering.
 	starting *wave
 }
 
-// A wave is the shares of one transfer that got their SMs at the same moment. They travel as one.
+// A wave is the sub-executors of one transfer that got their SMs at the same moment. Their data is one flow.
 type wave struct {
-	shares      []int
-	bytes       float64
-	busyWorkers int
+	subExecutors []int
+	bytes        float64
+	busyWorkers  int
 }
 
 // moveKernel stands in for a kernel with a name such as move_w4_d8, which gives the words in a load and the most loads in a batch.
@@ -71,19 +72,19 @@ func moveKernel(entry string) kernel {
 func (l *moveLaunch) run() error {
 	lanes, threads := int(l.params.Lanes), l.grid.Threads
 	if threads%abi.WarpThreads != 0 || lanes != threads && lanes != abi.WarpThreads {
-		return because(cu.ErrLaunchFailed, "a sub-executor of %d threads is neither a warp nor a block of %d in whole warps", lanes, threads)
+		return driverError(cu.ErrLaunchFailed, "a sub-executor of %d threads is neither a warp nor a block of %d in whole warps", lanes, threads)
 	}
 	l.perBlock, l.needs = threads/lanes, l.gpu.block(l.function, l.grid)
 	count := int(l.params.Count)
 	if count == 0 || l.grid.Blocks*l.perBlock < count {
-		return because(cu.ErrLaunchFailed, "%d sub-executors were launched for %d shares", l.grid.Blocks*l.perBlock, count)
+		return driverError(cu.ErrLaunchFailed, "%d sub-executors were launched for %d shares", l.grid.Blocks*l.perBlock, count)
 	}
-	l.m.clock.After(launchDelay, l.attempt(func() error {
-		if err := l.readShares(); err != nil {
+	l.m.clock.After(launchDelay, l.primary.attempt(func() error {
+		if err := l.readWorkList(); err != nil {
 			return err
 		}
 		l.blocks = make([]block, (count+l.perBlock-1)/l.perBlock)
-		l.enter(l.place)
+		l.primary.dispatcher.enter(l.place)
 		return nil
 	}))
 	return nil
@@ -91,26 +92,26 @@ func (l *moveLaunch) run() error {
 
 func (l *moveLaunch) place() (all bool) {
 	first := l.placed
-	for l.placed < len(l.blocks) && l.seat(&l.blocks[l.placed], l.needs) {
+	for l.placed < len(l.blocks) && l.primary.dispatcher.placeBlock(&l.blocks[l.placed], l.needs) {
 		l.placed++
 	}
 	l.start(first, l.placed)
 	return l.placed == len(l.blocks)
 }
 
-// start sets off the shares of a range of blocks, which have just been given SMs.
+// start sets off the sub-executors of a range of blocks, which have just been given SMs.
 func (l *moveLaunch) start(firstBlock, endBlock int) {
 	var order []*moveTransfer
-	for i := firstBlock * l.perBlock; i < min(endBlock*l.perBlock, len(l.shares)); i++ {
-		s := &l.shares[i]
+	for i := firstBlock * l.perBlock; i < min(endBlock*l.perBlock, len(l.subExecutors)); i++ {
+		s := &l.subExecutors[i]
 		s.stamp.Start = uint64(l.m.clock.Now())
 		l.blocks[i/l.perBlock].running++
 		if s.transfer.starting == nil {
-			s.transfer.starting = &wave{shares: make([]int, 0, s.transfer.unfinished)}
+			s.transfer.starting = &wave{subExecutors: make([]int, 0, s.transfer.unfinished)}
 			order = append(order, s.transfer)
 		}
 		w := s.transfer.starting
-		w.shares = append(w.shares, i)
+		w.subExecutors = append(w.subExecutors, i)
 		if s.bytes > 0 {
 			w.bytes += float64(s.bytes) / float64(s.team)
 			w.busyWorkers++
@@ -119,25 +120,25 @@ func (l *moveLaunch) start(firstBlock, endBlock int) {
 	for _, t := range order {
 		w := t.starting
 		t.starting = nil
-		if t.hangs() {
+		if t.iteration.hangs() {
 			continue
 		}
 		sms := float64(w.busyWorkers) * l.smsPerBlock() / float64(l.perBlock)
-		trip := l.m.planWork(t.route, blockDelay, w.bytes*float64(l.params.Repeats), sms)
-		l.m.travel(trip.stretched(t.stretch), l.attempt(func() error { return l.endWave(t, w) }))
+		flow := l.m.planWork(t.iteration.route, blockDelay, w.bytes*float64(l.params.Repeats), sms)
+		l.m.startFlow(flow.slowedBy(t.iteration.slowdown), l.primary.attempt(func() error { return l.endWave(t, w) }))
 	}
 }
 
 func (l *moveLaunch) endWave(t *moveTransfer, w *wave) error {
-	for _, i := range w.shares {
-		l.shares[i].stamp.Stop = uint64(l.m.clock.Now())
+	for _, i := range w.subExecutors {
+		l.subExecutors[i].stamp.Stop = uint64(l.m.clock.Now())
 		b := &l.blocks[i/l.perBlock]
 		if b.running--; b.running == 0 {
 			b.sm.add(l.needs, 1)
 		}
 	}
-	l.dispatch()
-	if t.unfinished -= len(w.shares); t.unfinished > 0 {
+	l.primary.dispatcher.dispatch()
+	if t.unfinished -= len(w.subExecutors); t.unfinished > 0 {
 		return nil
 	}
 	if err := l.endTransfer(t); err != nil {
@@ -153,22 +154,22 @@ func (l *moveLaunch) endWave(t *moveTransfer, w *wave) error {
 func (l *moveLaunch) endTransfer(t *moveTransfer) (err error) {
 	var stamps []abi.Stamp
 	if l.params.Stamps != 0 {
-		if stamps, err = array[abi.Stamp](l.primary, l.params.Stamps, len(l.shares), tableAlign); err != nil {
+		if stamps, err = array[abi.Stamp](l.primary, l.params.Stamps, len(l.subExecutors), tableAlign); err != nil {
 			return err
 		}
 	}
 	atOnce := l.isOnePlainTeam(t)
-	for n, i := range t.shares {
-		s := &l.shares[i]
+	for n, i := range t.subExecutors {
+		s := &l.subExecutors[i]
 		switch {
 		case atOnce && n > 0:
 		case s.freed():
 			return errFreed
 		case l.params.Repeats == 0:
 		case atOnce:
-			t.deliver(&cargo{src: s.src, dst: s.dst, offset: s.offset, bytes: s.bytes, team: 1})
+			t.iteration.moveData(&chunk{src: s.src, dst: s.dst, offset: s.offset, bytes: s.bytes, team: 1})
 		default:
-			s.stamp.Checksum = t.deliver(&s.cargo) * uint64(l.params.Repeats)
+			s.stamp.Checksum = t.iteration.moveData(&s.chunk) * uint64(l.params.Repeats)
 		}
 		if stamps != nil {
 			stamps[i] = s.stamp
@@ -178,16 +179,188 @@ func (l *moveLaunch) endTransfer(t *moveTransfer) (err error) {
 	return nil
 }
 
-// isOnePlainTeam reports whether one worker would leave the same data as all of a transfer's shares,
+// isOnePlainTeam reports whether one worker would leave the same data as all of a transfer's sub-executors,
 // which is far quicker than taking their stripes in turn.
 func (l *moveLaunch) isOnePlainTeam(t *moveTransfer) bool {
-	first := &l.shares[t.shares[0]]
-	if len(first.dst) == 0 || first.team != int64(len(t.shares)) || slices.Max(t.fates) != 0 {
+	first := &l.subExecutors[t.subExecutors[0]]
+	if len(first.dst) == 0 || first.team != int64(len(t.subExecutors)) || slices.Max(t.iteration.flags) != 0 {
 		return false
 	}
-	return !slices.ContainsFunc(t.shares, func(i int) bool {
-		s := &l.shares[i]
+	return !slices.ContainsFunc(t.subExecutors, func(i int) bool {
+		s := &l.subExecutors[i]
 		return s.offset != first.offset || s.bytes != first.bytes || s.team != first.team ||
 			!slices.Equal(s.src, first.src) || !slices.Equal(s.dst, first.dst)
 	})
+}
+
+const (
+	// tableAlign is the alignment of the work list and the stamps.
+	tableAlign = 16
+	// lineBytes is the most that a move kernel handles word by word before it turns to wider loads.
+	lineBytes = 128
+)
+
+// readWorkList reads a launch's table into sub-executors and transfers, or returns the error that the kernel dies of.
+func (l *moveLaunch) readWorkList() error {
+	table, err := l.table()
+	if err != nil {
+		return err
+	}
+	bulk := l.function.entry == abi.BulkKernel
+	var transfers []*moveTransfer
+	byEnds := map[uint64]*moveTransfer{}
+	l.subExecutors = make([]subExecutor, len(table))
+	for i := range table {
+		row := &table[i]
+		t := byEnds[row.Ends]
+		if t == nil {
+			t = &moveTransfer{subExecutors: make([]int, 0, min(int(row.Team), len(table)))}
+			byEnds[row.Ends], transfers = t, append(transfers, t)
+		}
+		if t.unfinished > 0 && !sameShape(row, &table[t.subExecutors[0]]) {
+			return driverError(cu.ErrLaunchFailed, "subExecutors %d and %d have the same Ends, but not as many of them", t.subExecutors[0], i)
+		}
+		if row.Bytes > 0 && (row.Unroll < 1 || int(row.Unroll) > l.depth) {
+			return driverError(cu.ErrLaunchFailed, "share %d asks %s to unroll %d times", i, l.function.entry, row.Unroll)
+		}
+		if ring := int(row.Unroll) * int(row.TeamStride) * abi.BulkUnit; bulk && (row.Unroll < 2 || ring == 0 || ring > l.grid.SharedBytes) {
+			return driverError(cu.ErrIllegalAddress, "share %d has %d stages of %d bytes in all, in %d of shared memory", i, row.Unroll, ring, l.grid.SharedBytes)
+		}
+		l.subExecutors[i].transfer = t
+		t.subExecutors, t.unfinished = append(t.subExecutors, i), t.unfinished+1
+	}
+	for _, t := range transfers {
+		if err := checkRanks(table, t.subExecutors); err != nil {
+			return err
+		}
+		if err := l.readTransfer(t, table); err != nil {
+			return err
+		}
+	}
+	l.unfinished = len(transfers)
+	return nil
+}
+
+// table returns the work of each sub-executor.
+func (l *moveLaunch) table() (table []abi.BlockWork, err error) {
+	p := &l.params
+	if p.WorkList != 0 {
+		table, err = array[abi.BlockWork](l.primary, p.WorkList, int(p.Count), tableAlign)
+	} else {
+		table = slices.Repeat([]abi.BlockWork{p.Common}, int(p.Count))
+		for i := range table {
+			table[i].Rank = uint32(i)
+		}
+	}
+	if err != nil || !strings.Contains(l.function.entry, abi.ShortCopySuffix) {
+		return table, err
+	}
+	stamped := strings.HasSuffix(l.function.entry, abi.StampedCopySuffix)
+	beyondIt := func(s abi.BlockWork) bool {
+		return s.Sources != 1 || s.Destinations != 1 || s.Offset != 0 || (s.Src|s.Dst|s.Bytes)%abi.BulkUnit != 0 || s.Bytes > math.MaxInt32
+	}
+	if stamped != (p.WorkList != 0) || stamped != (p.Stamps != 0) || p.Repeats != 1 || slices.ContainsFunc(table, beyondIt) {
+		return nil, l.badLaunch("work that is not its kind of plain copy")
+	}
+	return table, nil
+}
+
+func sameShape(a, b *abi.BlockWork) bool {
+	return a.Sources == b.Sources && a.Destinations == b.Destinations
+}
+
+// checkRanks fails unless the sub-executors of a transfer make up whole teams.
+func checkRanks(table []abi.BlockWork, subExecutors []int) error {
+	members := map[uint32][]int{} // by size of team, then rank
+	for _, i := range subExecutors {
+		row := &table[i]
+		if row.Rank >= row.Team || int(row.Team) > len(subExecutors) {
+			return driverError(cu.ErrLaunchFailed, "share %d is member %d of a team of %d, in a transfer of %d shares", i, row.Rank, row.Team, len(subExecutors))
+		}
+		ranks := members[row.Team]
+		if ranks == nil {
+			ranks = make([]int, row.Team)
+			members[row.Team] = ranks
+		}
+		ranks[row.Rank]++
+	}
+	for _, ranks := range members {
+		if slices.Min(ranks) != slices.Max(ranks) {
+			return driverError(cu.ErrLaunchFailed, "the ranks of the transfer of share %d do not cover its team", subExecutors[0])
+		}
+	}
+	return nil
+}
+
+// readTransfer gives each sub-executor its chunk, and the transfer the route of the first that has data.
+func (l *moveLaunch) readTransfer(t *moveTransfer, table []abi.BlockWork) error {
+	r := route{exe: &l.gpu.place, by: loadsAndStores}
+	var (
+		ends   []view
+		endsOf *abi.BlockWork
+	)
+	for _, i := range t.subExecutors {
+		row := &table[i]
+		if row.Bytes == 0 {
+			continue
+		}
+		if endsOf == nil || row.Src != endsOf.Src || row.Dst != endsOf.Dst {
+			var err error
+			if ends, err = l.endsOf(row); err != nil {
+				return err
+			}
+			if endsOf == nil {
+				r.src, r.dst = ends[:row.Sources], ends[row.Sources:]
+			}
+			endsOf = row
+		}
+		c := chunk{ends[:row.Sources], ends[row.Sources:], int64(row.Offset), int64(row.Bytes), int64(row.Rank), int64(row.Team)}
+		if err := l.checkAccess(ends, &c); err != nil {
+			return err
+		}
+		l.subExecutors[i].chunk = c
+	}
+	t.iteration = l.m.newIteration(r)
+	return nil
+}
+
+// endsOf returns a sub-executor's sources and then its destinations, without its Offset.
+func (l *moveLaunch) endsOf(row *abi.BlockWork) ([]view, error) {
+	addresses := make([]uint64, int(row.Sources)+int(row.Destinations))
+	if row.Sources > 1 || row.Destinations > 1 {
+		listed, err := array[uint64](l.primary, row.Ends, len(addresses), 8)
+		if err != nil {
+			return nil, err
+		}
+		copy(addresses, listed)
+	}
+	if row.Sources > 0 {
+		addresses[0] = row.Src
+	}
+	if row.Destinations > 0 {
+		addresses[row.Sources] = row.Dst
+	}
+	ends := make([]view, len(addresses))
+	for i, addr := range addresses {
+		v, err := l.primary.touch(addr+row.Offset, int64(row.Bytes), wordBytes)
+		if err != nil {
+			return nil, err
+		}
+		ends[i] = v.plus(-int64(row.Offset))
+	}
+	return ends, nil
+}
+
+// checkAccess fails unless a chunk lies within reach in all its buffers, and alike enough for loads of one width.
+func (l *moveLaunch) checkAccess(ends []view, c *chunk) error {
+	for _, v := range ends {
+		at := v.plus(c.offset)
+		switch {
+		case !l.primary.reaches(at, c.bytes):
+			return driverError(cu.ErrIllegalAddress, "the %d bytes at %#x run out of their allocation", c.bytes, at.address())
+		case (c.offset|c.bytes)%wordBytes != 0, c.bytes >= lineBytes+int64(l.loadBytes) && (v.address()-ends[0].address())%l.loadBytes != 0:
+			return driverError(cu.ErrMisalignedAddress, "%s cannot move %d bytes at both %#x and %#x", l.function.entry, c.bytes, ends[0].plus(c.offset).address(), at.address())
+		}
+	}
+	return nil
 }

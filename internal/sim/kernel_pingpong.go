@@ -18,41 +18,41 @@ const (
 	socketCrossing = 200 * time.Nanosecond
 )
 
-// A player is a half of a ping-pong that has its place on an SM.
-type player struct {
+// A pingPongHalf is a half of a ping-pong that has its place on an SM.
+type pingPongHalf struct {
 	launch
 	abi.PingPongHalf
 	params abi.PingPongParams
 	// src is empty without a source.
 	src     []view
 	out, in view
-	// end reports its score. stopWaiting keeps it from giving up on a partner that has yet to come.
+	// end reports its result. stopWaiting keeps it from giving up on a partner that has yet to come.
 	end         func(abi.PingPongResult)
 	stopWaiting func()
 }
 
 func runPingPong(l launch, params abi.PingPongParams, done func()) error {
-	halves, err := array[abi.PingPongHalf](l.primary, params.Halves, l.grid.Blocks, 8)
+	table, err := array[abi.PingPongHalf](l.primary, params.Halves, l.grid.Blocks, 8)
 	if err != nil {
 		return err
 	}
-	scores, err := array[abi.PingPongResult](l.primary, params.Results, l.grid.Blocks, 8)
+	results, err := array[abi.PingPongResult](l.primary, params.Results, l.grid.Blocks, 8)
 	if err != nil {
 		return err
 	}
-	needs, running := l.gpu.block(l.function, l.grid), len(halves)
-	players, seats := make([]player, len(halves)), make([]block, len(halves))
-	for i, half := range halves {
-		p, seat := &players[i], &seats[i]
-		*p = player{launch: l, PingPongHalf: half, params: params}
+	needs, running := l.gpu.block(l.function, l.grid), len(table)
+	halves, blocks := make([]pingPongHalf, len(table)), make([]block, len(table))
+	for i, row := range table {
+		p, b := &halves[i], &blocks[i]
+		*p = pingPongHalf{launch: l, PingPongHalf: row, params: params}
 		if err := p.findBuffers(); err != nil {
 			return err
 		}
-		p.end = func(score abi.PingPongResult) {
-			score.Ended = 1
-			scores[i] = score
-			seat.sm.add(needs, 1)
-			l.dispatch()
+		p.end = func(result abi.PingPongResult) {
+			result.Ended = 1
+			results[i] = result
+			b.sm.add(needs, 1)
+			l.primary.dispatcher.dispatch()
 			if running--; running == 0 {
 				done()
 			}
@@ -62,77 +62,79 @@ func runPingPong(l launch, params abi.PingPongParams, done func()) error {
 	if err != nil {
 		return err
 	}
-	play := l.ifSound(func() {
+	begin := l.primary.unlessFailed(func() {
 		open := (&gate{memory: &state[0], ticket: params.Gate.Ticket}).open()
-		for i := range players {
+		for i := range halves {
 			if open {
-				players[i].begin()
+				halves[i].begin()
 			} else {
-				players[i].end(abi.PingPongResult{})
+				halves[i].end(abi.PingPongResult{})
 			}
 		}
 	})
 	placed := 0
-	l.enter(func() bool {
-		for ; placed < len(seats); placed++ {
-			if !l.seat(&seats[placed], needs) {
+	l.primary.dispatcher.enter(func() bool {
+		for ; placed < len(blocks); placed++ {
+			if !l.primary.dispatcher.placeBlock(&blocks[placed], needs) {
 				return false
 			}
 		}
-		l.attempt(func() error { return runGate(l, params.Gate, play) })()
+		l.primary.attempt(func() error { return runGate(l, params.Gate, begin) })()
 		return true
 	})
 	return nil
 }
 
-func (p *player) findBuffers() (err error) {
+func (p *pingPongHalf) findBuffers() (err error) {
 	if p.Stride%abi.FlagBytes != 0 || p.Bytes%abi.FlagBytes != 0 || p.Stride >= p.Bytes {
-		return because(cu.ErrMisalignedAddress, "flags cannot lie %d bytes apart in a buffer of %d", p.Stride, p.Bytes)
+		return driverError(cu.ErrMisalignedAddress, "flags cannot lie %d bytes apart in a buffer of %d", p.Stride, p.Bytes)
 	}
-	if p.out, err = p.touch(p.Out, int64(p.Bytes), abi.FlagBytes); err != nil {
+	if p.out, err = p.primary.touch(p.Out, int64(p.Bytes), abi.FlagBytes); err != nil {
 		return err
 	}
-	if p.in, err = p.touch(p.In, int64(p.Bytes), abi.FlagBytes); err != nil || p.Src == 0 {
+	if p.in, err = p.primary.touch(p.In, int64(p.Bytes), abi.FlagBytes); err != nil || p.Src == 0 {
 		return err
 	}
 	p.src = make([]view, 1)
-	p.src[0], err = p.touch(p.Src, wordBytes, wordBytes)
+	p.src[0], err = p.primary.touch(p.Src, wordBytes, wordBytes)
 	return err
 }
 
-// begin plays with the partner if that is there, and otherwise waits for it.
-func (p *player) begin() {
+// begin exchanges flags with the partner if that is there, and otherwise waits for it.
+func (p *pingPongHalf) begin() {
 	m := p.m
-	leave := func(who *player) { m.players = slices.DeleteFunc(m.players, func(q *player) bool { return q == who }) }
-	at := slices.IndexFunc(m.players, func(q *player) bool { return q.Out == p.In && q.In == p.Out && q.Serves != p.Serves })
+	leave := func(who *pingPongHalf) {
+		m.waitingHalves = slices.DeleteFunc(m.waitingHalves, func(q *pingPongHalf) bool { return q == who })
+	}
+	at := slices.IndexFunc(m.waitingHalves, func(q *pingPongHalf) bool { return q.Out == p.In && q.In == p.Out && q.Serves != p.Serves })
 	if at < 0 {
-		m.players = append(m.players, p)
-		p.stopWaiting = m.clock.After(p.patience(), func() {
+		m.waitingHalves = append(m.waitingHalves, p)
+		p.stopWaiting = m.clock.After(p.timeout(), func() {
 			leave(p)
 			p.finish(0, abi.PingPongResult{Seen: *firstFlag(p.in)})
 		})
 		return
 	}
-	partner := m.players[at]
+	partner := m.waitingHalves[at]
 	leave(partner)
 	partner.stopWaiting()
 	if p.Serves != 0 {
-		rally(p, partner)
+		exchangeFlags(p, partner)
 	} else {
-		rally(partner, p)
+		exchangeFlags(partner, p)
 	}
 }
 
-// rally moves the flags of lap 0, which any fault strikes, and works out the time of the others.
-func rally(ping, pong *player) {
+// exchangeFlags moves the flags of lap 0, which any fault strikes, and works out the time of the others.
+func exchangeFlags(ping, pong *pingPongHalf) {
 	served := ping.sendTo(pong)
 	if !served || !pong.sendTo(ping) {
-		pongScore := abi.PingPongResult{Seen: *firstFlag(pong.in)}
+		pongResult := abi.PingPongResult{Seen: *firstFlag(pong.in)}
 		if served {
-			pongScore.Lap = 1
+			pongResult.Lap = 1
 		}
-		ping.finish(ping.patience(), abi.PingPongResult{Seen: *firstFlag(ping.in)})
-		pong.finish(pong.patience(), pongScore)
+		ping.finish(ping.timeout(), abi.PingPongResult{Seen: *firstFlag(ping.in)})
+		pong.finish(pong.timeout(), pongResult)
 		return
 	}
 	lap := ping.timeTo(pong) + pong.timeTo(ping)
@@ -141,75 +143,75 @@ func rally(ping, pong *player) {
 		laps = 0
 	}
 	took := time.Duration(laps) * lap
-	for _, p := range []*player{ping, pong} {
-		score := abi.PingPongResult{Nanoseconds: uint64(took), Seen: *firstFlag(p.in), Lap: laps + 1}
+	for _, p := range []*pingPongHalf{ping, pong} {
+		result := abi.PingPongResult{Nanoseconds: uint64(took), Seen: *firstFlag(p.in), Lap: laps + 1}
 		spent := lap + took
 		if laps < p.Laps {
-			score.Nanoseconds, spent = 0, spent+p.patience()
+			result.Nanoseconds, spent = 0, spent+p.timeout()
 		}
-		p.finish(spent, score)
+		p.finish(spent, result)
 	}
 }
 
 func firstFlag(v view) *uint64 { return &abi.Cast[uint64](v.whole(abi.FlagBytes))[0] }
 
-func (p *player) patience() time.Duration {
+func (p *pingPongHalf) timeout() time.Duration {
 	return time.Duration(min(p.params.Nanoseconds, uint64(timeline.Never/2)))
 }
 
-func (p *player) finish(after time.Duration, score abi.PingPongResult) {
-	p.m.clock.After(after, p.attempt(func() error {
-		if used := (cargo{src: p.src, dst: []view{p.out, p.in}}); used.freed() {
+func (p *pingPongHalf) finish(after time.Duration, result abi.PingPongResult) {
+	p.m.clock.After(after, p.primary.attempt(func() error {
+		if used := (chunk{src: p.src, dst: []view{p.out, p.in}}); used.freed() {
 			return errFreed
 		}
-		p.end(score)
+		p.end(result)
 		return nil
 	}))
 }
 
 // The routes of a half's writes and of its polls.
-func (p *player) writes() route {
+func (p *pingPongHalf) writes() route {
 	return route{exe: &p.gpu.place, by: loadsAndStores, src: p.src, dst: []view{p.out}}
 }
 
-func (p *player) polls() route {
+func (p *pingPongHalf) polls() route {
 	return route{exe: &p.gpu.place, by: loadsAndStores, src: []view{p.in}}
 }
 
 // sendTo writes the flag of lap 0, and reports whether the partner finds what it waits for.
 // To a half that polls, a flag that hangs is the same as one that is dropped.
-func (p *player) sendTo(partner *player) bool {
+func (p *pingPongHalf) sendTo(partner *pingPongHalf) bool {
 	token := abi.Token(p.OutKey, p.params.Gate.Ticket, 0)
 	for _, src := range p.src {
 		token ^= uint64(abi.Cast[uint32](src.whole(wordBytes))[0] ^ p.SrcWord)
 	}
-	fate := p.m.faults.fates(p.writes())[0] | p.m.faults.fates(partner.polls())[0]
-	if fate&corrupt != 0 {
+	flags := p.m.injector.flags(p.writes())[0] | p.m.injector.flags(partner.polls())[0]
+	if flags&corrupt != 0 {
 		token ^= flippedBit
 	}
-	if fate&(drop|hang) == 0 {
+	if flags&(drop|hang) == 0 {
 		*firstFlag(p.out) = token
 	}
 	return *firstFlag(p.out) == abi.Token(partner.InKey, partner.params.Gate.Ticket, 0)
 }
 
 // timeTo returns the time from a half's receiving a flag until its partner has the next.
-func (p *player) timeTo(partner *player) time.Duration {
+func (p *pingPongHalf) timeTo(partner *pingPongHalf) time.Duration {
 	took := flagAccess + p.crossing(p.out) + partner.load(p.out)
 	for _, src := range p.src {
 		took += p.load(src)
 	}
-	return time.Duration(float64(took) * p.m.faults.stretch(p.writes()))
+	return time.Duration(float64(took) * p.m.injector.slowdown(p.writes()))
 }
 
-func (p *player) outOfPolls(lap time.Duration) bool {
+func (p *pingPongHalf) outOfPolls(lap time.Duration) bool {
 	return p.params.SpinLimit != 0 && time.Duration(p.params.SpinLimit)*p.load(p.in) < lap
 }
 
-func (p *player) load(v view) time.Duration { return flagAccess + 2*p.crossing(v) }
+func (p *pingPongHalf) load(v view) time.Duration { return flagAccess + 2*p.crossing(v) }
 
 // crossing returns the time one way between the half's GPU and some memory.
-func (p *player) crossing(v view) time.Duration {
+func (p *pingPongHalf) crossing(v view) time.Duration {
 	at := p.m.bankOf(p.polls(), v).at
 	switch {
 	case at == &p.gpu.place:

@@ -15,8 +15,8 @@ func scanKernel(action verify.Action) kernel {
 // the check is what shows the faults.
 func runScan(l launch, params abi.ScanParams, done func(), action verify.Action) error {
 	bytes := int64(min(params.Words, math.MaxInt64/wordBytes)) * wordBytes
-	l.m.clock.After(launchDelay, l.attempt(func() error {
-		data, err := l.touch(params.Data, bytes, wordBytes)
+	l.m.clock.After(launchDelay, l.primary.attempt(func() error {
+		data, err := l.primary.touch(params.Data, bytes, wordBytes)
 		if err != nil {
 			return err
 		}
@@ -25,11 +25,11 @@ func runScan(l launch, params abi.ScanParams, done func(), action verify.Action)
 			r.src, r.dst = nil, r.src
 		}
 		t := l.m.planWork(r, blockDelay, float64(bytes), float64(l.grid.Blocks)*l.smsPerBlock())
-		arrive := l.attempt(func() error {
+		arrive := l.primary.attempt(func() error {
 			if data.freed {
 				return errFreed
 			}
-			pattern, err := l.pattern(params)
+			pattern, err := l.primary.pattern(params)
 			if err != nil {
 				return err
 			}
@@ -48,7 +48,7 @@ func runScan(l launch, params abi.ScanParams, done func(), action verify.Action)
 			done()
 			return nil
 		})
-		l.inTurn(func() { l.m.travel(t, arrive) })
+		l.inTurn(func() { l.m.startFlow(t, arrive) })
 		return nil
 	}))
 	return nil

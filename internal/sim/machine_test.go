@@ -131,22 +131,23 @@ func TestSparseNodes(t *testing.T) {
 func TestCrewsArePinnedAndSayWhenTheyAreCrowded(t *testing.T) {
 	b := newBench(t, writeProfile(t, smallProfile))
 	for _, want := range [][]int{{4, 6}, {4, 6, 4}} {
-		crew, err := b.Host.StartThreads(make([]host.Task, len(want)))
+		pool, err := b.Host.StartThreads(make([]host.Task, len(want)))
 		b.OK(err)
-		crew.Arm()
-		crew.Open()
-		if !crew.Wait(1e9) || (crew.Crowded() != "") != (len(want) > 2) {
-			t.Errorf("a crew of %d did not end, or says %q", len(want), crew.Crowded())
+		pool.Arm()
+		pool.Open()
+		if !pool.Wait(1e9) || (pool.Crowded() != "") != (len(want) > 2) {
+			t.Errorf("a pool of %d did not end, or says %q", len(want), pool.Crowded())
 		}
 		for i, cpu := range want {
-			if report := crew.Report(i); report.CPU != cpu || report.Stop <= report.Start {
+			if report := pool.Report(i); report.CPU != cpu || report.Stop <= report.Start {
 				t.Errorf("task %d of %d: %+v", i, len(want), report)
 			}
 		}
-		if crew.Arm(); crew.Report(0).Done {
+		pool.Arm()
+		if pool.Report(0).Done {
 			t.Error("a report outlived its iteration")
 		}
-		crew.Stop()
+		pool.Stop()
 	}
 }
 
@@ -191,14 +192,14 @@ func TestLeaksNamesWhatIsHeld(t *testing.T) {
 	_, streamErr := context.NewStream()
 	_, firstErr := context.NewEvent()
 	_, secondErr := context.NewEvent()
-	crew, crewErr := m.Host().StartThreads(make([]host.Task, 3))
+	pool, crewErr := m.Host().StartThreads(make([]host.Task, 3))
 	check(errors.Join(hostErr, deviceErr, streamErr, firstErr, secondErr, crewErr, context.Register(p, 4096)))
 	const inContext = "a registration of 4096 bytes on C1; a stream on G2; an event on G2 (2 times)"
-	if got, want := fmt.Sprint(m.Leaks()), "still held: 100 bytes of device memory on G2; 8192 bytes of host memory on C1; a context on G2; a crew of 3; "+inContext; got != want {
+	if got, want := fmt.Sprint(m.Leaks()), "still held: 100 bytes of device memory on G2; 8192 bytes of host memory on C1; a context on G2; a pool of 3 threads; "+inContext; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	// Closing a context does not excuse what was left in it.
-	crew.Stop()
+	pool.Stop()
 	check(errors.Join(m.Host().Free(p), context.Close()))
 	if got, want := fmt.Sprint(m.Leaks()), "still held: 100 bytes of device memory on G2; "+inContext; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

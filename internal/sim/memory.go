@@ -52,7 +52,7 @@ type allocation struct {
 	ends int
 	// exported is set if other ranks may import it, and imported if it is another's.
 	exported, imported *export
-	*contents
+	contents           *contents
 }
 
 // contents are an allocation's bytes but for a hole in the middle, which nothing reads or writes.
@@ -60,9 +60,9 @@ type contents struct {
 	// kept is what comes before holeStart, and then what comes from holeEnd on.
 	kept               []byte
 	holeStart, holeEnd int64
-	// corruptedBy is the latest shipment that flipped a bit here.
+	// corruptedBy is the latest transfer iteration that flipped a bit here.
 	corruptedBy uint64
-	history
+	history     history
 }
 
 // A registration is a range of an allocation that has been pinned.
@@ -89,11 +89,11 @@ func (m *Machine) allocate(kind memoryKind, home *place, owner *primary, size in
 		window = hugeWindowBytes
 	}
 	if tail := (size - window) &^ (pageBytes - 1); tail > window {
-		a.holeStart, a.holeEnd = window, tail
+		a.contents.holeStart, a.contents.holeEnd = window, tail
 	}
-	a.kept = junk(size - (a.holeEnd - a.holeStart))
+	a.contents.kept = uninitialized(size - (a.contents.holeEnd - a.contents.holeStart))
 	m.memory.insert(a)
-	m.held[a] = holding{fmt.Sprintf("%d bytes of %s memory on %s", size, kind, home.name), owner}
+	m.held[a] = heldResource{fmt.Sprintf("%d bytes of %s memory on %s", size, kind, home.name), owner}
 	return a
 }
 
@@ -141,17 +141,17 @@ func (s *addressSpace) find(addr uint64, bytes int64) (view, bool) {
 	return v, v.holds(bytes)
 }
 
-var junkWindow = sync.OnceValue(func() []byte {
+var randomWindow = sync.OnceValue(func() []byte {
 	window := make([]byte, windowBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(window) // It never fails.
 	return window
 })
 
-// junk returns fresh memory, aligned for any type.
-func junk(size int64) []byte {
+// uninitialized returns fresh memory, aligned for any type.
+func uninitialized(size int64) []byte {
 	data := abi.Cast[byte](make([]uint64, (size+7)/8))[:size]
 	for at := 0; at < len(data); {
-		at += copy(data[at:], junkWindow())
+		at += copy(data[at:], randomWindow())
 	}
 	return data
 }
@@ -165,6 +165,8 @@ type view struct {
 func (v view) plus(bytes int64) view { return view{v.allocation, v.offset + bytes} }
 
 func (v view) address() uint64 { return v.base + uint64(v.offset) }
+
+func (v view) isFreed() bool { return v.freed }
 
 func (v view) holds(bytes int64) bool {
 	return v.offset >= 0 && bytes >= 0 && v.offset <= v.size && bytes <= v.size-v.offset
@@ -188,12 +190,12 @@ func (v view) pageable() bool { return v.kind == pageable && v.pinnedFor() == 0 
 // next returns the bytes that are kept from here on, or else the length of the hole.
 func (v view) next() (kept []byte, hole int64) {
 	switch {
-	case v.offset < v.holeStart:
-		return v.kept[v.offset:v.holeStart], 0
-	case v.offset < v.holeEnd:
-		return nil, v.holeEnd - v.offset
+	case v.offset < v.contents.holeStart:
+		return v.contents.kept[v.offset:v.contents.holeStart], 0
+	case v.offset < v.contents.holeEnd:
+		return nil, v.contents.holeEnd - v.offset
 	default:
-		return v.kept[v.offset-v.holeEnd+v.holeStart:], 0
+		return v.contents.kept[v.offset-v.contents.holeEnd+v.contents.holeStart:], 0
 	}
 }
 
@@ -210,11 +212,11 @@ func (v view) eachKept(bytes int64, visit func(at int64, data []byte)) {
 
 // whole returns a range in one piece. If that reaches into the hole, the allocation keeps everything from now on.
 func (v view) whole(bytes int64) []byte {
-	if v.holeStart < v.holeEnd && v.offset < v.holeEnd && v.offset+bytes > v.holeStart {
-		all := junk(v.size)
-		copy(all, v.kept[:v.holeStart])
-		copy(all[v.holeEnd:], v.kept[v.holeStart:])
-		v.kept, v.holeStart, v.holeEnd = all, v.size, v.size
+	if v.contents.holeStart < v.contents.holeEnd && v.offset < v.contents.holeEnd && v.offset+bytes > v.contents.holeStart {
+		all := uninitialized(v.size)
+		copy(all, v.contents.kept[:v.contents.holeStart])
+		copy(all[v.contents.holeEnd:], v.contents.kept[v.contents.holeStart:])
+		v.contents.kept, v.contents.holeStart, v.contents.holeEnd = all, v.size, v.size
 	}
 	kept, _ := v.next()
 	return kept[:min(bytes, int64(len(kept)))]

@@ -23,9 +23,9 @@ const (
 // A function is a loaded kernel. The simulator runs no PTX: it knows each kernel by its name,
 // and reads from the PTX only what the driver would refuse a launch for.
 type function struct {
-	loadedBy *context
-	entry    string
-	kernel
+	loadedBy   *context
+	entry      string
+	kernel     kernel
 	maxThreads int
 	// staticShared is the shared memory that the kernel declares, and maxShared the most that a launch may add.
 	staticShared, maxShared int
@@ -40,7 +40,9 @@ type kernel struct {
 
 // A launch is one use of a kernel.
 type launch struct {
-	*primary
+	m        *Machine
+	gpu      *gpu
+	primary  *primary
 	function *function
 	grid     cu.Grid
 	params   []byte
@@ -81,7 +83,7 @@ func kernelNamed(entry string) (kernel, bool) {
 	case abi.AvgPoolKernel:
 		return avgPoolKernel(variant)
 	case abi.BGemmKernel, abi.GemmKernel:
-		return productKernel(family == abi.BGemmKernel, "_"+variant)
+		return gemmKernel(family == abi.BGemmKernel, "_"+variant)
 	}
 	return moveKernel(entry), strings.HasPrefix(entry, abi.MoveKernel+"_")
 }
@@ -103,19 +105,19 @@ func number(digits string) int {
 func (g *gpu) checkTarget(ptx string) error {
 	target := targetForm.FindStringSubmatch(ptx)
 	if target == nil {
-		return because(cu.ErrInvalidPTX, "no .target directive")
+		return driverError(cu.ErrInvalidPTX, "no .target directive")
 	}
 	have, major, minor := g.model.Capability, number(target[1]), number(target[2])
 	order := cmp.Or(cmp.Compare(major, have.Major), cmp.Compare(minor, have.Minor))
 	// The suffix a is for one architecture, and f for one family.
 	if order > 0 || target[3] == "a" && order != 0 || target[3] == "f" && major != have.Major {
-		return because(cu.ErrInvalidPTX, "%s does not suit sm_%d%d", strings.TrimSpace(target[0]), have.Major, have.Minor)
+		return driverError(cu.ErrInvalidPTX, "%s does not suit sm_%d%d", strings.TrimSpace(target[0]), have.Major, have.Minor)
 	}
 	return nil
 }
 
 func (c *context) Load(m cu.Module) (cu.Function, error) {
-	return ask(c, "cuModuleLoadDataEx", func() (cu.Function, error) {
+	return driverCall(c, "cuModuleLoadDataEx", func() (cu.Function, error) {
 		if err := c.gpu.checkTarget(m.PTX); err != nil {
 			return 0, err
 		}
@@ -128,7 +130,7 @@ func (c *context) Load(m cu.Module) (cu.Function, error) {
 			f.maxShared = m.SharedBytes
 		}
 		if most := c.gpu.sharedPerBlock() - f.staticShared; f.maxShared > most {
-			return 0, because(cu.ErrInvalidValue, "%s can have %d bytes of dynamic shared memory, not %d", m.Entry, most, f.maxShared)
+			return 0, driverError(cu.ErrInvalidValue, "%s can have %d bytes of dynamic shared memory, not %d", m.Entry, most, f.maxShared)
 		}
 		if err := c.drain(); err != nil {
 			return 0, err
@@ -147,7 +149,7 @@ func readFunction(m cu.Module) (*function, error) {
 		}
 		k, known := kernelNamed(m.Entry)
 		if !known {
-			return nil, because(cu.ErrNotSupported, "the simulator has no stand-in for the kernel %s", m.Entry)
+			return nil, driverError(cu.ErrNotSupported, "the simulator has no stand-in for the kernel %s", m.Entry)
 		}
 		f := &function{entry: m.Entry, kernel: k, maxThreads: maxBlockThreads}
 		if bound := boundForm.FindStringSubmatch(body); bound != nil {
@@ -160,17 +162,17 @@ func readFunction(m cu.Module) (*function, error) {
 		}
 		return f, nil
 	}
-	return nil, because(cu.ErrNotFound, "no .entry %s", m.Entry)
+	return nil, driverError(cu.ErrNotFound, "no .entry %s", m.Entry)
 }
 
 func (c *context) BlocksPerSM(f cu.Function, threads, sharedBytes int) (int, error) {
-	return ask(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
+	return driverCall(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
 		fn, err := lookup(c.functions, f)
 		switch {
 		case err != nil:
 			return 0, err
 		case threads < 1 || sharedBytes < 0:
-			return 0, because(cu.ErrInvalidValue, "%d threads and %d bytes of shared memory", threads, sharedBytes)
+			return 0, driverError(cu.ErrInvalidValue, "%d threads and %d bytes of shared memory", threads, sharedBytes)
 		case threads > fn.maxThreads || sharedBytes > fn.maxShared:
 			return 0, nil
 		}
@@ -185,14 +187,14 @@ func (c *context) Launch(s cu.Stream, f cu.Function, grid cu.Grid, params []byte
 		case err != nil:
 			return err
 		case grid.Blocks < 1 || grid.Blocks > maxGridBlocks || grid.Threads < 1 || grid.Threads > fn.maxThreads:
-			return because(cu.ErrInvalidValue, "%s cannot run as %d blocks of %d threads", fn.entry, grid.Blocks, grid.Threads)
+			return driverError(cu.ErrInvalidValue, "%s cannot run as %d blocks of %d threads", fn.entry, grid.Blocks, grid.Threads)
 		case grid.SharedBytes < 0 || grid.SharedBytes > fn.maxShared:
-			return because(cu.ErrInvalidValue, "%s was loaded for %d bytes of shared memory, not %d", fn.entry, fn.maxShared, grid.SharedBytes)
-		case len(params) != fn.paramBytes:
-			return because(cu.ErrInvalidValue, "%s takes %d bytes of parameters, not %d", fn.entry, fn.paramBytes, len(params))
+			return driverError(cu.ErrInvalidValue, "%s was loaded for %d bytes of shared memory, not %d", fn.entry, fn.maxShared, grid.SharedBytes)
+		case len(params) != fn.kernel.paramBytes:
+			return driverError(cu.ErrInvalidValue, "%s takes %d bytes of parameters, not %d", fn.entry, fn.kernel.paramBytes, len(params))
 		}
-		l := launch{c.primary, fn, grid, bytes.Clone(params)}
-		_, err = c.enqueue(s, func(done func()) error { return fn.run(l, done) })
+		l := launch{c.m, c.gpu, c.primary, fn, grid, bytes.Clone(params)}
+		_, err = c.enqueue(s, func(done func()) error { return fn.kernel.run(l, done) })
 		return err
 	})
 }

@@ -1,10 +1,15 @@
 package sim
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/nic"
+	"github.com/go-transferbench/transferbench/internal/sim/profile"
 	"github.com/go-transferbench/transferbench/internal/sim/timeline"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // Estimates of the time until a sender knows that a small message has arrived.
@@ -15,23 +20,23 @@ const (
 
 // network joins the adapters of all ranks through switches that never limit them.
 type network struct {
-	// ends has those that are open, by card.
-	ends map[string]*end
-	// wires has the active ends that are connected. While timed is set, each has its time.
-	wires map[*end]bool
-	timed bool
+	// ends has the open endpoints, by address.
+	ends map[string]*endpoint
+	// connected has the active endpoints that have a partner. While timed is set, each has its duration.
+	connected map[*endpoint]bool
+	timed     bool
 
 	// The keys of these are a pair of machines or of adapters, from source to destination.
-	fates map[[2]any]fate
+	flags map[[2]any]faultFlags
 	slow  map[[2]any]*throttle
 }
 
 func newNetwork() network {
-	return network{ends: map[string]*end{}, wires: map[*end]bool{}, fates: map[[2]any]fate{}, slow: map[[2]any]*throttle{}}
+	return network{ends: map[string]*endpoint{}, connected: map[*endpoint]bool{}, flags: map[[2]any]faultFlags{}, slow: map[[2]any]*throttle{}}
 }
 
 // sides returns the ends of the transfer that a connected end belongs to.
-func (e *end) sides() (from, to *end) {
+func (e *endpoint) sides() (from, to *endpoint) {
 	if e.Source {
 		return e, e.partner
 	}
@@ -39,14 +44,14 @@ func (e *end) sides() (from, to *end) {
 }
 
 // pairs returns the keys under which a fault may strike the transfer of a connected end.
-func (e *end) pairs() [2][2]any {
+func (e *endpoint) pairs() [2][2]any {
 	from, to := e.sides()
 	return [...][2]any{{from.m, to.m}, {from.adapter, to.adapter}}
 }
 
-func (n *network) fateOf(e *end) fate {
+func (n *network) faultsOf(e *endpoint) faultFlags {
 	pairs := e.pairs()
-	return e.adapter.fate | e.partner.adapter.fate | n.fates[pairs[0]] | n.fates[pairs[1]]
+	return e.adapter.faultFlags | e.partner.adapter.faultFlags | n.flags[pairs[0]] | n.flags[pairs[1]]
 }
 
 // time works out how long each transfer takes when all start together. That is the same in every
@@ -60,14 +65,15 @@ func (n *network) time() {
 		clock timeline.Clock
 		own   = newThrottle(1)
 	)
-	wires := make([]*end, 0, len(n.wires))
-	for e := range n.wires {
-		wires = append(wires, e)
+	connected := make([]*endpoint, 0, len(n.connected))
+	for e := range n.connected {
+		connected = append(connected, e)
 	}
 	// Rounding depends on the order of the flows.
-	slices.SortFunc(wires, (*end).compare)
-	for _, e := range wires {
-		if e.took = timeline.Never; n.fateOf(e)&hang == 0 {
+	slices.SortFunc(connected, (*endpoint).compare)
+	for _, e := range connected {
+		e.took = timeline.Never
+		if n.faultsOf(e)&hang == 0 {
 			clock.Start(n.flowOf(e, own), func() { e.took = clock.Now() + e.delay() })
 		}
 	}
@@ -75,14 +81,14 @@ func (n *network) time() {
 	}
 }
 
-func (e *end) delay() time.Duration {
+func (e *endpoint) delay() time.Duration {
 	if e.adapter.tcp() {
 		return tcpDelay
 	}
 	return rdmaDelay
 }
 
-func (n *network) flowOf(e *end, own *throttle) timeline.Flow {
+func (n *network) flowOf(e *endpoint, own *throttle) timeline.Flow {
 	from, to := e.sides()
 	ports := []hop{{from.adapter.port, out}, {to.adapter.port, in}}
 	path, share := slices.Concat(from.inside, ports, to.inside), min(from.adapter.port.scale, to.adapter.port.scale)
@@ -93,14 +99,14 @@ func (n *network) flowOf(e *end, own *throttle) timeline.Flow {
 	}
 	flow := timeline.Flow{Bytes: float64(e.total())}
 	for _, h := range own.twinsOf(path) {
-		flow.Claims = append(flow.Claims, h.link.claim(h.lane, copyEngine))
+		flow.Claims = append(flow.Claims, h.link.claim(h.direction, copyEngine))
 	}
 	// The longest slice sets the pace. A fault slows each connection too, so that it shows with few of them.
 	var longest int64
 	for _, s := range e.Slices {
 		longest = max(longest, s.Bytes)
 	}
-	for _, side := range [...]*end{from, to} {
+	for _, side := range [...]*endpoint{from, to} {
 		limit := side.adapter.model.Connection * share * float64(e.Bytes) / float64(max(longest, 1))
 		if limit > 0 && (flow.Limit == 0 || limit < flow.Limit) {
 			flow.Limit = limit
@@ -122,4 +128,126 @@ func (h *hardware) adapterPath(from, to *place) []hop {
 	return slices.DeleteFunc(h.treePath(from, to), func(step hop) bool {
 		return slices.ContainsFunc(h.gpus, func(g *gpu) bool { return g.uplink == step.link })
 	})
+}
+
+// plainEthernet is the interface of a machine whose profile lists none: 10 Gb/s, of which TCP reaches 9.4.
+var plainEthernet = profile.AdapterModel{Protocol: profile.TCP, Line: 1.25, Rate: 1.175}
+
+// An adapter is an RDMA NIC or a network interface.
+type adapter struct {
+	slot  profile.Adapter
+	model profile.AdapterModel
+	node  *node
+	// port points out of the machine.
+	port *link
+
+	missing, down bool
+	// faultFlags has the faults that strike all data through the adapter, in either direction.
+	faultFlags faultFlags
+}
+
+func (a *adapter) tcp() bool { return a.model.Protocol == profile.TCP }
+
+func (h *hardware) addAdapters() {
+	add := func(slot profile.Adapter, model profile.AdapterModel) {
+		rate := profile.Rate{Engine: model.Rate, Kernel: model.Rate}
+		a := &adapter{slot: slot, model: model, node: h.nodeByID(slot.Node), port: newLink(rate, rate, rate)}
+		if a.tcp() {
+			h.interfaces = append(h.interfaces, a)
+		} else {
+			h.nics = append(h.nics, a)
+		}
+	}
+	for _, slot := range h.profile.Adapters {
+		add(slot, h.profile.AdapterModels[slot.Model])
+	}
+	if len(h.interfaces) == 0 {
+		add(profile.Adapter{Name: "eth0", Node: h.indexedNodes()[0].ID}, plainEthernet)
+	}
+}
+
+func present(adapters []*adapter) []*adapter {
+	return slices.DeleteFunc(slices.Clone(adapters), func(a *adapter) bool { return a.missing })
+}
+
+// transport is the machine's nic.Transport, for its NICs or for its interfaces.
+type transport struct {
+	m        *Machine
+	adapters []*adapter
+	closed   bool
+}
+
+// RDMA returns the machine's NICs, or an error that says in one sentence why there are none.
+func (m *Machine) RDMA() (nic.Transport, error) {
+	nics := present(m.nics)
+	if len(nics) == 0 {
+		return nil, fmt.Errorf("the simulated machine %s has none", m.Name())
+	}
+	return &transport{m: m, adapters: nics}, nil
+}
+
+// TCP returns the machine's network interfaces.
+func (m *Machine) TCP() nic.Transport { return &transport{m: m, adapters: m.interfaces} }
+
+const portDown = "port 1 is DOWN"
+
+func (t *transport) Adapters() []transfer.Adapter {
+	list := make([]transfer.Adapter, len(t.adapters))
+	for i, a := range t.adapters {
+		list[i] = transfer.Adapter{Name: a.slot.Name, PCI: a.slot.PCI, Node: -1, Protocol: a.model.Protocol, LineGBps: a.model.Line}
+		if a.down {
+			list[i].Down = portDown
+		}
+	}
+	return list
+}
+
+func (t *transport) Nearest(devices []string) [][]int {
+	choices := make([][]int, len(devices))
+	taken := map[string]int{}
+	for i, address := range devices {
+		at := slices.IndexFunc(t.m.gpus, func(g *gpu) bool { return g.slot.PCI == address })
+		if at < 0 {
+			continue
+		}
+		near := t.nearestTo(t.m.gpus[at])
+		key := fmt.Sprint(near)
+		turn := taken[key] % len(near)
+		choices[i] = slices.Concat(near[turn:], near[:turn])
+		taken[key]++
+	}
+	return choices
+}
+
+func (t *transport) nearestTo(g *gpu) (near []int) {
+	far := func(a *adapter) int {
+		steps := 2 * distance(g.node, a.node)
+		if slices.Contains(a.slot.GPUs, g.index) {
+			steps = 0
+		}
+		// As on a real machine, being up only breaks a tie.
+		if a.down {
+			steps++
+		}
+		return steps
+	}
+	least := far(slices.MinFunc(t.adapters, func(a, b *adapter) int { return far(a) - far(b) }))
+	for i, a := range t.adapters {
+		if far(a) == least {
+			near = append(near, i)
+		}
+	}
+	return near
+}
+
+var errTransportClosed = errors.New("the transport was closed")
+
+func (t *transport) Close() error {
+	t.m.mu.Lock()
+	defer t.m.mu.Unlock()
+	if t.closed {
+		return errTransportClosed
+	}
+	t.closed = true
+	return nil
 }

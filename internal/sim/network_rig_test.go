@@ -91,12 +91,12 @@ func (r ranks) open(sides []*side, options transfer.Options) []nic.Traffic {
 		traffic[rank], err = b.transport(sides[0].letter).Open(ends, options)
 		b.OK(err)
 	}
-	cards := make([][][]byte, len(r))
+	addresses := make([][][]byte, len(r))
 	for i, s := range sides {
 		partner := sides[i^1]
-		s.traffic, cards[s.rank] = traffic[s.rank], append(cards[s.rank], traffic[partner.rank].Endpoint(partner.index))
+		s.traffic, addresses[s.rank] = traffic[s.rank], append(addresses[s.rank], traffic[partner.rank].Endpoint(partner.index))
 	}
-	r.each(func(rank int) error { return traffic[rank].Connect(r[rank].Context(), cards[rank]) })
+	r.each(func(rank int) error { return traffic[rank].Connect(r[rank].Context(), addresses[rank]) })
 	return traffic
 }
 

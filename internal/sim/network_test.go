@@ -161,11 +161,12 @@ func TestEndsMustMatchAndConnect(t *testing.T) {
 	} {
 		wantError(t, "Connect", open(r.side("R0C0I0", true, true, 1)).Connect(t.Context(), [][]byte{open(partner).Endpoint(0)}), want)
 	}
-	for want, card := range map[string][]byte{"is not there": nil, "has not connected": open(r.side("R1C0I0", false, false, 1)).Endpoint(0)} {
+	for want, address := range map[string][]byte{"is not there": nil, "has not connected": open(r.side("R1C0I0", false, false, 1)).Endpoint(0)} {
 		traffic := open(r.side("R0C0I0", true, true, 1))
-		r[0].OK(traffic.Connect(t.Context(), [][]byte{card}))
+		r[0].OK(traffic.Connect(t.Context(), [][]byte{address}))
 		traffic.Arm()
-		if traffic.Start(); !traffic.Wait(0) || !traffic.Outcome(0).Done {
+		traffic.Start()
+		if !traffic.Wait(0) || !traffic.Outcome(0).Done {
 			t.Error("an end with no partner is not done")
 		}
 		wantError(t, "Outcome", traffic.Outcome(0).Err, want)
@@ -196,7 +197,8 @@ func TestAnEndHoldsItsMemoryUntilItIsClosed(t *testing.T) {
 	wantError(t, "Leaks", r[1].machine.Leaks(), "an end of a transfer on eth0")
 
 	traffic[0].Arm()
-	if traffic[0].Start(); traffic[0].Wait(time.Hour) {
+	traffic[0].Start()
+	if traffic[0].Wait(time.Hour) {
 		t.Error("TCP got through to a receiver that was not armed")
 	}
 	traffic[1].Arm()

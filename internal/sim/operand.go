@@ -21,43 +21,44 @@ const (
 
 // history is what workloads need to know of how an allocation came by its contents.
 type history struct {
-	// writes counts the fills, copies and passes that have changed it.
+	// writes counts the fills, copies and launches that have changed it.
 	writes uint64
 	// pattern, if not nil, was written over the range filled, which reaches into the hole.
 	pattern *verify.Pattern
 	filled  partition.Slice
 	// madeBy is the latest kernel of a workload to write it, and skipped what that left out to save time.
-	madeBy  recipe
+	madeBy  computation
 	skipped partition.Slice
-	// spoiled means that a fault struck that kernel.
-	spoiled bool
-	// results are the elements that the recipe resultsOf gives, in the order of their computing. They outlast poison.
-	resultsOf recipe
+	// corrupted means that a fault struck that kernel.
+	corrupted bool
+	// results are the elements that the computation resultsOf gives, in the order of their computing. They outlast poison.
+	resultsOf computation
 	results   []uint32
 }
 
-// A recipe is a kernel's parameter, and the total writes of the buffers that go with it.
-// No address is used twice, so equal recipes mean equal data.
-type recipe struct {
+// A computation is a kernel's parameter, and the total writes of the buffers that go with it.
+// No address is used twice, so equal computations mean equal data.
+type computation struct {
 	params any
 	writes uint64
 }
 
-func recipeOf(params any, operands ...operand) recipe {
-	r := recipe{params: params}
+func computationOf(params any, operands ...operand) computation {
+	r := computation{params: params}
 	for _, o := range operands {
-		r.writes += o.writes
+		r.writes += o.view.contents.history.writes
 	}
 	return r
 }
 
 // wrote notes that a range has been written, with a pattern unless that is nil.
 func (v view) wrote(bytes int64, pattern *verify.Pattern) {
-	v.writes++
-	if v.offset >= v.holeEnd || v.offset+bytes <= v.holeStart {
+	v.contents.history.writes++
+	if v.offset >= v.contents.holeEnd || v.offset+bytes <= v.contents.holeStart {
 		return
 	}
-	if v.pattern, v.filled = pattern, (partition.Slice{Offset: v.offset, Bytes: bytes}); pattern != nil {
+	v.contents.history.pattern, v.contents.history.filled = pattern, (partition.Slice{Offset: v.offset, Bytes: bytes})
+	if pattern != nil {
 		pattern.Overlay = slices.Clone(pattern.Overlay) // It lies in memory that the next scan uses.
 	}
 }
@@ -68,17 +69,17 @@ func (c *contents) word(at int64) uint32 {
 	case at >= c.holeEnd:
 		at -= c.holeEnd - c.holeStart
 	case at >= c.holeStart:
-		if at -= c.filled.Offset; c.pattern == nil || at < 0 || at >= c.filled.Bytes {
+		if at -= c.history.filled.Offset; c.history.pattern == nil || at < 0 || at >= c.history.filled.Bytes {
 			return 0
 		}
-		return c.pattern.Word(uint64(at / wordBytes))
+		return c.history.pattern.Word(uint64(at / wordBytes))
 	}
 	return binary.LittleEndian.Uint32(c.kept[at : at+wordBytes])
 }
 
 // An operand is an array that a workload's kernel reads or writes.
 type operand struct {
-	view
+	view                   view
 	elements, elementBytes int64
 }
 
@@ -86,8 +87,8 @@ func (o operand) bytes() int64 { return o.elements * o.elementBytes }
 
 // bits returns an element at the top of a word, where a bfloat16 is a float32 and an int8 has its sign.
 func (o *operand) bits(i int64) uint32 {
-	at := o.offset + i*o.elementBytes
-	return o.word(at&^(wordBytes-1)) >> (8 * uint(at%wordBytes)) << (8 * uint(wordBytes-o.elementBytes))
+	at := o.view.offset + i*o.elementBytes
+	return o.view.contents.word(at&^(wordBytes-1)) >> (8 * uint(at%wordBytes)) << (8 * uint(wordBytes-o.elementBytes))
 }
 
 func (o *operand) float(i int64) float32 { return math.Float32frombits(o.bits(i)) }
@@ -105,12 +106,12 @@ func (o *operand) round(sum float32) uint32 {
 // It takes each element as [operand.bits] would give it.
 func (o operand) compute(terms int64, element func(i int64) uint32) {
 	head, tail := o.elements, o.elements
-	if o.holeStart < o.holeEnd || o.elements > wholeTerms/terms {
+	if o.view.contents.holeStart < o.view.contents.holeEnd || o.elements > wholeTerms/terms {
 		head = min(max(endTerms/terms&^(endElements-1), endElements), o.elements)
 		tail = max((o.elements-head)&^(endElements-1), head)
 	}
 	for _, part := range [...][2]int64{{0, head}, {tail, o.elements}} {
-		o.plus(part[0]*o.elementBytes).eachKept((part[1]-part[0])*o.elementBytes, func(at int64, kept []byte) {
+		o.view.plus(part[0]*o.elementBytes).eachKept((part[1]-part[0])*o.elementBytes, func(at int64, kept []byte) {
 			var word [wordBytes]byte
 			for i := part[0] + at/o.elementBytes; len(kept) > 0; i++ {
 				binary.LittleEndian.PutUint32(word[:], element(i))
@@ -118,14 +119,14 @@ func (o operand) compute(terms int64, element func(i int64) uint32) {
 			}
 		})
 	}
-	o.skipped = partition.Slice{Offset: o.offset + head*o.elementBytes, Bytes: (tail - head) * o.elementBytes}
-	o.wrote(o.bytes(), nil)
+	o.view.contents.history.skipped = partition.Slice{Offset: o.view.offset + head*o.elementBytes, Bytes: (tail - head) * o.elementBytes}
+	o.view.wrote(o.bytes(), nil)
 }
 
-// spoil makes the first element wrong, and as a float wrong by far more than any tolerance.
-func (o operand) spoil() {
+// corruptFirst makes the first element wrong, and as a float wrong by far more than any tolerance.
+func (o operand) corruptFirst() {
 	const huge = 0x7E
-	if top := &o.plus(o.elementBytes - 1).whole(1)[0]; *top == huge {
+	if top := &o.view.plus(o.elementBytes - 1).whole(1)[0]; *top == huge {
 		*top--
 	} else {
 		*top = huge
@@ -141,8 +142,8 @@ func (m *Machine) Computed(address uint64, bytes int64) (parts []partition.Slice
 	if !ok {
 		panic("sim: a workload's output lies in no allocation") // To return nothing would let a check pass unseen.
 	}
-	head := min(max(v.skipped.Offset-v.offset, 0), bytes)
-	tail := min(max(v.skipped.Offset+v.skipped.Bytes-v.offset, 0), bytes)
+	head := min(max(v.contents.history.skipped.Offset-v.offset, 0), bytes)
+	tail := min(max(v.contents.history.skipped.Offset+v.contents.history.skipped.Bytes-v.offset, 0), bytes)
 	if head == tail {
 		head, tail = bytes, bytes
 	}

@@ -179,14 +179,14 @@ func (b bench) race(transfers string) []*entrant {
 		e.firstTask = len(tasks)
 		field, tasks = append(field, e), append(tasks, e.tasks()...)
 	}
-	crew, err := b.Host.StartThreads(tasks)
+	pool, err := b.Host.StartThreads(tasks)
 	b.OK(err)
-	defer crew.Stop()
-	crew.Arm()
-	crew.Open()
-	crew.Wait(drivertest.Patience)
+	defer pool.Stop()
+	pool.Arm()
+	pool.Open()
+	pool.Wait(drivertest.Patience)
 	for _, e := range field {
-		b.finish(e, crew)
+		b.finish(e, pool)
 	}
 	for _, e := range field {
 		for _, p := range e.dst {
@@ -196,11 +196,11 @@ func (b bench) race(transfers string) []*entrant {
 	return field
 }
 
-func (b bench) finish(e *entrant, crew host.ThreadPool) {
+func (b bench) finish(e *entrant, pool host.ThreadPool) {
 	b.Helper()
 	var seconds float64
 	for i := range e.tasks() {
-		report := crew.Report(e.firstTask + i)
+		report := pool.Report(e.firstTask + i)
 		b.OK(report.Err)
 		e.stuck = e.stuck || !report.Done
 		seconds, e.unread = max(seconds, (report.Stop-report.Start).Seconds()), e.unread-report.Checksum

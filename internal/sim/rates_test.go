@@ -197,7 +197,8 @@ func TestOnlyWaitsPassTime(t *testing.T) {
 		t.Errorf("Idle passed %v, and did not stop as the copy ended", b.Host.Now()-began)
 	}
 	began = b.Host.Now()
-	if b.Host.Idle(0); b.Host.Now()-began != 50*time.Millisecond {
+	b.Host.Idle(0)
+	if b.Host.Now()-began != 50*time.Millisecond {
 		t.Errorf("with nothing to do Idle passed %v", b.Host.Now()-began)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-transferbench/transferbench/internal/sim/profile"
 	"github.com/go-transferbench/transferbench/internal/sim/timeline"
 )
 
@@ -24,14 +25,14 @@ type route struct {
 	src, dst []view
 }
 
-// A trip is some bytes' passage along a route, after a fixed delay.
-type trip struct {
+// A delayedFlow is some bytes' passage along a route, after a fixed delay.
+type delayedFlow struct {
 	delay time.Duration
 	flow  timeline.Flow
 }
 
-// plan returns a trip that only the links on the route limit.
-func (m *Machine) plan(r route, delay time.Duration, bytes float64) trip {
+// plan returns a flow that only the links on the route limit.
+func (m *Machine) plan(r route, delay time.Duration, bytes float64) delayedFlow {
 	hops := make([]hop, 0, 16)
 	for _, v := range r.src {
 		b := m.bankOf(r, v)
@@ -45,13 +46,13 @@ func (m *Machine) plan(r route, delay time.Duration, bytes float64) trip {
 	}
 	claims := make([]timeline.Claim, 0, 2*len(hops)+1)
 	for _, h := range hops {
-		claims = append(claims, h.link.claim(h.lane, r.by), h.link.claim(together, r.by))
+		claims = append(claims, h.link.claim(h.direction, r.by), h.link.claim(together, r.by))
 	}
-	return trip{delay, timeline.Flow{Bytes: bytes, Claims: claims}}
+	return delayedFlow{delay, timeline.Flow{Bytes: bytes, Claims: claims}}
 }
 
-// planWork returns a trip that so many of the executor's CPUs or SMs drive.
-func (m *Machine) planWork(r route, delay time.Duration, bytes, workers float64) trip {
+// planWork returns a flow that so many of the executor's CPUs or SMs drive.
+func (m *Machine) planWork(r route, delay time.Duration, bytes, workers float64) delayedFlow {
 	w := r.exe.worker
 	copies := min(len(r.src), len(r.dst), 1)
 	cost := float64(copies)/w.Copy + float64(len(r.src)-copies)/w.Read + float64(len(r.dst)-copies)/w.Write
@@ -68,15 +69,15 @@ func (m *Machine) planWork(r route, delay time.Duration, bytes, workers float64)
 	return t
 }
 
-// stretched returns a trip that takes so many times as long.
-func (t trip) stretched(factor float64) trip {
+// slowedBy returns a flow that takes so many times as long.
+func (t delayedFlow) slowedBy(factor float64) delayedFlow {
 	t.delay = time.Duration(float64(t.delay) * factor)
 	t.flow.Bytes *= factor
 	return t
 }
 
-// travel starts a trip, which calls arrive as it ends unless cancel is called first.
-func (m *Machine) travel(t trip, arrive func()) (cancel func()) {
+// startFlow starts a flow, which calls arrive as it ends unless cancel is called first.
+func (m *Machine) startFlow(t delayedFlow, arrive func()) (cancel func()) {
 	var cancelStage func()
 	cancelStage = m.clock.After(t.delay, func() { cancelStage = m.clock.Start(t.flow, arrive) })
 	return func() { cancelStage() }
@@ -140,17 +141,112 @@ func (h *hardware) path(from, to *place, staged bool) []hop {
 func (h *hardware) treePath(from, to *place) []hop {
 	var path []hop
 	oneSwitch := from.gpu != nil && to.gpu != nil && from.gpu.uplink == to.gpu.uplink
-	for lane, g := range [...]*gpu{out: from.gpu, in: to.gpu} {
+	for direction, g := range [...]*gpu{out: from.gpu, in: to.gpu} {
 		if g == nil {
 			continue
 		}
-		path = append(path, hop{g.hostLink, lane})
+		path = append(path, hop{g.hostLink, direction})
 		if g.uplink != nil && !oneSwitch {
-			path = append(path, hop{g.uplink, lane})
+			path = append(path, hop{g.uplink, direction})
 		}
 	}
 	if a, b := from.node.Socket, to.node.Socket; a != b {
 		path = append(path, hop{h.socketLink(a, b), rising(a, b)})
 	}
 	return path
+}
+
+// A mover is what carries data. Links run at a different rate for each.
+type mover int
+
+const (
+	copyEngine mover = iota
+	loadsAndStores
+)
+
+// The directions of a link. Memory is read through out and written through in.
+const (
+	out = iota
+	in
+	// together carries the traffic of both directions, and limits it only while both are busy.
+	together
+)
+
+// A link is anything with two directions that flows share.
+type link struct {
+	rates      [3]profile.Rate
+	directions [3]timeline.Resource
+	// scale multiplies the rates.
+	scale float64
+}
+
+// newLink takes the rate of each direction alone, and of each while both are busy.
+func newLink(outward, inward, bothWays profile.Rate) *link {
+	l := &link{scale: 1}
+	l.rates = [...]profile.Rate{out: outward, in: inward, together: {Engine: 2 * bothWays.Engine, Kernel: 2 * bothWays.Kernel}}
+	l.directions[together].OnlyWith = []*timeline.Resource{&l.directions[out], &l.directions[in]}
+	return l
+}
+
+func newHostLink(spec profile.HostLink) *link {
+	return newLink(spec.FromGPU, spec.ToGPU, spec.BothWays)
+}
+
+func newEvenLink(spec profile.Link, count int) *link {
+	l := newLink(spec.OneWay, spec.OneWay, spec.BothWays)
+	l.scale = float64(count)
+	return l
+}
+
+// twin returns a link of its own that runs at a share of this one's rates.
+func (l *link) twin(share float64) *link {
+	twin := newLink(profile.Rate{}, profile.Rate{}, profile.Rate{})
+	twin.rates, twin.scale = l.rates, l.scale*share
+	return twin
+}
+
+func (l *link) claim(direction int, by mover) timeline.Claim {
+	gbps := l.rates[direction].Kernel
+	if by == copyEngine {
+		gbps = l.rates[direction].Engine
+	}
+	return timeline.Claim{Resource: &l.directions[direction], Cost: 1 / (gbps * l.scale)}
+}
+
+// A hop is one direction of a link.
+type hop struct {
+	link      *link
+	direction int
+}
+
+// rising returns the direction from one number to another, on a link that points from the lower.
+func rising(from, to int) int {
+	if from < to {
+		return out
+	}
+	return in
+}
+
+// A throttle slows some of the traffic on a path to a share of its rate, and leaves the rest alone.
+// That traffic also crosses a slower twin of each link, so the share holds one way and both ways.
+type throttle struct {
+	share float64
+	twins map[*link]*link
+}
+
+func newThrottle(share float64) *throttle { return &throttle{share, map[*link]*link{}} }
+
+// twinsOf returns nothing for a nil throttle.
+func (t *throttle) twinsOf(path []hop) []hop {
+	if t == nil {
+		return nil
+	}
+	twins := make([]hop, len(path))
+	for i, h := range path {
+		if t.twins[h.link] == nil {
+			t.twins[h.link] = h.link.twin(t.share)
+		}
+		twins[i] = hop{t.twins[h.link], h.direction}
+	}
+	return twins
 }

@@ -1,17 +1,19 @@
 // Package sim stands in for the CUDA driver and the host, so that the engine runs unchanged
 // on machines that are not there. docs/simulator.md says what it models.
 //
-// Package profile describes a machine, and package timeline is its clock. Here, the hardware
-// is a set of links (hardware.go, link.go), a transfer claims those on its route (route.go), and its
-// data moves as it ends (cargo.go) within one address space (memory.go). The remaining files
-// put the driver's and the host's calls, with all their rules, on top of that. Machines make
-// up a cluster (cluster.go), and reach each other by the network (network.go) or by shared GPU memory (share.go).
+// Package profile describes a machine, and package timeline is its clock. Here, the hardware is a
+// set of parts and links (hardware.go), a transfer claims the links on its route (route.go), and its
+// data moves as it ends (chunk.go) within one address space (memory.go). The remaining files put
+// the driver's and the host's calls, with all their rules, on top of that. The machines of a cluster
+// reach each other by the network (network.go) or by exported GPU memory (ipc.go).
 package sim
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +21,7 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/sim/profile"
 	"github.com/go-transferbench/transferbench/internal/sim/timeline"
@@ -36,35 +39,35 @@ type Machine struct {
 	// mu guards everything that changes. It is taken by the exported methods of this package's types.
 	mu sync.Mutex
 	hardware
-	faults luck
-	memory addressSpace
+	injector injector
+	memory   addressSpace
 
 	cluster *cluster
 	rank    int
 	// stepsLeft is how many more steps the rank takes before it is lost, or -1.
 	stepsLeft int
 	lost      atomic.Bool
-	// standIns has one for each GPU of another host whose memory has been imported.
-	standIns map[*gpu]*gpu
+	// proxyGPUs has one for each GPU of another host whose memory has been imported.
+	proxyGPUs map[*gpu]*gpu
 
 	clock timeline.Clock
 	// completions counts the work that has finished, of any kind.
 	completions uint64
 	gates       []*gate
 	queues      int
-	// players are the halves of ping-pongs that wait for their partners to begin.
-	players []*player
+	// waitingHalves are the halves of ping-pongs that wait for their partners to begin.
+	waitingHalves []*pingPongHalf
 
-	// serial is the latest number given out as a handle or a shipment.
+	// serial is the latest number given out as a handle or a transfer iteration.
 	serial uint64
 	// held has everything that has yet to be given back.
-	held map[any]holding
+	held map[any]heldResource
 	// threads holds what is special about the threads within OnNode or a task's Call.
 	threads map[int]thread
 }
 
-// A holding is something that must be given back.
-type holding struct {
+// A heldResource is something that must be given back.
+type heldResource struct {
 	name string
 	// owner is the context that it belongs to, if any.
 	owner *primary
@@ -124,7 +127,7 @@ func (m *Machine) Links() [][]transfer.Link {
 	return links
 }
 
-// Leaks returns an error that names the memory, registrations, streams, events, contexts, crews and ends of transfers still held.
+// Leaks returns an error that names the memory, registrations, streams, events, contexts, thread pools and ends of transfers still held.
 func (m *Machine) Leaks() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -158,4 +161,95 @@ func (m *Machine) runUntil(deadline time.Duration, done func() bool) bool {
 		}
 	}
 	return true
+}
+
+// A cluster is what the machines of the ranks have in common.
+//
+// Each machine has its own clock and lock, and is driven by its own goroutine. So that times do
+// not depend on which goroutine runs first, no machine ever claims another's links or sets
+// a timer on its clock.
+type cluster struct {
+	machines []*Machine
+	// These do not change once the faults are injected.
+	host         string
+	ranksPerHost int
+	faults       faults
+	// slowGPUs has the shares of pairs of GPUs on different ranks, both ways round.
+	slowGPUs map[[2]*gpu]float64
+
+	// mu guards the rest, and is taken after a machine's own.
+	mu      sync.Mutex
+	network network
+	exports map[string]*export
+}
+
+// NewCluster returns a machine of one profile for each rank, with the faults that the specs give.
+func NewCluster(profileNameOrFile string, ranks int, specs []string) ([]*Machine, error) {
+	if ranks < 1 || ranks > limits.MaxRanks {
+		return nil, fmt.Errorf("a simulated cluster has from 1 to %d ranks, not %d", limits.MaxRanks, ranks)
+	}
+	p, err := profile.Load(profileNameOrFile)
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{host: "simulated", ranksPerHost: 1, slowGPUs: map[[2]*gpu]float64{}, network: newNetwork(), exports: map[string]*export{}}
+	c.faults = faults{between: map[[2]*place]faultFlags{}, peerErrors: map[[2]*gpu]cu.Code{}, countdowns: map[*gpu]*countdown{}}
+	for rank := range ranks {
+		m := &Machine{
+			hardware: build(p), cluster: c, rank: rank, injector: injector{faults: &c.faults, rank: rank, generators: map[string]*rand.Rand{}}, stepsLeft: -1,
+			queues: defaultQueues, held: map[any]heldResource{}, threads: map[int]thread{}, proxyGPUs: map[*gpu]*gpu{},
+		}
+		// Ranks are far apart in their numbers and addresses, so that one's mean nothing to another.
+		m.serial, m.memory.used = uint64(rank)<<40, uint64(rank)<<40
+		c.machines = append(c.machines, m)
+	}
+	if err := inject(c, specs); err != nil {
+		return nil, err
+	}
+	return c.machines, nil
+}
+
+// hostIndex numbers the physical machines, of which each may run several ranks.
+func (m *Machine) hostIndex() int { return m.rank / m.cluster.ranksPerHost }
+
+func (m *Machine) hostName() string {
+	if len(m.cluster.machines) == 1 {
+		return m.cluster.host
+	}
+	return fmt.Sprintf("%s-%d", m.cluster.host, m.hostIndex())
+}
+
+// uuid makes up the identifier of something in the place that has that name.
+func (m *Machine) uuid(name, thing string) string {
+	id := sha256.Sum256(fmt.Append(nil, name, "/", m.Name(), "/", thing))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])
+}
+
+// Boot returns the kernel's boot ID, which the ranks of one host share.
+func (m *Machine) Boot() string { return m.uuid(m.hostName(), "boot") }
+
+// Pod names the machine's NVLink domain, and is empty if that ends at the machine.
+func (m *Machine) Pod() string {
+	if m.profile.NVSwitch == nil || m.profile.NVSwitch.Machines == 0 {
+		return ""
+	}
+	return m.uuid(m.cluster.host, fmt.Sprint("pod", m.hostIndex()/m.profile.NVSwitch.Machines))
+}
+
+// sharesWith reports whether one rank's GPUs can be given the memory of another's.
+func (m *Machine) sharesWith(other *Machine) bool {
+	return m.hostIndex() == other.hostIndex() || m.Pod() != "" && m.Pod() == other.Pod()
+}
+
+// Lost is asked before each step of the rank. From the step at which a fault takes it away, it says so.
+func (m *Machine) Lost() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stepsLeft > 0 {
+		m.stepsLeft--
+	} else if m.stepsLeft == 0 {
+		m.lost.Store(true)
+		return fmt.Errorf("the simulated machine %s stopped answering", m.hostName())
+	}
+	return nil
 }

@@ -59,12 +59,13 @@ func (p *primary) enqueue(s cu.Stream, run func(done func()) error) (*op, error)
 
 func (p *primary) startNext(q *queue) {
 	o := q.ops[0]
-	err := o.run(p.ifSound(func() {
+	err := o.run(p.unlessFailed(func() {
 		q.ops = q.ops[1:]
 		if o.stream.pending--; o.stream.pending == 0 {
 			q.streams--
 		}
-		if p.retire(o); len(q.ops) > 0 {
+		p.retire(o)
+		if len(q.ops) > 0 {
 			p.startNext(q)
 		}
 	}))
@@ -83,7 +84,7 @@ func (p *primary) retire(o *op) {
 
 // attempt returns a function that runs a later stage of an op, whose error breaks the context.
 func (p *primary) attempt(stage func() error) func() {
-	return p.ifSound(func() {
+	return p.unlessFailed(func() {
 		if err := stage(); err != nil {
 			p.fail(err)
 		}
@@ -92,10 +93,10 @@ func (p *primary) attempt(stage func() error) func() {
 
 // create gives a new handle for a new stream or event.
 func create[H ~uintptr, T any](c *context, call, name string, known map[H]*T) (H, error) {
-	return ask(c, call, func() (H, error) {
+	return driverCall(c, call, func() (H, error) {
 		handle := H(c.m.nextSerial())
 		known[handle] = new(T)
-		c.m.held[handle] = holding{name + " on " + c.gpu.name, c.primary}
+		c.m.held[handle] = heldResource{name + " on " + c.gpu.name, c.primary}
 		return handle, nil
 	})
 }
@@ -144,22 +145,23 @@ func (c *context) Record(s cu.Stream, e cu.Event) error {
 }
 
 func (c *context) Reached(e cu.Event) (bool, error) {
-	return ask(c, "cuEventQuery", func() (bool, error) {
+	return driverCall(c, "cuEventQuery", func() (bool, error) {
 		ev, err := lookup(c.events, e)
 		return err == nil && (ev.latest == nil || ev.latest.ended), err
 	})
 }
 
 func (c *context) Elapsed(from, to cu.Event) (float64, error) {
-	return ask(c, "cuEventElapsedTime", func() (float64, error) {
+	return driverCall(c, "cuEventElapsedTime", func() (float64, error) {
 		var marks [2]*op
 		for i, e := range [...]cu.Event{from, to} {
 			ev, err := lookup(c.events, e)
 			if err != nil {
 				return 0, err
 			}
-			if marks[i] = ev.latest; ev.latest == nil {
-				return 0, because(cu.ErrInvalidHandle, "the event was never recorded")
+			marks[i] = ev.latest
+			if ev.latest == nil {
+				return 0, driverError(cu.ErrInvalidHandle, "the event was never recorded")
 			}
 		}
 		if !marks[0].ended || !marks[1].ended {

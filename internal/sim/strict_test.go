@@ -88,19 +88,19 @@ func TestMemoryFreedUnderATransfer(t *testing.T) {
 	g, dst := b.GPU(0), b.Pageable(0, size)
 	src, err := b.Host.Alloc(0, size)
 	b.OK(err)
-	crew, err := b.Host.StartThreads([]host.Task{
+	pool, err := b.Host.StartThreads([]host.Task{
 		{Src: []cu.Ptr{src}, Bytes: size},
 		{Call: func() error { return g.Copy(g.Stream, dst, src, size) }},
 	})
 	b.OK(err)
-	defer crew.Stop()
-	crew.Arm()
-	crew.Open()
+	defer pool.Stop()
+	pool.Arm()
+	pool.Open()
 	b.OK(b.Host.Free(src))
-	if !crew.Wait(drivertest.Patience) || crew.Report(0).Err == nil {
-		t.Errorf("the thread reports %+v", crew.Report(0))
+	if !pool.Wait(drivertest.Patience) || pool.Report(0).Err == nil {
+		t.Errorf("the thread reports %+v", pool.Report(0))
 	}
-	b.Want("the copy", crew.Report(1).Err, cu.ErrIllegalAddress)
+	b.Want("the copy", pool.Report(1).Err, cu.ErrIllegalAddress)
 }
 
 func TestCPUsCannotReachDeviceMemory(t *testing.T) {

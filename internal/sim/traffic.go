@@ -1,10 +1,14 @@
 package sim
 
 import (
+	"cmp"
 	gocontext "context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/plural"
@@ -15,7 +19,7 @@ import (
 // traffic is the machine's nic.Traffic.
 type traffic struct {
 	m    *Machine
-	ends []*end
+	ends []*endpoint
 
 	connected, armed, closed bool
 	began                    time.Duration
@@ -45,7 +49,7 @@ func (t *transport) Open(specs []nic.End, options transfer.Options) (nic.Traffic
 	if t.closed {
 		return nil, errTransportClosed
 	}
-	tr := &traffic{m: t.m, ends: make([]*end, len(specs))}
+	tr := &traffic{m: t.m, ends: make([]*endpoint, len(specs))}
 	for i, spec := range specs {
 		var err error
 		if tr.ends[i], err = t.newEnd(spec, max(options.SubIterations, 1)); err != nil {
@@ -54,15 +58,15 @@ func (t *transport) Open(specs []nic.End, options transfer.Options) (nic.Traffic
 	}
 	for _, e := range tr.ends {
 		e.memory.ends++
-		t.m.cluster.network.ends[e.card()] = e
-		t.m.held[e] = holding{name: "an end of a transfer on " + e.adapter.slot.Name}
+		t.m.cluster.network.ends[e.address()] = e
+		t.m.held[e] = heldResource{name: "an end of a transfer on " + e.adapter.slot.Name}
 	}
 	return tr, nil
 }
 
-func (t *traffic) Endpoint(end int) []byte { return []byte(t.ends[end].card()) }
+func (t *traffic) Endpoint(end int) []byte { return []byte(t.ends[end].address()) }
 
-func (t *traffic) Connect(ctx gocontext.Context, cards [][]byte) error {
+func (t *traffic) Connect(ctx gocontext.Context, addresses [][]byte) error {
 	defer t.m.lock()()
 	switch {
 	case ctx.Err() != nil:
@@ -71,13 +75,13 @@ func (t *traffic) Connect(ctx gocontext.Context, cards [][]byte) error {
 		return errTrafficClosed
 	case t.connected:
 		return errors.New("the ends are connected already")
-	case len(cards) != len(t.ends):
-		return fmt.Errorf("there are %d cards for %d ends", len(cards), len(t.ends))
+	case len(addresses) != len(t.ends):
+		return fmt.Errorf("there are %d addresses for %d ends", len(addresses), len(t.ends))
 	}
 	t.connected = true
 	n := &t.m.cluster.network
 	for i, e := range t.ends {
-		partner := n.ends[string(cards[i])]
+		partner := n.ends[string(addresses[i])]
 		if partner == nil {
 			t.fail(e, e.unreachable())
 			continue
@@ -85,8 +89,9 @@ func (t *traffic) Connect(ctx gocontext.Context, cards [][]byte) error {
 		if err := e.checkPartner(partner); err != nil {
 			return fmt.Errorf("end %d: %w", i, err)
 		}
-		if e.partner = partner; e.Active {
-			n.wires[e], n.timed = true, false
+		e.partner = partner
+		if e.Active {
+			n.connected[e], n.timed = true, false
 		}
 	}
 	return nil
@@ -104,7 +109,7 @@ func (t *traffic) Method(end int) string {
 }
 
 // fail ends an end for good, as a queue pair or a connection does not recover.
-func (t *traffic) fail(e *end, err error) {
+func (t *traffic) fail(e *endpoint, err error) {
 	if e.outcome.Err == nil {
 		e.outcome = nic.Outcome{Done: true, Err: err}
 	}
@@ -116,14 +121,15 @@ func (t *traffic) Arm() {
 	for _, e := range t.ends {
 		e.cancel()
 		e.armed++
-		if e.due = timeline.Never; e.outcome.Err == nil {
+		e.due = timeline.Never
+		if e.outcome.Err == nil {
 			e.outcome = nic.Outcome{Done: !e.works()}
 		}
 		if !e.outcome.Done {
 			t.running++
 		}
 		if e.Active && e.partner != nil {
-			e.stretch = t.m.faults.draw(func() string {
+			e.slowdown = t.m.injector.noiseFactor(func() string {
 				return fmt.Sprint(e.adapter.slot.Name, e.Source, e.partner.m.rank, e.partner.adapter.slot.Name)
 			})
 		}
@@ -152,7 +158,7 @@ func (t *traffic) Start() {
 }
 
 // start sets the time at which an end stops. One whose partner is not ready to do its part never does.
-func (t *traffic) start(e *end) {
+func (t *traffic) start(e *endpoint) {
 	active := e
 	if !e.Active {
 		active = e.partner
@@ -160,7 +166,7 @@ func (t *traffic) start(e *end) {
 	if active.took == timeline.Never || e.partner.works() && e.partner.armed < e.armed {
 		return
 	}
-	e.due = time.Duration(float64(active.took) * active.stretch)
+	e.due = time.Duration(float64(active.took) * active.slowdown)
 	e.cancel = t.m.clock.After(e.due, func() {
 		t.m.cluster.mu.Lock()
 		defer t.m.cluster.mu.Unlock()
@@ -171,7 +177,7 @@ func (t *traffic) start(e *end) {
 				t.fail(e, err)
 				return
 			}
-			e.carry(t.m.faults.now(t.m.cluster.network.fateOf(e)))
+			e.moveData(t.m.injector.active(t.m.cluster.network.faultsOf(e)))
 		}
 		e.outcome = nic.Outcome{Done: true, Stop: e.due, Moved: e.total()}
 	})
@@ -204,10 +210,122 @@ func (t *traffic) Close() error {
 		e.cancel()
 		e.closed, e.due = true, timeline.Never
 		e.memory.ends--
-		delete(n.ends, e.card())
-		delete(n.wires, e)
-		delete(n.wires, e.partner)
+		delete(n.ends, e.address())
+		delete(n.connected, e)
+		delete(n.connected, e.partner)
 		delete(t.m.held, e)
 	}
 	return nil
+}
+
+// An endpoint is one of the two ends of a networked transfer.
+type endpoint struct {
+	nic.End
+	m       *Machine
+	serial  uint64
+	adapter *adapter
+	memory  view
+	// inside has the links between the memory and the adapter.
+	inside  []hop
+	repeats int
+
+	// The cluster's lock guards these, which the partner reads.
+	partner *endpoint
+	closed  bool
+	// armed counts the iterations. An active end has the time of one, and how far noise stretches the latest.
+	armed    int
+	took     time.Duration
+	slowdown float64
+
+	// The machine's lock guards these.
+	outcome nic.Outcome
+	// due is when it will stop, counted from Start.
+	due    time.Duration
+	cancel func()
+}
+
+func (e *endpoint) address() string { return fmt.Sprintf("end %d of rank %d", e.serial, e.m.rank) }
+
+func (e *endpoint) compare(other *endpoint) int { return cmp.Compare(e.serial, other.serial) }
+
+func (e *endpoint) total() int64 { return e.Bytes * int64(e.repeats) }
+
+// works reports whether the end has anything to do on its own rank.
+func (e *endpoint) works() bool { return e.Active || e.adapter.tcp() }
+
+// exportMemory takes the descriptor by which a NIC is given GPU memory. The machine's lock is not held.
+func exportMemory(spec nic.End) error {
+	if spec.DMABuf == nil {
+		return nil
+	}
+	fd, _, err := spec.DMABuf()
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}
+
+func (t *transport) newEnd(spec nic.End, repeats int) (*endpoint, error) {
+	if spec.Adapter < 0 || spec.Adapter >= len(t.adapters) {
+		return nil, fmt.Errorf("there is no adapter %d among %d", spec.Adapter, len(t.adapters))
+	}
+	m, a := t.m, t.adapters[spec.Adapter]
+	v, found := m.memory.find(spec.Address, spec.Bytes)
+	switch {
+	case a.down:
+		return nil, fmt.Errorf("%s: %s", a.slot.Name, portDown)
+	case !found || spec.Bytes == 0:
+		return nil, fmt.Errorf("the %d bytes at %#x lie in no allocation", spec.Bytes, spec.Address)
+	case a.tcp() && !v.kind.onHost(), v.kind == managed, v.imported != nil:
+		return nil, fmt.Errorf("%s cannot reach %s memory on %s", a.slot.Name, v.kind, v.home.name)
+	case (v.kind == device) != (spec.DMABuf != nil):
+		return nil, fmt.Errorf("%s takes GPU memory by dma-buf, and only that, but this is %s memory", a.slot.Name, v.kind)
+	case len(spec.Slices) == 0:
+		return nil, errors.New("there are no slices")
+	}
+	for _, s := range spec.Slices {
+		if s.Offset < 0 || s.Bytes < 0 || s.Bytes > spec.Bytes-s.Offset {
+			return nil, fmt.Errorf("the slice of %d bytes at %d runs out of the %d that there are", s.Bytes, s.Offset, spec.Bytes)
+		}
+	}
+	spec.Slices = slices.Clone(spec.Slices)
+	return &endpoint{
+		End: spec, m: m, serial: m.nextSerial(), adapter: a, memory: v,
+		inside: m.toAdapter(v.home.bank, a, spec.Source), repeats: repeats, cancel: func() {},
+	}, nil
+}
+
+// checkPartner fails unless two ends make a transfer.
+func (e *endpoint) checkPartner(p *endpoint) error {
+	switch {
+	case e.adapter.tcp() != p.adapter.tcp():
+		return errors.New("one end uses TCP and the other RDMA")
+	case e.Source == p.Source || e.Active == p.Active:
+		return errors.New("a transfer has one source and one active end")
+	case e.Bytes != p.Bytes || e.repeats != p.repeats || !slices.Equal(e.Slices, p.Slices):
+		return errors.New("the ends differ in their sizes, slices or sub-iterations")
+	}
+	return nil
+}
+
+// unreachable returns why an end cannot reach its partner now, if it cannot.
+func (e *endpoint) unreachable() error {
+	switch p := e.partner; {
+	case p == nil || p.closed:
+		return errors.New("the other end is not there")
+	case p.adapter.model.Protocol != e.adapter.model.Protocol:
+		return fmt.Errorf("%s is on %s, and %s on %s", e.adapter.slot.Name, e.adapter.model.Protocol, p.adapter.slot.Name, p.adapter.model.Protocol)
+	case p.partner != e:
+		return errors.New("the other end has not connected to this one")
+	}
+	return nil
+}
+
+// moveData moves an active end's data.
+func (e *endpoint) moveData(f faultFlags) {
+	from, to := e.sides()
+	s := transferIteration{serial: e.m.nextSerial(), flags: []faultFlags{f}}
+	for _, slice := range e.Slices {
+		s.moveData(&chunk{src: []view{from.memory}, dst: []view{to.memory}, offset: slice.Offset, bytes: slice.Bytes, team: 1})
+	}
 }

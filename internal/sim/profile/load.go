@@ -76,7 +76,8 @@ func Parse(file string, data []byte) (*Profile, error) {
 		func() { doc.decode(&p) },
 		func() { doc.checkMachine(&p) },
 	} {
-		if step(); len(doc.mistakes) > 0 {
+		step()
+		if len(doc.mistakes) > 0 {
 			return nil, errors.Join(doc.mistakes...)
 		}
 	}

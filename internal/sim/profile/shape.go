@@ -158,7 +158,8 @@ func fieldNames(t reflect.Type) (all, required []string) {
 	}
 	for field := range t.Fields() {
 		name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty")
-		if all = append(all, name); !optional {
+		all = append(all, name)
+		if !optional {
 			required = append(required, name)
 		}
 	}

@@ -76,7 +76,7 @@ func (n *network) nextEnd(now time.Duration) time.Duration {
 		for _, f := range n.flows {
 			f.Bytes = max(0, f.Bytes-f.rate*float64(now-n.ratedAt))
 		}
-		share(n.flows)
+		setFairRates(n.flows)
 		for _, f := range n.flows {
 			f.due = Never
 			if left := math.Ceil(f.Bytes / f.rate); left < float64(Never-now)/2 {
@@ -105,9 +105,9 @@ func (n *network) endFlows(now time.Duration) {
 	}
 }
 
-// share sets the max-min fair rates: all rise together, and each stops at
+// setFairRates sets the max-min fair rates: all rise together, and each stops at
 // its own limit or when one of its resources has nothing more to give.
-func share(flows []*running) {
+func setFairRates(flows []*running) {
 	const tie = 1 + 1e-9
 	resources := inUse(flows)
 	for rising := slices.Clone(flows); len(rising) > 0; {

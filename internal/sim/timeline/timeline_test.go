@@ -86,7 +86,7 @@ func TestRatesAreMaxMinFair(t *testing.T) {
 				flows[i].Claims = append(flows[i].Claims, Claim{&resources[random.IntN(len(resources))], 0.1 + random.Float64()})
 			}
 		}
-		share(flows)
+		setFairRates(flows)
 		used, fastest := map[*Resource]float64{}, map[*Resource]float64{}
 		for _, f := range flows {
 			for _, c := range f.Claims {

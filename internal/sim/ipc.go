@@ -28,9 +28,9 @@ var shareCalls = map[cu.HandleKind]struct{ export, take string }{
 func (m *Machine) checkReach(reach cu.HandleKind) error {
 	switch {
 	case reach != cu.IPCHandle && reach != cu.FabricHandle:
-		return because(cu.ErrInvalidValue, "there is no reach %d", reach)
+		return driverError(cu.ErrInvalidValue, "there is no reach %d", reach)
 	case reach == cu.FabricHandle && m.Pod() == "":
-		return because(cu.ErrNotSupported, "fabric handles need an NVLink domain and an IMEX channel, and %s has neither", m.Name())
+		return driverError(cu.ErrNotSupported, "fabric handles need an NVLink domain and an IMEX channel, and %s has neither", m.Name())
 	}
 	return nil
 }
@@ -58,7 +58,7 @@ func (c *context) FreeShared(p cu.Ptr) error {
 	return c.do("cuMemFree", func() error {
 		v, ok := c.m.memory.find(p, 1)
 		if !ok || v.offset != 0 || v.exported == nil {
-			return because(cu.ErrInvalidValue, "%#x is not an allocation of shared memory", p)
+			return driverError(cu.ErrInvalidValue, "%#x is not an allocation of shared memory", p)
 		}
 		if err := c.drain(); err != nil {
 			return err
@@ -67,7 +67,7 @@ func (c *context) FreeShared(p cu.Ptr) error {
 		defer c.m.cluster.mu.Unlock()
 		for _, importer := range v.exported.importers {
 			if !importer.lost.Load() {
-				return because(cu.ErrInvalidValue, "rank %d has yet to release the memory at %#x", importer.rank, p)
+				return driverError(cu.ErrInvalidValue, "rank %d has yet to release the memory at %#x", importer.rank, p)
 			}
 		}
 		if err := c.m.free(v.allocation); err != nil {
@@ -79,7 +79,7 @@ func (c *context) FreeShared(p cu.Ptr) error {
 }
 
 func (c *context) Import(reach cu.HandleKind, handle []byte, bytes int64) (cu.Ptr, error) {
-	return ask(c, shareCalls[reach].take, func() (cu.Ptr, error) {
+	return driverCall(c, shareCalls[reach].take, func() (cu.Ptr, error) {
 		m := c.m
 		m.cluster.mu.Lock()
 		defer m.cluster.mu.Unlock()
@@ -89,7 +89,7 @@ func (c *context) Import(reach cu.HandleKind, handle []byte, bytes int64) (cu.Pt
 		}
 		a := &allocation{size: bytes, kind: device, home: &m.seenFrom(x).place, owner: c.primary, contents: x.contents, imported: x}
 		m.memory.insert(a)
-		m.held[a] = holding{fmt.Sprintf("an import of %d bytes from %s of rank %d", bytes, x.home.name, x.m.rank), c.primary}
+		m.held[a] = heldResource{fmt.Sprintf("an import of %d bytes from %s of rank %d", bytes, x.home.name, x.m.rank), c.primary}
 		x.importers[a] = m
 		x.home.gpu.imports++
 		a.home.gpu.importedHere++
@@ -104,15 +104,15 @@ func (p *primary) checkImport(x *export, reach cu.HandleKind, bytes int64) error
 	}
 	switch {
 	case x == nil || x.reach != reach:
-		return because(cu.ErrInvalidHandle, "no such memory is exported with that reach")
+		return driverError(cu.ErrInvalidHandle, "no such memory is exported with that reach")
 	case bytes != x.size:
-		return because(cu.ErrInvalidValue, "the memory has %d bytes, not %d", x.size, bytes)
+		return driverError(cu.ErrInvalidValue, "the memory has %d bytes, not %d", x.size, bytes)
 	case reach == cu.IPCHandle && x.m == m:
-		return because(cu.ErrInvalidContext, "a process cannot open its own IPC handle")
+		return driverError(cu.ErrInvalidContext, "a process cannot open its own IPC handle")
 	case reach == cu.IPCHandle && x.m.hostIndex() != m.hostIndex():
-		return because(cu.ErrInvalidHandle, "an IPC handle of %s means nothing on %s", x.m.hostName(), m.hostName())
+		return driverError(cu.ErrInvalidHandle, "an IPC handle of %s means nothing on %s", x.m.hostName(), m.hostName())
 	case !m.sharesWith(x.m):
-		return because(cu.ErrNotSupported, "%s and %s are not in one NVLink domain, so IMEX does not join them", x.m.hostName(), m.hostName())
+		return driverError(cu.ErrNotSupported, "%s and %s are not in one NVLink domain, so IMEX does not join them", x.m.hostName(), m.hostName())
 	}
 	if g := m.seenFrom(x); g != p.gpu && !m.pair(p.gpu, g).peers {
 		return &cu.Error{Code: cu.ErrPeerUnsupported}
@@ -124,7 +124,7 @@ func (c *context) Release(p cu.Ptr) error {
 	return c.do("cuIpcCloseMemHandle", func() error {
 		v, ok := c.m.memory.find(p, 1)
 		if !ok || v.offset != 0 || v.imported == nil || v.owner != c.primary {
-			return because(cu.ErrInvalidValue, "%#x is not memory that this context imported", p)
+			return driverError(cu.ErrInvalidValue, "%#x is not memory that this context imported", p)
 		}
 		if err := c.drain(); err != nil {
 			return err
@@ -161,11 +161,52 @@ func (m *Machine) unshare(a *allocation) {
 
 // DMABuf returns a real descriptor, of nothing, so that the caller can close it.
 func (c *context) DMABuf(p cu.Ptr, bytes int64) (fd int, offset uint64, err error) {
-	fd, err = ask(c, "cuMemGetHandleForAddressRange", func() (int, error) {
+	fd, err = driverCall(c, "cuMemGetHandleForAddressRange", func() (int, error) {
 		if v, ok := c.m.memory.find(p, bytes); !ok || bytes == 0 || v.kind != device || v.owner != c.primary || v.imported != nil {
-			return 0, because(cu.ErrInvalidValue, "the %d bytes at %#x are not this context's device memory", bytes, p)
+			return 0, driverError(cu.ErrInvalidValue, "the %d bytes at %#x are not this context's device memory", bytes, p)
 		}
 		return unix.Eventfd(0, unix.EFD_CLOEXEC)
 	})
 	return fd, p % pageBytes, err
+}
+
+// seenFrom returns the GPU that holds exported memory, as this machine's routes know it.
+// On the same host that is one of its own. Otherwise it is a stand-in, with links like the real one's.
+func (m *Machine) seenFrom(x *export) *gpu {
+	far := x.home.gpu
+	if x.m.hostIndex() == m.hostIndex() {
+		return m.gpus[far.index]
+	}
+	if g := m.proxyGPUs[far]; g != nil {
+		return g
+	}
+	g := &gpu{index: len(m.gpus) + len(m.proxyGPUs), proxyFor: far, nvswitch: far.nvswitch.twin(1), allotment: far.nvswitch.twin(1)}
+	g.place = place{name: fmt.Sprintf("R%d%s", x.m.rank, far.name), gpu: g, node: far.node}
+	g.bank = &bank{at: &g.place, bus: far.bank.bus.twin(1)}
+	if far.slowPeers != nil {
+		g.slowPeers = newThrottle(far.slowPeers.share)
+	}
+	for _, near := range m.gpus {
+		if share, slow := m.cluster.slowGPUs[[2]*gpu{near, far}]; slow {
+			m.pair(near, g).slow = newThrottle(share)
+		}
+	}
+	m.proxyGPUs[far] = g
+	return g
+}
+
+// allotted returns the hop that keeps this rank to its part of the NVLinks of another's GPU, and
+// nothing for its own memory. Ranks cannot see each other's flows, so each has its part of the imports.
+func (m *Machine) allotted(g *gpu, direction int) []hop {
+	if g == nil || g.proxyFor == nil {
+		return nil
+	}
+	far := g.proxyFor
+	m.cluster.mu.Lock()
+	defer m.cluster.mu.Unlock()
+	g.allotment.scale = far.nvswitch.scale * float64(max(g.importedHere, 1)) / float64(max(far.imports, 1))
+	if far.slowPeers != nil {
+		g.allotment.scale *= far.slowPeers.share
+	}
+	return []hop{{g.allotment, direction}}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 )
 
-// crew is the machine's host.ThreadPool. It has no threads: a task is a trip, or a Call that runs within Open.
-type crew struct {
+// threadPool is the machine's host.ThreadPool. It has no threads: a task is a flow, or a Call that runs within Open.
+type threadPool struct {
 	m       *Machine
 	workers []*worker
 	crowded string
@@ -20,7 +20,7 @@ type crew struct {
 }
 
 type worker struct {
-	crew *crew
+	pool *threadPool
 	task host.Task
 	cpu  int
 	// route is that of a task with no Call, and transfer the first of its buffers to be written, or else read.
@@ -36,14 +36,14 @@ type worker struct {
 func (h hostSide) StartThreads(tasks []host.Task) (host.ThreadPool, error) {
 	h.m.mu.Lock()
 	defer h.m.mu.Unlock()
-	c := &crew{m: h.m}
+	c := &threadPool{m: h.m}
 	threads := map[*node]int{}
 	for i, task := range tasks {
 		w, n, err := h.newWorker(task)
 		if err != nil {
 			return nil, fmt.Errorf("CPU thread %d: %w", i, err)
 		}
-		w.crew, w.cpu = c, n.CPUs[threads[n]%len(n.CPUs)]
+		w.pool, w.cpu = c, n.CPUs[threads[n]%len(n.CPUs)]
 		if task.Node != host.AnyNode {
 			threads[n]++
 		}
@@ -55,7 +55,7 @@ func (h hostSide) StartThreads(tasks []host.Task) (host.ThreadPool, error) {
 			break
 		}
 	}
-	h.m.held[c] = holding{name: fmt.Sprintf("a crew of %d", len(tasks))}
+	h.m.held[c] = heldResource{name: fmt.Sprintf("a pool of %d threads", len(tasks))}
 	return c, nil
 }
 
@@ -86,9 +86,9 @@ func (h hostSide) newWorker(task host.Task) (*worker, *node, error) {
 	return w, n, nil
 }
 
-func (c *crew) Crowded() string { return c.crowded }
+func (c *threadPool) Crowded() string { return c.crowded }
 
-func (c *crew) Arm() {
+func (c *threadPool) Arm() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	c.running = len(c.workers)
@@ -97,8 +97,8 @@ func (c *crew) Arm() {
 	}
 }
 
-func (c *crew) Open() {
-	c.startTrips()
+func (c *threadPool) Open() {
+	c.startFlows()
 	for _, w := range c.workers {
 		if w.task.Call == nil {
 			continue
@@ -110,11 +110,11 @@ func (c *crew) Open() {
 	}
 }
 
-func (c *crew) startTrips() {
+func (c *threadPool) startFlows() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	// The threads of one transfer share their noise, and have one bit flipped between them.
-	shipments := map[*allocation]*shipment{}
+	iterations := map[*allocation]*transferIteration{}
 	for _, w := range c.workers {
 		w.report, w.waits = host.Report{Start: c.m.clock.Now(), CPU: w.cpu}, 1
 		switch {
@@ -122,31 +122,31 @@ func (c *crew) startTrips() {
 		case w.transfer == nil:
 			w.cancel = c.m.clock.After(threadDelay, func() { w.resume(nil) })
 		default:
-			sh := shipments[w.transfer]
-			if sh == nil {
-				sh = new(c.m.ship(w.route))
-				shipments[w.transfer] = sh
+			iteration := iterations[w.transfer]
+			if iteration == nil {
+				iteration = new(c.m.newIteration(w.route))
+				iterations[w.transfer] = iteration
 			}
-			own := *sh
-			own.fates = c.m.faults.fates(w.route)
+			own := *iteration
+			own.flags = c.m.injector.flags(w.route)
 			w.move(&own)
 		}
 	}
 }
 
-func (w *worker) move(sh *shipment) {
-	if sh.hangs() {
+func (w *worker) move(iteration *transferIteration) {
+	if iteration.hangs() {
 		return
 	}
-	m, repeats := w.crew.m, max(w.task.Repeats, 1)
+	m, repeats := w.pool.m, max(w.task.Repeats, 1)
 	t := m.planWork(w.route, threadDelay, float64(w.task.Bytes)*float64(repeats), 1)
-	w.cancel = m.travel(t.stretched(sh.stretch), func() {
-		load := wholeCargo(w.route, w.task.Bytes)
-		if load.freed() {
+	w.cancel = m.startFlow(t.slowedBy(iteration.slowdown), func() {
+		data := wholeChunk(w.route, w.task.Bytes)
+		if data.freed() {
 			w.resume(errors.New("a CPU thread used memory that had been freed"))
 			return
 		}
-		w.report.Checksum = sh.deliver(&load) * uint64(repeats)
+		w.report.Checksum = iteration.moveData(&data) * uint64(repeats)
 		w.resume(nil)
 	})
 }
@@ -161,19 +161,19 @@ func (w *worker) blockOn(p *primary, o *op) {
 func (w *worker) resume(err error) {
 	w.report.Err = cmp.Or(err, w.report.Err)
 	if w.waits--; w.waits == 0 {
-		w.report.Done, w.report.Stop = true, w.crew.m.clock.Now()
-		w.crew.running--
-		w.crew.m.completions++
+		w.report.Done, w.report.Stop = true, w.pool.m.clock.Now()
+		w.pool.running--
+		w.pool.m.completions++
 	}
 }
 
-func (c *crew) Wait(limit time.Duration) bool {
+func (c *threadPool) Wait(limit time.Duration) bool {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	return c.m.runUntil(c.m.clock.In(limit), func() bool { return c.running == 0 })
 }
 
-func (c *crew) Report(task int) host.Report {
+func (c *threadPool) Report(task int) host.Report {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	if report := c.workers[task].report; report.Done {
@@ -182,7 +182,7 @@ func (c *crew) Report(task int) host.Report {
 	return host.Report{}
 }
 
-func (c *crew) Stop() {
+func (c *threadPool) Stop() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	for _, w := range c.workers {

@@ -47,7 +47,8 @@ func (r ranks) cross(reach cu.HandleKind, transfers string) (list []*crossing) {
 
 		near := c.gpu.Memory(cu.DeviceMemory, size)
 		keepers, buffers := [2]*drivertest.GPU{c.gpu, owner}, [2]cu.Ptr{near, far}
-		if c.src, c.dst = near, imported; verb == "reads" {
+		c.src, c.dst = near, imported
+		if verb == "reads" {
 			c.src, c.dst, keepers, buffers = imported, near, [2]*drivertest.GPU{owner, c.gpu}, [2]cu.Ptr{far, near}
 		}
 		number := len(list)

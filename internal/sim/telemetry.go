@@ -30,7 +30,7 @@ func (m *Machine) Telemetry(ordinal int, depth telemetry.Depth) telemetry.GPU {
 		}
 	}
 	v.NoNVLinks = !v.NVLinksKnown()
-	if depth != telemetry.Attributes && g.pace < 1 {
+	if depth != telemetry.Attributes && g.computeFraction < 1 {
 		v.Throttles = []string{telemetry.HardwareThermal}
 	}
 	if depth == telemetry.State {
@@ -54,9 +54,9 @@ func (g *gpu) newOwnHostLink() *link {
 	l := newHostLink(g.model.HostLink)
 	if best := telemetry.PCIeLink(g.model.Rated.PCIe); g.negotiated() != best {
 		share := g.negotiated().GBps() / best.GBps()
-		for lane := range l.rates {
-			l.rates[lane].Engine *= share
-			l.rates[lane].Kernel *= share
+		for direction := range l.rates {
+			l.rates[direction].Engine *= share
+			l.rates[direction].Kernel *= share
 		}
 	}
 	return l

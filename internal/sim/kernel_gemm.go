@@ -15,8 +15,8 @@ const (
 	smBF16, smBinary = 1.0, 10.0
 )
 
-// A product is the operands of a kernel of gemm, or of bgemm if binary.
-type product struct {
+// A gemm is the operands of a kernel of gemm, or of bgemm if binary.
+type gemm struct {
 	launch
 	params abi.GemmParams
 	binary bool
@@ -26,11 +26,11 @@ type product struct {
 	terms int64
 }
 
-func productKernel(binary bool, suffix string) (kernel, bool) {
+func gemmKernel(binary bool, suffix string) (kernel, bool) {
 	tilings := append([]abi.Tiling{abi.PlainTiling, abi.TuringTiling}, abi.AmpereTilings...)
 	tiling := slices.IndexFunc(tilings, func(t abi.Tiling) bool { return t.Suffix() == suffix })
 	return kernelOf(func(l launch, params abi.GemmParams, done func()) error {
-		p := &product{launch: l, params: params, binary: binary}
+		p := &gemm{launch: l, params: params, binary: binary}
 		switch err := p.findOperands(); {
 		case err != nil:
 			return err
@@ -41,7 +41,7 @@ func productKernel(binary bool, suffix string) (kernel, bool) {
 	}), tiling >= 0 || suffix == abi.PackSuffix
 }
 
-func (p *product) findOperands() (err error) {
+func (p *gemm) findOperands() (err error) {
 	params := &p.params
 	rows, columns, pitch := uint64(params.Rows), uint64(params.Columns), uint64(params.Pitch)
 	terms, size := uint64(params.Depth), uint64(halfBytes)
@@ -50,7 +50,7 @@ func (p *product) findOperands() (err error) {
 	}
 	if min(rows, columns, terms) == 0 || max(params.Rows, params.Columns, params.Depth) > abi.MaxGemmSide ||
 		params.Group == 0 || pitch < terms*size || pitch%abi.ChunkBytes != 0 {
-		return p.misused("the shape %+v", *params)
+		return p.badLaunch("the shape %+v", *params)
 	}
 	find := func(address, size, align uint64, sides ...uint64) operand {
 		o, failure := p.operand(address, int64(size), align, sides...)
@@ -67,16 +67,16 @@ func (p *product) findOperands() (err error) {
 }
 
 // pack takes its time, but only notes what the packed operands would hold.
-func (p *product) pack(done func()) error {
+func (p *gemm) pack(done func()) error {
 	if p.grid.Threads != abi.PackThreads {
-		return p.misused("blocks of %d threads", p.grid.Threads)
+		return p.badLaunch("blocks of %d threads", p.grid.Threads)
 	}
 	if err := p.expect(ceilDiv(uint64(p.params.Rows)+uint64(p.params.Columns), abi.PackRows)); err != nil {
 		return err
 	}
-	packing := &pass{launch: p.launch, inputs: p.given, outputs: p.packed, finish: func() {
+	packing := &workloadLaunch{launch: p.launch, inputs: p.given, outputs: p.packed, finish: func() {
 		for _, o := range p.packed {
-			o.madeBy = recipeOf(p.params, p.given...)
+			o.view.contents.history.madeBy = computationOf(p.params, p.given...)
 		}
 	}}
 	packing.run(done)
@@ -84,14 +84,14 @@ func (p *product) pack(done func()) error {
 }
 
 // isPacked reports whether the packed operands hold A and B as they are now.
-func (p *product) isPacked() bool {
+func (p *gemm) isPacked() bool {
 	if params := &p.params; params.PackedA == params.A || params.PackedB == params.B {
 		return !p.binary && params.PackedA == params.A && params.PackedB == params.B && int64(params.Pitch) == p.terms*halfBytes
 	}
-	return !slices.ContainsFunc(p.packed, func(o operand) bool { return o.madeBy != recipeOf(p.params, p.given...) })
+	return !slices.ContainsFunc(p.packed, func(o operand) bool { return o.view.contents.history.madeBy != computationOf(p.params, p.given...) })
 }
 
-func (p *product) multiply(tiling abi.Tiling, done func()) error {
+func (p *gemm) multiply(tiling abi.Tiling, done func()) error {
 	model, sms := &p.gpu.model, float64(p.gpu.model.SMs)
 	size, rate, dot := int64(halfBytes), cmp.Or(model.BF16, smBF16*sms), p.floatDot
 	if p.binary {
@@ -102,21 +102,21 @@ func (p *product) multiply(tiling abi.Tiling, done func()) error {
 	case err != nil:
 		return err
 	case p.grid.Threads != tiling.Threads:
-		return p.misused("blocks of %d threads", p.grid.Threads)
+		return p.badLaunch("blocks of %d threads", p.grid.Threads)
 	case p.grid.SharedBytes < tiling.SharedBytes():
-		return because(cu.ErrIllegalAddress, "%s stages %d bytes in %d of shared memory", p.function.entry, tiling.SharedBytes(), p.grid.SharedBytes)
+		return driverError(cu.ErrIllegalAddress, "%s stages %d bytes in %d of shared memory", p.function.entry, tiling.SharedBytes(), p.grid.SharedBytes)
 	case !p.isPacked():
-		return p.misused("operands that have not been packed")
+		return p.badLaunch("operands that have not been packed")
 	}
 	const perNanosecond = 1e3 // in a rate of 10^12 a second
 	operations, columns := 2*float64(c.elements)*float64(p.params.Depth), int64(p.params.Columns)
-	multiplying := &pass{launch: p.launch, inputs: p.packed, outputs: []operand{c}, arithmetic: operations / rate / perNanosecond}
+	multiplying := &workloadLaunch{launch: p.launch, inputs: p.packed, outputs: []operand{c}, arithmetic: operations / rate / perNanosecond}
 	multiplying.finish = multiplying.computing(p.params, p.given, p.terms, func(i int64) uint32 { return c.round(dot(i/columns, i%columns)) })
 	multiplying.run(done)
 	return nil
 }
 
-func (p *product) floatDot(row, column int64) float32 {
+func (p *gemm) floatDot(row, column int64) float32 {
 	a, b, sum := &p.given[0], &p.given[1], 0.0
 	for i := range p.terms {
 		sum += float64(a.float(row*p.terms+i)) * float64(b.float(column*p.terms+i))
@@ -125,7 +125,7 @@ func (p *product) floatDot(row, column int64) float32 {
 }
 
 // binaryDot gains one for each pair of bits that agree, and loses one for each that differ.
-func (p *product) binaryDot(row, column int64) float32 {
+func (p *gemm) binaryDot(row, column int64) float32 {
 	a, b, depth, differ := &p.given[0], &p.given[1], int64(p.params.Depth), 0
 	for i := range p.terms {
 		unused := max((i+1)*wordBits-depth, 0)

@@ -14,46 +14,45 @@ const (
 	hugeStripeBytes = 64
 )
 
-// A shipment is one iteration of a transfer: its route, and what the faults have in store for it.
-type shipment struct {
-	route
+// A transferIteration is one iteration of a transfer: its route, and what the faults have in store for it.
+type transferIteration struct {
+	route  route
 	serial uint64
-	// fates has an entry for each destination, or one for what is read when there is none.
-	fates []fate
-	// stretch is how many times as long as usual it takes.
-	stretch float64
+	// flags has an entry for each destination, or one for what is read when there is none.
+	flags []faultFlags
+	// slowdown is how many times as long as usual it takes.
+	slowdown float64
 	// word is what it writes if it has no source.
 	word uint32
 }
 
-func (m *Machine) ship(r route) shipment {
-	return shipment{route: r, serial: m.nextSerial(), fates: m.faults.fates(r), stretch: m.faults.stretch(r), word: verify.Constant}
+func (m *Machine) newIteration(r route) transferIteration {
+	return transferIteration{route: r, serial: m.nextSerial(), flags: m.injector.flags(r), slowdown: m.injector.slowdown(r), word: verify.Constant}
 }
 
-func (s *shipment) hangs() bool {
-	return slices.ContainsFunc(s.fates, func(f fate) bool { return f&hang != 0 })
+func (s *transferIteration) hangs() bool {
+	return slices.ContainsFunc(s.flags, func(f faultFlags) bool { return f&hang != 0 })
 }
 
-// A cargo is one sub-executor's data: as member rank of a team, its part of the bytes at offset in every buffer.
-type cargo struct {
+// A chunk is one sub-executor's data: as member rank of a team, its part of the bytes at offset in every buffer.
+type chunk struct {
 	src, dst      []view
 	offset, bytes int64
 	rank, team    int64
 }
 
-// wholeCargo is the cargo of one who works alone.
-func wholeCargo(r route, bytes int64) cargo {
-	return cargo{src: r.src, dst: r.dst, bytes: bytes, team: 1}
+// wholeChunk returns the chunk of a sub-executor that moves all the data alone.
+func wholeChunk(r route, bytes int64) chunk {
+	return chunk{src: r.src, dst: r.dst, bytes: bytes, team: 1}
 }
 
 // freed reports whether any of the memory has been freed under the transfer.
-func (c *cargo) freed() bool {
-	isFreed := func(v view) bool { return v.freed }
-	return slices.ContainsFunc(c.src, isFreed) || slices.ContainsFunc(c.dst, isFreed)
+func (c *chunk) freed() bool {
+	return slices.ContainsFunc(c.src, view.isFreed) || slices.ContainsFunc(c.dst, view.isFreed)
 }
 
-// deliver moves as much of a cargo as all its buffers keep. With no destination it returns the sum of the words read.
-func (s *shipment) deliver(c *cargo) (checksum uint64) {
+// moveData moves as much of a chunk as all its buffers keep. With no destination it returns the sum of the words read.
+func (s *transferIteration) moveData(c *chunk) (checksum uint64) {
 	stripe := int64(stripeBytes)
 	if c.bytes >= hugeBytes {
 		stripe = hugeStripeBytes
@@ -85,8 +84,8 @@ func (s *shipment) deliver(c *cargo) (checksum uint64) {
 	return checksum
 }
 
-func (s *shipment) read(c *cargo, at, length int64) (checksum uint64) {
-	if s.fates[0]&drop != 0 {
+func (s *transferIteration) read(c *chunk, at, length int64) (checksum uint64) {
+	if s.flags[0]&drop != 0 {
 		return 0
 	}
 	for _, v := range c.src {
@@ -101,7 +100,7 @@ func (s *shipment) read(c *cargo, at, length int64) (checksum uint64) {
 	return checksum
 }
 
-func (s *shipment) write(c *cargo, at, length int64) {
+func (s *transferIteration) write(c *chunk, at, length int64) {
 	var data []byte
 	switch len(c.src) {
 	case 0:
@@ -118,7 +117,7 @@ func (s *shipment) write(c *cargo, at, length int64) {
 		data = abi.Cast[byte](sum)
 	}
 	for i, v := range c.dst {
-		if s.fates[i]&drop != 0 {
+		if s.flags[i]&drop != 0 {
 			continue
 		}
 		to := v.plus(at).whole(length)
@@ -133,10 +132,10 @@ func (s *shipment) write(c *cargo, at, length int64) {
 const flippedBit = 1 << 4
 
 // corrupts reports whether to flip a bit now, which it does once for a buffer however many share the work.
-func (s *shipment) corrupts(end int, v view) bool {
-	if s.fates[end]&corrupt == 0 || v.corruptedBy == s.serial {
+func (s *transferIteration) corrupts(end int, v view) bool {
+	if s.flags[end]&corrupt == 0 || v.contents.corruptedBy == s.serial {
 		return false
 	}
-	v.corruptedBy = s.serial
+	v.contents.corruptedBy = s.serial
 	return true
 }
