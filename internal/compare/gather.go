@@ -123,7 +123,7 @@ func Gathers(paths []string, file string) bool {
 	if len(discarded.listFiles(paths, own)) == len(discarded.listFiles(paths, nil)) {
 		return false
 	}
-	doc, err := result.ReadSamples(file)
+	doc, err := result.ReadFile(file)
 	return err == nil && !isComparison(doc)
 }
 

@@ -43,7 +43,7 @@ func Runs(oldPath, newPath string, threshold float64) (j Judgement) {
 }
 
 func load(path string) (*savedRun, []measurement, error) {
-	doc, err := result.ReadSamples(path)
+	doc, err := result.ReadFile(path)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/go-transferbench/transferbench/internal/textfile"
@@ -25,23 +24,8 @@ const (
 )
 
 // ReadFile is [Read] for a file. Its errors begin with the path.
-func ReadFile(path string) (*Document, error) { return readNamed(path, nil) }
-
-// ReadSamples is [ReadFile] without most of what was worked out from the samples, or says how they were
-// taken. That is most of a result, and only its syntax is checked.
-func ReadSamples(path string) (*Document, error) { return readNamed(path, besideSamples) }
-
-var besideSamples = omission{"checks": nil, "tests": {
-	"executors": {"name": nil, "gbps": nil},
-	"transfers": {
-		"gbps": nil, "executor_gbps": nil, "start_seconds": nil, "spread": nil,
-		"peak_gbps": nil, "peak_path": nil, "peak_share": nil, "peak_shared_by": nil,
-		"validated": nil, "method": nil, "cached": nil, "queued": nil, "migrated": nil, "cpus": nil, "buffers": nil,
-	},
-}}
-
-func readNamed(path string, omit omission) (*Document, error) {
-	doc, err := readFile(path, omit)
+func ReadFile(path string) (*Document, error) {
+	doc, err := readFile(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
@@ -51,7 +35,7 @@ func readNamed(path string, omit omission) (*Document, error) {
 	return doc, nil
 }
 
-func readFile(path string, omit omission) (*Document, error) {
+func readFile(path string) (*Document, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -61,27 +45,22 @@ func readFile(path string, omit omission) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return read(file, info.Size(), omit)
+	return read(file, info.Size())
 }
 
 // Read returns a result that was saved as JSON, in UTF-8 or, with a byte order mark, UTF-16.
 // Fields that this version does not know are dropped. The numbers in [Document.Settings] and
 // [Probe.Parameters] are of type [json.Number], which keeps every digit of a seed.
-func Read(r io.Reader) (*Document, error) { return read(r, 0, nil) }
-
-// readBuffers spares the garbage collector when many files are read.
-var readBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+func Read(r io.Reader) (*Document, error) { return read(r, 0) }
 
 // read takes the size of a file, or 0 for a stream.
-func read(r io.Reader, size int64, omit omission) (*Document, error) {
-	buffer := readBuffers.Get().(*bytes.Buffer)
-	defer readBuffers.Put(buffer)
-	buffer.Reset()
+func read(r io.Reader, size int64) (*Document, error) {
+	buffer := new(bytes.Buffer)
 	if err := fill(buffer, r, size); err != nil {
 		return nil, err
 	}
 	if size > largeBytes || buffer.Len() > largeBytes {
-		return readLarge(io.MultiReader(buffer, r), omit)
+		return readLarge(io.MultiReader(buffer, r))
 	}
 	text, err := asUTF8(buffer.Bytes())
 	if err != nil {
@@ -91,16 +70,6 @@ func read(r io.Reader, size int64, omit omission) (*Document, error) {
 	if len(text) > foreignBytes && !bytes.Contains(text, []byte(`"schema"`)) {
 		return nil, checkSchema(0)
 	}
-	return decodeOmitting(text, omit)
-}
-
-func decodeOmitting(text []byte, omit omission) (*Document, error) {
-	if short, ok := prune(text, omit); ok {
-		if doc, err := decode(short); err == nil {
-			return doc, nil
-		}
-	}
-	// An error must give its place in the text as it was.
 	return decode(text)
 }
 
@@ -121,9 +90,8 @@ func fill(buffer *bytes.Buffer, r io.Reader, size int64) error {
 		return nil
 	}
 	// Growing by steps would take three times the memory. Pages that are not filled take none.
-	if room := int(cmp.Or(size, largeBytes)) + 1 + bytes.MinRead; room > buffer.Cap() {
-		*buffer = *bytes.NewBuffer(append(make([]byte, 0, room), buffer.Bytes()...))
-	}
+	room := int(cmp.Or(size, largeBytes)) + 1 + bytes.MinRead
+	*buffer = *bytes.NewBuffer(append(make([]byte, 0, room), buffer.Bytes()...))
 	_, err = buffer.ReadFrom(io.LimitReader(r, largeBytes+1-headBytes))
 	return err
 }

@@ -2,7 +2,6 @@ package result
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"math"
 	"os"
@@ -50,7 +49,7 @@ func TestAResultComesBackWhole(t *testing.T) {
 		} else if got := asJSON(t, doc); got != want {
 			t.Errorf("%s comes back as\n%s", name, got)
 		}
-		if doc, err := readLarge(strings.NewReader(text), nil); err != nil || asJSON(t, doc) != want {
+		if doc, err := readLarge(strings.NewReader(text)); err != nil || asJSON(t, doc) != want {
 			t.Errorf("%s comes back from the reader of large results as %+v (%v)", name, doc, err)
 		}
 	}
@@ -103,7 +102,7 @@ func TestABadFileIsNamedWithThePlaceAndTheCause(t *testing.T) {
 		if _, err := ReadFile(path); err == nil || !strings.HasPrefix(err.Error(), path+": ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
-		if _, err := readLarge(strings.NewReader(text), nil); err == nil {
+		if _, err := readLarge(strings.NewReader(text)); err == nil {
 			t.Errorf("the reader of large results does not find that %s", want)
 		}
 	}
@@ -152,7 +151,7 @@ func TestAResultOfAnySizeComesBack(t *testing.T) {
 	padded := strings.Repeat(" ", 1<<20) + test + ","
 	text := io.MultiReader(strings.NewReader(head+`"tests": [`),
 		io.LimitReader(&endless{text: padded}, int64((count-1)*len(padded))), strings.NewReader(test+"]}"))
-	doc, err := read(text, 0, besideSamples)
+	doc, err := Read(text)
 	if err != nil || len(doc.Tests) != count || doc.Verdict != Corrupt || doc.Tests[count-1].Transfers[0].Seconds[0] != 1e-7 {
 		t.Fatalf("it is not read whole: %v", err)
 	}
@@ -191,7 +190,7 @@ func TestNoResultIsRefusedForItsHead(t *testing.T) {
 	whole := savedResult(t)
 	for n := range len(whole) + 1 {
 		text := strings.Repeat(" ", headBytes-n) + whole
-		if _, err := read(strings.NewReader(text), int64(len(text)), nil); err != nil {
+		if _, err := read(strings.NewReader(text), int64(len(text))); err != nil {
 			t.Fatalf("with %d of its bytes in the head: %v", n, err)
 		}
 	}
@@ -203,7 +202,7 @@ func TestNoPartOfAResultIsTakenForAllOfIt(t *testing.T) {
 		if _, err := Read(strings.NewReader(whole[:n])); err == nil {
 			t.Fatalf("the first %d bytes were accepted", n)
 		}
-		if _, err := readLarge(strings.NewReader(whole[:n]), nil); err == nil {
+		if _, err := readLarge(strings.NewReader(whole[:n])); err == nil {
 			t.Fatalf("the first %d bytes were accepted as a large result", n)
 		}
 	}
@@ -219,9 +218,6 @@ func FuzzRead(f *testing.F) {
 		got, err := Read(bytes.NewReader(text))
 		if (err == nil) != (wantErr == nil) || err == nil && asJSON(t, got) != asJSON(t, want) {
 			t.Fatalf("it is read as %+v (%v), and decoded as %+v (%v)", got, err, want, wantErr)
-		}
-		if _, shortErr := read(bytes.NewReader(text), 0, besideSamples); shortErr == nil && !json.Valid(plain) || shortErr != nil && err == nil {
-			t.Fatalf("reading all gives %v, and reading the samples %v", err, shortErr)
 		}
 	})
 }

@@ -10,9 +10,10 @@ import (
 )
 
 // readLarge reads a result of any size, and holds the text of only one test at a time.
-func readLarge(r io.Reader, omit omission) (*Document, error) {
+func readLarge(r io.Reader) (*Document, error) {
 	source := &io.LimitedReader{R: r, N: largeBytes}
-	l := largeReader{source: source, decoder: json.NewDecoder(textfile.NewStrictReader(source)), omit: omit}
+	l := largeReader{source: source, decoder: json.NewDecoder(textfile.NewStrictReader(source))}
+	l.decoder.UseNumber()
 	err := l.readMembers()
 	switch {
 	case err != nil && source.N == 0:
@@ -26,7 +27,7 @@ func readLarge(r io.Reader, omit omission) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc, err := decodeOmitting(head, omit)
+	doc, err := decode(head)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,6 @@ type largeReader struct {
 	// source is limited until the text has shown that it is a result.
 	source  *io.LimitedReader
 	decoder *json.Decoder
-	omit    omission
 	// members has the document's fields, with an empty list for its tests.
 	members map[string]json.RawMessage
 	tests   []Test
@@ -88,15 +88,9 @@ func (l *largeReader) readTests() error {
 	if err := l.expect('['); err != nil {
 		return err
 	}
-	for text := (json.RawMessage{}); l.decoder.More(); {
-		if err := l.decoder.Decode(&text); err != nil {
-			return err
-		}
-		if short, ok := prune(text, l.omit["tests"]); ok {
-			text = short
-		}
+	for l.decoder.More() {
 		var test Test
-		if err := newDecoder(text).Decode(&test); err != nil {
+		if err := l.decoder.Decode(&test); err != nil {
 			return fmt.Errorf("tests[%d]: %w", len(l.tests), err)
 		}
 		if err := test.check(); err != nil {
