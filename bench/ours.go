@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
-// result is one run of our binary.
+// A savedRun is one run of our binary.
 type savedRun struct {
 	result.Document
 	lines   []line
@@ -159,9 +158,9 @@ func number(f result.Figure) float64 {
 
 // ownStarts fails if transfers were timed from the common start, which makes any two seem to overlap.
 func (r savedRun) ownStarts() error {
-	for _, warning := range r.Warnings {
-		if strings.Contains(warning, "common start") {
-			return errors.New(warning)
+	for _, test := range r.Tests {
+		if slices.ContainsFunc(test.Transfers, func(t result.Transfer) bool { return t.Queued }) {
+			return errors.New("our transfers were timed from the common start")
 		}
 	}
 	return nil

@@ -57,21 +57,21 @@ func (c computed) best(shape string) (best result.Workload, err error) {
 	return best, nil
 }
 
-// rateOf returns the way to read the rate of a shape, which must have been computed by a method that begins so.
-func rateOf(shape, method string) func(computed) (float64, error) {
+// rateOf returns the way to read the rate of a shape, which must have come from cuBLASLt if that is asked for.
+func rateOf(shape string, by result.Implementation) func(computed) (float64, error) {
 	return func(c computed) (float64, error) {
 		w, err := c.best(shape)
-		if err == nil && !strings.HasPrefix(w.Method.String(), method) {
-			err = skip(fmt.Sprintf("ours did not run through %s, but %s", method, w.Method))
+		if err == nil && by == result.CuBLASLt && w.Method.Implementation != by {
+			err = skip(fmt.Sprintf("ours did not run through cuBLASLt, but %s", w.Method))
 		}
 		return number(w.Rate), err
 	}
 }
 
 // bestBatchOf is as [rateOf], but takes the fastest iteration, as torch_baseline.py does.
-func bestBatchOf(shape, method string) func(computed) (float64, error) {
+func bestBatchOf(shape string, by result.Implementation) func(computed) (float64, error) {
 	return func(c computed) (fastest float64, err error) {
-		if _, err := rateOf(shape, method)(c); err != nil {
+		if _, err := rateOf(shape, by)(c); err != nil {
 			return 0, err
 		}
 		w, err := c.best(shape)
@@ -113,14 +113,14 @@ func (b *bench) workloads() []row {
 	}
 	theirs := func(name string) *side { return new(torch.side(bestOf(name))) }
 
-	small, large := relu.side(rateOf(fmt.Sprint("elements=", 16*mib), "")), relu.side(rateOf(fmt.Sprint("elements=", gib), ""))
+	small, large := relu.side(rateOf(fmt.Sprint("elements=", 16*mib), result.OwnKernel)), relu.side(rateOf(fmt.Sprint("elements=", gib), result.OwnKernel))
 	rows := []row{
 		{"`relu` at 16M, against PyTorch", gbps, above(1), small, theirs("relu int8 16M")},
 		{"`relu` at 1G, against PyTorch", gbps, above(1), large, theirs("relu int8 1G")},
 		{"`relu` at 1G, against the traffic of `ceiling.cu`'s best copy", gbps, atLeast(0.97), large, new(ceiling.side(copyTraffic))},
 	}
 	for _, p := range poolings() {
-		ours := pool.side(rateOf(p.shape, ""))
+		ours := pool.side(rateOf(p.shape, result.OwnKernel))
 		rows = append(rows,
 			row{p.what + ", against the memory's peak", gbps, atLeast(p.share), ours, new(pool.side(peakOf(p.shape)))},
 			row{p.what + ", against PyTorch", gbps, noTarget, ours, theirs(p.torchName)})
@@ -130,10 +130,10 @@ func (b *bench) workloads() []row {
 	b.noteMethod("`gemm`", &library, cube)
 	b.noteMethod("`gemm --gemm-own-kernel`", &own, cube)
 	return append(rows,
-		row{"`bgemm`, against PyTorch's int8 product", tops, atLeast(3), binary.side(rateOf(bits, "")), theirs("int8 product 8192")},
-		row{"`gemm` through cuBLASLt, against PyTorch", tflops, atLeast(0.98), library.side(rateOf(cube, "cuBLASLt")), theirs(torchProduct)},
-		row{"The same, as the best of 5 batches of 40", tflops, atLeast(0.98), batched.side(bestBatchOf(cube, "cuBLASLt")), theirs(torchProduct)},
-		row{"`gemm` by our own kernel, against PyTorch", tflops, atLeast(0.5), own.side(rateOf(cube, "")), theirs(torchProduct)})
+		row{"`bgemm`, against PyTorch's int8 product", tops, atLeast(3), binary.side(rateOf(bits, result.OwnKernel)), theirs("int8 product 8192")},
+		row{"`gemm` through cuBLASLt, against PyTorch", tflops, atLeast(0.98), library.side(rateOf(cube, result.CuBLASLt)), theirs(torchProduct)},
+		row{"The same, as the best of 5 batches of 40", tflops, atLeast(0.98), batched.side(bestBatchOf(cube, result.CuBLASLt)), theirs(torchProduct)},
+		row{"`gemm` by our own kernel, against PyTorch", tflops, atLeast(0.5), own.side(rateOf(cube, result.OwnKernel)), theirs(torchProduct)})
 }
 
 func (b *bench) noteMethod(what string, r *runs[computed], shape string) {

@@ -121,7 +121,8 @@ type totals struct {
 	unmatched int
 	nothing   *problem
 	// partly is the first wildcard that matches nothing on only some ranks.
-	partly *problem
+	partly       *problem
+	driverFailed bool
 }
 
 // count sets the count of each expression, and lists no transfer. It passes on the warnings that are given once a file.
@@ -134,6 +135,7 @@ func (x *expander) count(expressions []expression, note func(*problem)) (all tot
 			note(each)
 		}
 		count, tried := found.count()
+		all.driverFailed = all.driverFailed || found.driverFailed
 		if count == 0 {
 			all.unmatched, all.nothing = all.unmatched+1, cmp.Or(all.nothing, found.nothing)
 		} else {

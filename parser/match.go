@@ -1,6 +1,8 @@
 package parser
 
 import (
+	"slices"
+
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -37,6 +39,8 @@ type match struct {
 	axes []axis
 	// nothing is the first wildcard that was found to match nothing, on some rank or on all.
 	nothing *problem
+	// driverFailed reports that a wildcard matched no GPU because of a failed driver.
+	driverFailed bool
 	// notes are warnings to give once a file.
 	notes []*problem
 }
@@ -94,6 +98,7 @@ func (m *match) addIndex(index field, from *pools, rank rankOf, letter byte, at 
 			return from.on(rank.in(chosen)), rank.in(chosen)
 		}}}
 	case first.indices == nil:
+		m.driverFailed = m.driverFailed || slices.ContainsFunc(from.byRank, func(p pool) bool { return p.driverFailed })
 		if m.nothing == nil {
 			m.nothing = &problem{offset: at, message: string(letter) + "* matches nothing: " + first.whyEmpty}
 		}
@@ -160,6 +165,7 @@ func (m *match) valuesOf(a *axis, chosen []int) set {
 		return a.values
 	}
 	from, rank := a.dependent.poolFor(chosen)
+	m.driverFailed = m.driverFailed || from.driverFailed
 	if from.indices == nil && m.nothing == nil {
 		where := ""
 		if m.notation == transfer.SeveralRanks {

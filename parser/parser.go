@@ -36,6 +36,8 @@ type Config struct {
 	Entries []Entry
 	// Warnings name what was skipped, left out or may not mean what it seems to.
 	Warnings []*Error
+	// DriverFailed reports that a wildcard matched no GPU on a rank whose driver has failed, so transfers were left out.
+	DriverFailed bool
 }
 
 // An Entry is a line of a config that holds a test or text to print.

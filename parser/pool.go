@@ -14,6 +14,8 @@ type pool struct {
 	indices set
 	// whyEmpty says why there are no indices, if there are none.
 	whyEmpty string
+	// driverFailed reports that the reason is a GPU driver that does not work.
+	driverFailed bool
 }
 
 // pools has the pool of one kind of device for each rank.
@@ -44,13 +46,13 @@ func (p *pools) on(rank int) pool {
 
 func gpuPools(machine *transfer.Topology) *pools {
 	return newPools(machine, func(_ int, own *transfer.Topology) pool {
-		return pool{below(len(own.GPUs)), cmp.Or(own.NoGPU, "this machine has no GPU")}
+		return pool{indices: below(len(own.GPUs)), whyEmpty: cmp.Or(own.NoGPU, "this machine has no GPU"), driverFailed: own.DriverFailed}
 	})
 }
 
 func nicPools(machine *transfer.Topology) *pools {
 	return newPools(machine, func(_ int, own *transfer.Topology) pool {
-		return pool{below(len(own.NICs)), whyNoNIC(own)}
+		return pool{indices: below(len(own.NICs)), whyEmpty: whyNoNIC(own)}
 	})
 }
 
@@ -58,7 +60,7 @@ func whyNoNIC(own *transfer.Topology) string { return cmp.Or(own.NoNIC, "this ma
 
 func interfacePools(machine *transfer.Topology) *pools {
 	return newPools(machine, func(_ int, own *transfer.Topology) pool {
-		return pool{below(len(own.Interfaces)), "only a run with several ranks has network interfaces"}
+		return pool{indices: below(len(own.Interfaces)), whyEmpty: "only a run with several ranks has network interfaces"}
 	})
 }
 
@@ -77,7 +79,7 @@ func nodePools(machine *transfer.Topology, resource string, has func(transfer.No
 				lacking = append(lacking, machine.Notation().Mem(transfer.Mem{Rank: rank, Kind: transfer.Pinned, Index: i}))
 			}
 		}
-		return pool{union(usable), "no NUMA node has " + resource + " that this process may use"}
+		return pool{indices: union(usable), whyEmpty: "no NUMA node has " + resource + " that this process may use"}
 	})
 	if more := len(lacking) - shown; more > 0 {
 		lacking = append(lacking[:shown], fmt.Sprintf("and %d more", more))
@@ -99,5 +101,5 @@ func slotPool(machine *transfer.Topology, rank, gpu int) pool {
 	case len(own.NICs) == 0:
 		return pool{whyEmpty: whyNoNIC(own)}
 	}
-	return pool{below(min(len(own.GPUs[gpu].NICs), letters)), fmt.Sprintf("no NIC is near GPU %d", gpu)}
+	return pool{indices: below(min(len(own.GPUs[gpu].NICs), letters)), whyEmpty: fmt.Sprintf("no NIC is near GPU %d", gpu)}
 }

@@ -30,6 +30,8 @@ type reader struct {
 	hasSurplus bool
 	// noted holds the warnings that are given once a file.
 	noted map[string]bool
+	// driverFailed becomes [Config.DriverFailed].
+	driverFailed bool
 }
 
 func newReader(machine transfer.Topology) *reader {
@@ -49,7 +51,7 @@ func (r *reader) read(name string, file io.Reader) (Config, error) {
 	if len(r.errors) == 0 && !r.hasTest {
 		r.errors = Errors{{File: name, Message: "found no test; expected a line such as " + exampleTest}}
 	}
-	config := Config{Warnings: r.warnings}
+	config := Config{Warnings: r.warnings, DriverFailed: r.driverFailed}
 	if len(r.errors) == 0 || len(r.kept)+r.buffers <= refusedBuffers {
 		config.Entries = r.entries(name, text)
 	}
@@ -122,6 +124,7 @@ func (r *reader) checkTest(l line, expressions []expression) *problem {
 		return bad
 	}
 	r.kept, r.hasTest, r.buffers = append(r.kept, l.number), true, r.buffers+found.buffers
+	r.driverFailed = r.driverFailed || found.driverFailed
 	if found.partly != nil {
 		if bad := r.leaveOut(l, omission(found.partly, "some transfers are left out")); bad != nil {
 			return bad

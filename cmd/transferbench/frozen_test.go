@@ -96,7 +96,7 @@ func TestOldConfigsAndProfilesMeanTheSame(t *testing.T) {
 			t.Fatalf("%s: exit code %d: %s", line, code, stderr)
 		}
 		wantJSON(t, stdout, "errors.len", fmt.Sprint(surplus))
-		wantJSON(t, stdout, "tests.*.reason", strings.TrimSpace(strings.Repeat(result.DryRun+" ", len(decodeJSON(t, old)["tests"].([]any)))))
+		wantJSON(t, stdout, "tests.*.reason", strings.TrimSpace(strings.Repeat(result.DryRun.String()+" ", len(decodeJSON(t, old)["tests"].([]any)))))
 		wantWithin(t, file, decodeJSON(t, old)["machine"], decodeJSON(t, stdout)["machine"])
 		for _, field := range strings.Fields("len *.src *.exe *.dst *.sub_executors *.bytes *.src_link *.dst_link") {
 			want, err := jsonValues(old, "tests.*.transfers."+field)

@@ -97,5 +97,8 @@ func reportStuckCall(w *render.Writer, stop *interruption, m *openedMachine) {
 	if culprit != (result.Location{}) {
 		w.Find(finding)
 	}
-	w.Doc.Summary = strings.TrimPrefix(stop.text, "stopped because ")
+	w.Doc.Summary = call.Message
+	if stop.rank != 0 {
+		w.Doc.Summary += fmt.Sprint(" on rank R", stop.rank)
+	}
 }

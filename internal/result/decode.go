@@ -114,8 +114,8 @@ func (d *Document) check() error {
 			}
 		}
 	}
-	for i, test := range d.Tests {
-		if err := test.check(); err != nil {
+	for i := range d.Tests {
+		if err := d.Tests[i].accept(); err != nil {
 			return fmt.Errorf("tests[%d].%w", i, err)
 		}
 	}
@@ -136,7 +136,11 @@ func (m *Hardware) check() error {
 	return nil
 }
 
-func (t Test) check() error {
+// accept checks a test that was read, and restores the kind of its reason from the text form.
+func (t *Test) accept() error {
+	if t.Reason == DryRun.String() {
+		t.Skip = DryRun.Kind
+	}
 	if err := t.Status.check(); err != nil {
 		return err
 	}

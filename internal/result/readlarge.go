@@ -93,7 +93,7 @@ func (l *largeReader) readTests() error {
 		if err := l.decoder.Decode(&test); err != nil {
 			return fmt.Errorf("tests[%d]: %w", len(l.tests), err)
 		}
-		if err := test.check(); err != nil {
+		if err := test.accept(); err != nil {
 			return fmt.Errorf("tests[%d].%w", len(l.tests), err)
 		}
 		l.tests = append(l.tests, test)

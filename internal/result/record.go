@@ -16,6 +16,30 @@ const (
 	Failed  Status = "failed"
 )
 
+// A SkipKind is the kind of reason for which a test was not run.
+type SkipKind int
+
+// The kinds of reason for skipping a test.
+const (
+	// SkipOther is any reason that nothing depends on, such as a refusal by the machine or a choice of the preset.
+	SkipOther SkipKind = iota
+	// SkipDryRun is a test that could run, and was only planned.
+	SkipDryRun
+	// SkipDriverFailed is a test that needs GPUs whose driver is there and does not work. The run cannot pass.
+	SkipDriverFailed
+)
+
+// A SkipReason says why a test was not run. Its text form is [Test.Reason].
+type SkipReason struct {
+	Kind SkipKind
+	Text string
+}
+
+// DryRun is the reason of a test that was only planned, and could run.
+var DryRun = SkipReason{SkipDryRun, "dry run"}
+
+func (r SkipReason) String() string { return r.Text }
+
 // Test is the record of one test.
 type Test struct {
 	// Number counts from 1, skipped tests included.
@@ -28,6 +52,8 @@ type Test struct {
 	Status Status            `json:"status"`
 	// Reason says why the test was skipped or failed.
 	Reason string `json:"reason,omitempty"`
+	// Skip is the kind of that reason for a skipped test. A saved result tells only whether it is [SkipDryRun].
+	Skip SkipKind `json:"-"`
 	// Cause is the error that left the test without any result. It is not saved.
 	Cause error `json:"-"`
 
@@ -168,6 +194,3 @@ type Need struct {
 	Free  int64  `json:"free"`
 	Limit string `json:"limit,omitempty"`
 }
-
-// DryRun is the reason of a test that was only planned, and could run.
-const DryRun = "dry run"

@@ -95,7 +95,7 @@ func TestWorkloadPeaks(t *testing.T) {
 func TestADryRunPlansWorkloads(t *testing.T) {
 	r, doc := newRunner(t, nil, nil)
 	r.config.DryRun = true
-	if test := r.Compute(onTwoGPUs("GB"), Case{}); test.Reason != result.DryRun || len(test.Memory) != 1 || doc.Verdict != result.Pass {
+	if test := r.Compute(onTwoGPUs("GB"), Case{}); test.Reason != result.DryRun.String() || len(test.Memory) != 1 || doc.Verdict != result.Pass {
 		t.Errorf("the verdict is %s, and the record %+v", doc.Verdict, test)
 	}
 }

@@ -64,7 +64,9 @@ func (r *Runner) planned(j job, parts int, ask func() (transfer.Plan, error), re
 	r.warn(plan.Warnings)
 	switch {
 	case err == nil:
-		return record(plan, result.DryRun), result.Pass
+		planned := record(plan, result.DryRun.String())
+		planned.Skip = result.DryRun.Kind
+		return planned, result.Pass
 	case errors.Is(err, transfer.ErrNoMemory) && len(plan.Transfers) == parts:
 		return record(plan, err.Error()), result.Incomplete
 	}

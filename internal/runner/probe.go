@@ -51,7 +51,7 @@ func (p probing) notRun(status result.Status, reason string) result.Test {
 }
 
 func (p probing) plan() (result.Test, result.Verdict) {
-	return p.notRun(result.Skipped, result.DryRun), result.Pass
+	return p.skip(p, result.DryRun), result.Pass
 }
 
 func (p probing) measure() (result.Test, result.Verdict) {

@@ -178,7 +178,7 @@ func (r *Runner) conduct(j job, c Case) result.Test {
 	record, failure := r.attempt(j, c.Skip)
 	if c.Optional && record.Cause != nil {
 		cause := record.Cause
-		record, failure = r.skip(j, record.Reason), result.Pass
+		record, failure = r.skip(j, result.SkipReason{Text: record.Reason}), result.Pass
 		record.Cause = cause
 	}
 	record.Source, record.Labels = c.Source, c.Labels
@@ -209,11 +209,11 @@ func (r *Runner) attempt(j job, skip string) (result.Test, result.Verdict) {
 		return j.notRun(result.Skipped, reason), result.Pass
 	}
 	if skip != "" {
-		return r.skip(j, skip), result.Pass
+		return r.skip(j, result.SkipReason{Text: skip}), result.Pass
 	}
 	var refusal *transfer.Refusal
 	if err := j.check(); errors.As(err, &refusal) {
-		return r.skip(j, refusal.Reason), result.Pass
+		return r.skip(j, r.refusalReason(j, refusal)), result.Pass
 	} else if r.lose(err) {
 		return j.notRun(result.Failed, err.Error()), result.Stuck
 	} else if err != nil {
@@ -230,12 +230,14 @@ func (r *Runner) attempt(j job, skip string) (result.Test, result.Verdict) {
 	return j.measure()
 }
 
-func (r *Runner) skip(j job, reason string) result.Test {
-	r.LeftOut(reason)
-	if r.firstSkip == "" {
-		r.firstSkip = reason
+func (r *Runner) skip(j job, reason result.SkipReason) result.Test {
+	if reason.Kind == result.SkipDriverFailed {
+		r.GPUsLeftOut()
 	}
-	return j.notRun(result.Skipped, reason)
+	r.firstSkip = cmp.Or(r.firstSkip, reason.String())
+	record := j.notRun(result.Skipped, reason.String())
+	record.Skip = reason.Kind
+	return record
 }
 
 // Failures counts the tests so far that have spoiled the verdict.

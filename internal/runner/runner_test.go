@@ -247,3 +247,29 @@ func TestAShellReadsACommandBack(t *testing.T) {
 		t.Errorf("got %s (%v), want %s", output, err, want)
 	}
 }
+
+func TestAFailedDriverIsToldByTheTestAndNotByTheWords(t *testing.T) {
+	onCPU := transfer.Transfer{Src: []transfer.Mem{{Kind: transfer.Pinned}}, Exe: transfer.Exe{Kind: transfer.CPU}}
+	toGPU := onCPU
+	toGPU.Dst = []transfer.Mem{{Kind: transfer.Managed}}
+	const failure = "the driver is too old"
+	for _, c := range []struct {
+		transfer     transfer.Transfer
+		refusal      string
+		driverFailed bool
+		want         result.Verdict
+	}{
+		{oneCopy.Test.Transfers[0], "there is no G0", true, result.Incomplete},
+		{toGPU, "there is no M0", true, result.Incomplete},
+		{toGPU, failure, false, result.Pass},
+		{onCPU, failure, true, result.Pass},
+	} {
+		r, doc := newRunner(t, nil, &transfer.Refusal{Reason: c.refusal})
+		r.Machine.NoGPU, r.Machine.DriverFailed = failure, c.driverFailed
+		r.Warn(failure)
+		r.Run(Case{Test: transfer.Test{Transfers: []transfer.Transfer{c.transfer}}})
+		if doc.Verdict != c.want {
+			t.Errorf("%+v: the verdict is %s", c, doc.Verdict)
+		}
+	}
+}

@@ -61,10 +61,7 @@ func (r *Runner) List(text string, columns []string, rows [][]string) {
 }
 
 // Warn gives a warning, unless it has been given before.
-func (r *Runner) Warn(message string) {
-	r.report.Warn(message)
-	r.LeftOut(message)
-}
+func (r *Runner) Warn(message string) { r.report.Warn(message) }
 
 // AddOverlap records what a transfer and a workload cost each other, and gives it a CSV row. A dry run has none.
 func (r *Runner) AddOverlap(o result.Overlap) {

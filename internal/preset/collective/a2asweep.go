@@ -112,7 +112,7 @@ func (s *pairSweep) cells(blocks int) []string {
 	for i, t := range records {
 		if shared.MissedLink(pairs[i], t) {
 			missed = true
-			s.notes.Note(shared.NoLinkCrossed+", so its cells are not all-to-all bandwidth, and none is the best", t)
+			s.notes.Note(shared.NoLinkCrossed+", so its cells are not all-to-all bandwidth, and none is the best", t.Route())
 		}
 		if t.Status != result.Skipped {
 			targets := transfers[i].SubExecutors / blocks

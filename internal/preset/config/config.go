@@ -87,6 +87,9 @@ func parseErrors(r *runner.Runner, config parser.Config, readErr error) (parser.
 			r.Warn(warning.Error())
 		}
 	}
+	if config.DriverFailed {
+		r.GPUsLeftOut()
+	}
 	var bad parser.Errors
 	if errors.As(readErr, &bad) {
 		return bad, nil

@@ -97,12 +97,12 @@ func chaseCell(r *runner.Runner, gpu, place result.Device, notes *text.Footnotes
 	}
 	test := r.Probe(probe.Chase{GPU: gpu.Index, Mem: mem, Bytes: r.Options.Bytes},
 		runner.Case{Labels: map[string]string{"row": gpu.String(), "column": place.String()}})
-	read := result.Transfer{Src: result.ParseEnd(place.String()), Exe: result.ParseLocation(gpu.String()), Dst: result.ParseEnd("N")}
-	notes.AddAs(read.Route(), test)
+	route := fmt.Sprintf("%s->%s->N", place, gpu)
+	notes.AddAs(route, test)
 	cache, cacheBytes := chainCache(r.Machine, place)
 	fits := r.Options.Bytes <= cacheBytes
 	if fits && test.Status == result.OK {
-		notes.Note(fmt.Sprintf("the chain fits in %s, so this may be that cache's latency", cache), read)
+		notes.Note(fmt.Sprintf("the chain fits in %s, so this may be that cache's latency", cache), route)
 	}
 	latency := ChaseLatency(test)
 	r.Rows([]string{

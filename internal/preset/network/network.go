@@ -121,7 +121,7 @@ func (n network) findDown(uses coverage) {
 			if n.kind != transfer.TCP {
 				message += ". " + settings.NICFilter.Name + " can leave out a NIC that is not in use"
 			}
-			n.Degrade(result.Finding{Part: result.ParsePart(n.Machine.Notation().Exe(exe)), Kind: result.KindLinkDown, Message: message})
+			n.Degrade(result.Finding{Part: result.PartOf(result.ExeLocation(n.Machine.Notation(), exe)), Kind: result.KindLinkDown, Message: message})
 		}
 	}
 }
@@ -140,6 +140,7 @@ func (n network) memory(choice memoryChoice) (transfer.MemKind, error) {
 	if choice.onHost.Or(n.Settings, noGPU || n.kind == transfer.TCP) {
 		if !choice.onHost.Given(n.Settings) && n.kind != transfer.TCP {
 			n.Warn("the buffers are in host memory, since there is no GPU" + shared.Because(n.Machine.NoGPU))
+			n.GPUsLeftOut()
 		}
 		return shared.HostKinds[choice.kind.Get(n.Settings)], nil
 	}

@@ -212,7 +212,7 @@ func (n suiteRun) showNotes(entries []*cellRun) {
 			notes.AddAs(fmt.Sprintf("row %d column %d", e.row, e.column), *e.test)
 		}
 		for _, t := range e.leftOut {
-			notes.Note("left out of the figures, because "+t.Reason, t)
+			notes.Note("left out of the figures, because "+t.Reason, t.Route())
 		}
 		if shared.ShowDetails.Get(n.Settings) && e.absent == "" && e.chain == nil {
 			n.Show(*e.test)

@@ -123,7 +123,7 @@ func (p matrixRun) cell(d shared.Direction, from, to result.Device, notes *text.
 	ends := []result.Device{from, to}
 	for i, t := range test.Transfers {
 		if t.Status == result.OK && p.readsRemotely(ends[i], ends[1-i]) != p.remote {
-			notes.Note("executed by the GPU end, because a CPU cannot reach GPU memory", t)
+			notes.Note("executed by the GPU end, because a CPU cannot reach GPU memory", t.Route())
 		}
 		if t.Staged {
 			p.Warn("copies between GPUs without peer access are staged through the host")

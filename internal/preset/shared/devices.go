@@ -43,7 +43,7 @@ func NoteMissingGPUs(r *runner.Runner) {
 	switch {
 	case NumGPUs.Given(r.Settings) || len(r.Machine.GPUs) > 0:
 	case r.Machine.DriverFailed:
-		r.LeftOut(r.Machine.NoGPU)
+		r.GPUsLeftOut()
 	default:
 		r.Warn("no GPU is tested" + Because(r.Machine.NoGPU))
 	}

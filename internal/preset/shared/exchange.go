@@ -36,10 +36,10 @@ func RunExchange(r *runner.Runner, main, byNIC TransferSet) *Exchange {
 		e.Records[p] = t
 		if MissedLink(p, t) {
 			e.missedLink = true
-			e.Notes.Note(NoLinkCrossed+", and is left out of the totals", t)
+			e.Notes.Note(NoLinkCrossed+", and is left out of the totals", t.Route())
 		}
 		if t.Queued {
-			e.Notes.Note("a total with queued transfers is the slowest rate times their number", t)
+			e.Notes.Note("a total with queued transfers is the slowest rate times their number", t.Route())
 		}
 	}
 	for i, p := range byNIC.Pairs {

@@ -316,12 +316,12 @@ func (s *smoke) conclusion() string {
 func (s *smoke) findLostPeers(transfers []transfer.Transfer) {
 	for _, t := range transfers {
 		rank, own := t.Exe.Rank, t.Exe.Index
-		gpu, prefix := s.Machine.Rank(rank).GPUs[own], s.Machine.Notation().Rank(rank)
+		gpu, onRank := s.Machine.Rank(rank).GPUs[own], result.RankLocation(s.Machine.Notation(), rank)
 		for _, m := range slices.Concat(t.Src, t.Dst) {
 			linked := m.Rank == rank && !m.Kind.OnHost() && m.Index < len(gpu.Links) && gpu.Links[m.Index].NVLinks > 0
 			if linked && !gpu.Peers[m.Index] && !s.isolated(rank, own) && !s.isolated(rank, m.Index) {
 				s.Degrade(result.Finding{
-					Part: result.ParsePart(fmt.Sprintf("%sG%d-%sG%d", prefix, min(own, m.Index), prefix, max(own, m.Index))),
+					Part: result.PartOf(onRank.GPU(own), onRank.GPU(m.Index)).Ordered(),
 					Kind: result.KindNoPeer, Message: "an NVLink joins the two, but they have no peer access",
 				})
 			}

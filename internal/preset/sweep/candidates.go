@@ -74,7 +74,7 @@ func sweepCandidates(r *runner.Runner) ([]transfer.Transfer, *text.Footnotes, er
 			continue
 		}
 		refused = append(refused, fmt.Sprintf("%s: %s", t, refusal.Reason))
-		notes.Note("left out, because "+refusal.Reason, result.Transfer{Src: result.ParseEnd(transfer.OneRank.End(t.Src)), Exe: result.ParseLocation(t.Exe.String()), Dst: result.ParseEnd(transfer.OneRank.End(t.Dst))})
+		notes.Note("left out, because "+refusal.Reason, t.String())
 	}
 	if len(refused) > 0 {
 		r.Warn(fmt.Sprintf("the sweep leaves out %s that this machine cannot run, such as %s", plural.Count(len(refused), "transfer"), refused[0]))

@@ -51,20 +51,18 @@ func (f *Footnotes) AddAs(subject string, test result.Test) {
 func (f *Footnotes) outcome(subject string, status result.Status, reason string, caveats []string) {
 	switch status {
 	case result.Skipped:
-		f.add("N/A, because "+reason, subject)
+		f.Note("N/A, because "+reason, subject)
 	case result.Failed:
-		f.add("FAILED, because "+reason, subject)
+		f.Note("FAILED, because "+reason, subject)
 	default:
 		for _, caveat := range caveats {
-			f.add(caveat, subject)
+			f.Note(caveat, subject)
 		}
 	}
 }
 
-// Note says something of one transfer. Transfers with the same note share a line.
-func (f *Footnotes) Note(note string, t result.Transfer) { f.add(note, t.Route()) }
-
-func (f *Footnotes) add(note, subject string) {
+// Note says something of a subject, such as a route. Subjects with the same note share a line.
+func (f *Footnotes) Note(note, subject string) {
 	if f.subjects == nil {
 		f.subjects, f.noted = map[string][]string{}, map[[2]string]bool{}
 	}

@@ -16,7 +16,7 @@ func TestFootnotesStayShort(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	for i := range maxFootnotes + 2 {
-		notes.Note(strings.Repeat("x", i), result.Transfer{})
+		notes.Note(strings.Repeat("x", i), "")
 	}
 	if text := notes.String(); strings.Count(text, "\n") != maxFootnotes+1 || !strings.Contains(text, "3 more notes") {
 		t.Errorf("got:\n%s", text)

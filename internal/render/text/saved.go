@@ -45,7 +45,7 @@ func savedTest(test result.Test, style Style) string {
 		fmt.Fprintf(&text, "## %s\n", place)
 	}
 	switch {
-	case test.Reason == result.DryRun || len(test.Memory) > 0:
+	case test.Skip == result.SkipDryRun || len(test.Memory) > 0:
 		text.WriteString(Plan(test))
 	case test.Probe != nil && test.Status == result.OK:
 		fmt.Fprintf(&text, "Test %d: %s\n", test.Number, test.Line)
