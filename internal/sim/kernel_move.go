@@ -145,6 +145,7 @@ func (l *moveLaunch) endWave(t *moveTransfer, w *wave) error {
 		return err
 	}
 	if l.unfinished--; l.unfinished == 0 {
+		l.m.spareTables = append(l.m.spareTables, l.subExecutors[:0])
 		l.done()
 	}
 	return nil
@@ -209,7 +210,11 @@ func (l *moveLaunch) readWorkList() error {
 	bulk := l.function.entry == abi.BulkKernel
 	var transfers []*moveTransfer
 	byEnds := map[uint64]*moveTransfer{}
-	l.subExecutors = make([]subExecutor, len(table))
+	if last := len(l.m.spareTables) - 1; last >= 0 {
+		l.subExecutors, l.m.spareTables = l.m.spareTables[last], l.m.spareTables[:last]
+	}
+	l.subExecutors = slices.Grow(l.subExecutors, len(table))[:len(table)]
+	clear(l.subExecutors)
 	for i := range table {
 		row := &table[i]
 		t := byEnds[row.Ends]

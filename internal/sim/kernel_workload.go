@@ -64,27 +64,21 @@ func ceilDiv(n, by uint64) uint64 { return (n + by - 1) / by }
 func (p *workloadLaunch) computing(params any, from []operand, terms int64, element func(i int64) uint32) func() {
 	return func() {
 		out, all := p.outputs[0], slices.Concat(from, p.outputs)
+		h := &out.view.contents.history
 		// The host writes to memory that it can reach without the simulator's knowing.
 		unseen := slices.ContainsFunc(all, func(o operand) bool { return o.view.kind != device })
 		corrupts := p.gpu.miscomputes || p.faultFlags()&corrupt != 0
-		if out.view.contents.history.madeBy == computationOf(params, all...) && out.view.contents.history.corrupted == corrupts && !unseen || p.faultFlags()&drop != 0 {
+		if h.madeBy == computationOf(params, all...) && h.corrupted == corrupts && !unseen || p.faultFlags()&drop != 0 {
 			return
 		}
-		if inputs := computationOf(params, from...); unseen || out.view.contents.history.resultsOf != inputs {
-			out.view.contents.history.resultsOf, out.view.contents.history.results = inputs, nil
+		if inputs := computationOf(params, from...); unseen || h.resultsOf != inputs {
+			h.resultsOf, h.results = inputs, nil
 		}
-		next := 0
-		out.compute(terms, func(i int64) uint32 {
-			if next == len(out.view.contents.history.results) {
-				out.view.contents.history.results = append(out.view.contents.history.results, element(i))
-			}
-			next++
-			return out.view.contents.history.results[next-1]
-		})
+		out.compute(terms, element)
 		if corrupts {
 			out.corruptFirst()
 		}
-		out.view.contents.history.madeBy, out.view.contents.history.corrupted = computationOf(params, all...), corrupts
+		h.madeBy, h.corrupted = computationOf(params, all...), corrupts
 	}
 }
 
@@ -118,9 +112,17 @@ func (p *workloadLaunch) run(done func()) {
 }
 
 func (p *workloadLaunch) takeRoom() {
-	for i := range p.primary.dispatcher.sms {
-		blocks := min(p.primary.dispatcher.sms[i].fits(p.needs), p.grid.Blocks-p.placed)
-		p.primary.dispatcher.sms[i].add(p.needs, -blocks)
+	var (
+		previous smResources
+		fits     int
+	)
+	sms := p.primary.dispatcher.sms
+	for i, sm := range sms {
+		if sm != previous { // Most SMs are alike, and dividing is slow.
+			previous, fits = sm, sm.fits(p.needs)
+		}
+		blocks := min(fits, p.grid.Blocks-p.placed)
+		sms[i].add(p.needs, -blocks)
 		p.held[i] += blocks
 		p.placed += blocks
 	}

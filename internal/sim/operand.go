@@ -33,7 +33,7 @@ type history struct {
 	corrupted bool
 	// results are the elements that the computation resultsOf gives, in the order of their computing. They outlast poison.
 	resultsOf computation
-	results   []uint32
+	results   []byte
 }
 
 // A computation is a kernel's parameter, and the total writes of the buffers that go with it.
@@ -103,23 +103,25 @@ func (o *operand) round(sum float32) uint32 {
 }
 
 // compute writes as much of an output as is cheap, for elements that are sums of so many terms.
-// It takes each element as [operand.bits] would give it.
+// It takes each element as [operand.bits] would give it, unless the history has the result already.
 func (o operand) compute(terms int64, element func(i int64) uint32) {
 	head, tail := o.elements, o.elements
 	if o.view.contents.holeStart < o.view.contents.holeEnd || o.elements > wholeTerms/terms {
 		head = min(max(endTerms/terms&^(endElements-1), endElements), o.elements)
 		tail = max((o.elements-head)&^(endElements-1), head)
 	}
+	h, next := &o.view.contents.history, 0
 	for _, part := range [...][2]int64{{0, head}, {tail, o.elements}} {
 		o.view.plus(part[0]*o.elementBytes).eachKept((part[1]-part[0])*o.elementBytes, func(at int64, kept []byte) {
 			var word [wordBytes]byte
-			for i := part[0] + at/o.elementBytes; len(kept) > 0; i++ {
+			for i := part[0] + (at+int64(len(h.results)-next))/o.elementBytes; len(h.results) < next+len(kept); i++ {
 				binary.LittleEndian.PutUint32(word[:], element(i))
-				kept = kept[copy(kept, word[wordBytes-o.elementBytes:]):]
+				h.results = append(h.results, word[wordBytes-o.elementBytes:]...)
 			}
+			next += copy(kept, h.results[next:])
 		})
 	}
-	o.view.contents.history.skipped = partition.Slice{Offset: o.view.offset + head*o.elementBytes, Bytes: (tail - head) * o.elementBytes}
+	h.skipped = partition.Slice{Offset: o.view.offset + head*o.elementBytes, Bytes: (tail - head) * o.elementBytes}
 	o.view.wrote(o.bytes(), nil)
 }
 

@@ -55,6 +55,8 @@ type Machine struct {
 	completions uint64
 	gates       []*gate
 	queues      int
+	// spareTables are left by move kernels that have ended. To allocate one for each launch is slow.
+	spareTables [][]subExecutor
 	// waitingHalves are the halves of ping-pongs that wait for their partners to begin.
 	waitingHalves []*pingPongHalf
 

@@ -146,7 +146,7 @@ func setFairRates(flows []*running) {
 
 // inUse returns the resources that the flows claim, each with all its service spare.
 func inUse(flows []*running) []*Resource {
-	resources := make([]*Resource, 0, 16)
+	resources := make([]*Resource, 0, 16+4*len(flows))
 	for _, f := range flows {
 		for _, c := range f.Claims {
 			if !c.Resource.inUse {

@@ -59,7 +59,7 @@ func (c *Clock) Step(deadline time.Duration) bool {
 	c.endFlows(next)
 	for len(c.timers) > 0 && c.timers[0].due == next {
 		t := c.timers[0]
-		c.timers = c.timers[1:]
+		c.timers = slices.Delete(c.timers, 0, 1)
 		t.fire()
 	}
 	return true
