@@ -136,7 +136,7 @@ func (s *System) Time(ctx context.Context, copies ...Copy) ([]time.Duration, err
 
 // enable checks a copy, and gives its GPU access to the buffers of its peers.
 func (s *System) enable(c Copy) error {
-	device, err := s.gpus.Device(c.GPU)
+	_, err := s.gpus.Device(c.GPU)
 	switch {
 	case err != nil:
 		return err
@@ -150,7 +150,7 @@ func (s *System) enable(c Copy) error {
 	}
 	for _, b := range []*Buffer{c.Src, c.Dst} {
 		if b.kind == transfer.Device && b.gpu != c.GPU {
-			if err := device.EnablePeer(b.device); err != nil {
+			if err := s.gpus.EnablePeer(c.GPU, b.gpu); err != nil {
 				return err
 			}
 		}

@@ -51,7 +51,7 @@ func computing(work workload.Work) func(*testing.T, *Engine) (bool, error) {
 
 func probing(p probe.Probe) func(*testing.T, *Engine) (bool, error) {
 	return func(t *testing.T, e *Engine) (bool, error) {
-		result, err := e.Probe(t.Context(), probe.Request{Probe: p, Iterations: 1, Kernels: new(probe.Kernels)})
+		result, err := e.Probe(t.Context(), probe.Request{Probe: p, Iterations: 1})
 		if err != nil {
 			// The command names the GPU, with the rest of the probe's description.
 			err = fmt.Errorf("%s: %w", p.Describe(), err)

@@ -3,13 +3,14 @@ package engine
 import (
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// markContended finds the routes whose GPU or CPUs also execute for another rank. Processes
+// markContended finds the transfers whose GPU or CPUs also execute for another rank. Processes
 // take turns there, and by its own clock each could show the whole rate.
-func (e *Engine) markContended(l *layout) {
-	if l.notation == transfer.OneRank {
+func (e *Engine) markContended(p *plan) {
+	if p.notation == transfer.OneRank {
 		return
 	}
 	// hardware is a GPU's UUID or a CPU's number, on one machine.
@@ -17,13 +18,13 @@ func (e *Engine) markContended(l *layout) {
 		boot, gpu string
 		cpu       int
 	}
-	uses := func(r *route) (all []hardware) {
-		switch machine := e.topology.Rank(r.Exe.Rank); {
-		case machine.Boot == "", r.networked():
-		case r.onGPU():
-			all = append(all, hardware{boot: machine.Boot, gpu: machine.GPUs[r.Exe.Index].UUID})
+	uses := func(t *backend.Transfer) (all []hardware) {
+		switch machine := e.topology.Rank(t.Exe.Rank); {
+		case machine.Boot == "", t.Networked():
+		case t.OnGPU():
+			all = append(all, hardware{boot: machine.Boot, gpu: machine.GPUs[t.Exe.Index].UUID})
 		default:
-			for _, cpu := range machine.Nodes[r.Exe.Index].CPUs {
+			for _, cpu := range machine.Nodes[t.Exe.Index].CPUs {
 				all = append(all, hardware{boot: machine.Boot, cpu: cpu})
 			}
 		}
@@ -31,26 +32,16 @@ func (e *Engine) markContended(l *layout) {
 	}
 	const several = -1
 	users := map[hardware]int{}
-	for _, r := range l.routes {
-		for _, part := range uses(r) {
+	for _, t := range p.transfers {
+		for _, part := range uses(t) {
 			if rank, used := users[part]; !used {
-				users[part] = r.Exe.Rank
-			} else if rank != r.Exe.Rank {
+				users[part] = t.Exe.Rank
+			} else if rank != t.Exe.Rank {
 				users[part] = several
 			}
 		}
 	}
-	for _, r := range l.routes {
-		r.Contended = !r.pingPong() && slices.ContainsFunc(uses(r), func(part hardware) bool { return users[part] == several })
+	for _, t := range p.transfers {
+		t.Contended = t.RoundTrips == 0 && slices.ContainsFunc(uses(t), func(part hardware) bool { return users[part] == several })
 	}
-}
-
-// timeFromCommonStart gives a contended transfer the host's time from when all ranks were to start.
-func (r *race) timeFromCommonStart(each *runner) {
-	stop := each.seen
-	if each.runs == transfer.CPU {
-		stop = r.threads(each).Stop - r.began
-	}
-	each.outcome.Own.Start, each.outcome.Own.Stop = 0, (r.late + stop).Seconds()
-	each.outcome.Launch, each.outcome.Queued = each.outcome.Own, true
 }

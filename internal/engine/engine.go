@@ -1,28 +1,25 @@
 // Package engine runs tests: it allocates their buffers, starts their transfers
 // together, times them, and checks every byte.
 //
-// One loop serves every kind of executor: check, allocate, fill, warm up, poison,
-// time the iterations, validate. It serves every number of ranks too: rank 0 runs the
-// loop (run.go) over a party of ranks (party.go), each of which takes every step on its
-// own share of the test (share.go).
+// One loop (run.go) serves every kind of work, each of which is a backend (backends.go). It serves every number of ranks
+// too: rank 0 runs the loop as the coordinator (coordinator.go), and each rank does every step on its own part of the test (participant.go).
 package engine
 
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"sync"
+	"io"
 
-	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/memory"
 	"github.com/go-transferbench/transferbench/internal/machine"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
 	"github.com/go-transferbench/transferbench/internal/nic"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/internal/verify"
-	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -40,30 +37,21 @@ type Engine struct {
 	// simulator is nil on a real machine.
 	simulator *sim.Machine
 
-	driver cu.Driver
-	// rdma and tcp are nil where there is no such adapter.
-	rdma, tcp nic.Transport
+	backends  []backend.Backend
+	allocator memory.Allocator
 
 	rank     int
 	notation transfer.Notation
 	// ranks is nil except on rank 0 of several. followers are the other ranks of a simulated job.
 	ranks     []rank
 	followers []*Engine
-	// share is this rank's part in the test that is running, if any.
-	share *share
+	// local is this rank's part in the test that is running, if any.
+	local *localPart
 
-	// contexts, scanners and computers are made for a GPU when it is first used. opening guards contexts.
-	opening   sync.Mutex
-	contexts  map[int]cu.Context
-	scanners  map[int]*verify.GPU
-	computers map[int]*workload.GPU
-	// spare holds the last test's buffers, which the next one may use again unless they are tainted:
-	// what a failed test had queued may still be writing to them.
-	spare   []*allocation
+	// scanners are made for a GPU when it is first used.
+	scanners map[int]*verify.GPU
+	// tainted means that the last test failed, so that what it had queued may still be writing to its buffers.
 	tainted bool
-	// stillPinned has the host memory that a failed GPU would not let go of. It is kept to the end, or else
-	// the driver would refuse to pin what came to lie at its address. opening guards it too.
-	stillPinned []uint64
 	// unusable says why no more tests can run.
 	unusable error
 }
@@ -84,21 +72,25 @@ func Open(config Config) (*Engine, error) {
 		return e, nil
 	}
 	e.notation = transfer.SeveralRanks
-	members, topologies := []lockstep.Participant{e}, []transfer.Topology{m.Topology}
+	participants, topologies := []lockstep.Participant{e}, []transfer.Topology{m.Topology}
 	for i, other := range m.Followers {
 		follower := newEngine(other)
 		follower.rank, follower.notation = i+1, transfer.SeveralRanks
-		e.followers, members, topologies = append(e.followers, follower), append(members, follower), append(topologies, other.Topology)
+		e.followers, participants, topologies = append(e.followers, follower), append(participants, follower), append(topologies, other.Topology)
 	}
-	e.Lead(members, topologies)
+	e.Lead(participants, topologies)
 	return e, nil
 }
 
 func newEngine(m *machine.Machine) *Engine {
-	return &Engine{
-		machine: m, topology: m.Topology, host: m.Host, driver: m.Driver, gpus: m.GPUs, rdma: m.RDMA, tcp: m.TCP, simulator: m.Simulator,
-		contexts: map[int]cu.Context{}, scanners: map[int]*verify.GPU{}, computers: map[int]*workload.GPU{},
+	e := &Engine{
+		machine: m, topology: m.Topology, host: m.Host, gpus: m.GPUs, simulator: m.Simulator, scanners: map[int]*verify.GPU{},
+		allocator: memory.Allocator{Host: m.Host, GPUs: m.GPUs, Serial: m.Simulator != nil},
 	}
+	for _, newBackend := range backends {
+		e.backends = append(e.backends, newBackend())
+	}
+	return e
 }
 
 // Topology describes the machine, or the job that the engine leads.
@@ -116,31 +108,13 @@ func (e *Engine) Telemetry(query telemetry.Query) ([]telemetry.GPU, error) {
 	return e.machine.Telemetry(query)
 }
 
-// context returns a GPU's context, which is the one that cudaops uses, for kernels that move no data.
-func (e *Engine) context(gpu int) (cu.Context, error) {
-	e.opening.Lock()
-	defer e.opening.Unlock()
-	if context, ok := e.contexts[gpu]; ok {
-		return context, nil
-	}
-	if _, err := e.gpus.Device(gpu); err != nil {
-		return nil, err
-	}
-	context, err := e.driver.Open(e.gpus.Ordinal(gpu))
-	if err != nil {
-		return nil, fmt.Errorf("GPU %d could not be opened: %w", gpu, err)
-	}
-	e.contexts[gpu] = context
-	return context, nil
-}
-
 // Close releases the engine's memory and GPUs. After a transfer that never ended they
 // cannot be released safely, and are left to the end of the process.
 func (e *Engine) Close() (first error) {
 	// A rank may be left in a test. None may free what another still maps.
 	all := append([]*Engine{e}, e.followers...)
 	for _, each := range all {
-		first = cmp.Or(first, each.endShare(true))
+		first = cmp.Or(first, each.endLocalPart(true))
 	}
 	for _, each := range all {
 		first = cmp.Or(first, each.release())
@@ -153,8 +127,8 @@ func (e *Engine) release() error {
 		return nil //nolint:nilerr // Run has reported it.
 	}
 	e.unusable = errClosed
-	first := release(e.spare)
-	for _, transport := range []nic.Transport{e.rdma, e.tcp} {
+	first := e.allocator.FreeAll()
+	for _, transport := range []nic.Transport{e.machine.RDMA, e.machine.TCP} {
 		if transport != nil {
 			first = cmp.Or(first, transport.Close())
 		}
@@ -162,17 +136,13 @@ func (e *Engine) release() error {
 	for _, scanner := range e.scanners {
 		first = cmp.Or(first, scanner.Close())
 	}
-	for _, computer := range e.computers {
-		first = cmp.Or(first, computer.Release())
-	}
-	for _, context := range e.contexts {
-		first = cmp.Or(first, context.Close())
+	for _, b := range e.backends {
+		if closer, ok := b.(io.Closer); ok {
+			first = cmp.Or(first, closer.Close())
+		}
 	}
 	if e.gpus != nil {
 		first = cmp.Or(first, e.gpus.Close())
 	}
-	for _, address := range e.stillPinned {
-		first = cmp.Or(first, e.host.Free(address))
-	}
-	return first
+	return cmp.Or(first, e.allocator.Close())
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
+	"github.com/go-transferbench/transferbench/internal/engine/gpucopy"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -49,10 +51,9 @@ func TestSlowTransferIsNotStuck(t *testing.T) {
 }
 
 func TestManySmallCallsAreNotStuck(t *testing.T) {
-	r := &route{runs: transfer.CopyEngine}
+	r := &backend.Transfer{Runs: transfer.CopyEngine}
 	r.Transfer = transfer.Transfer{Bytes: 64, Src: make([]transfer.Mem, 1), Dst: make([]transfer.Mem, 1)}
-	r.buffers = []*buffer{{}, {}}
-	if got := r.worstSeconds(nil, &transfer.Options{SubIterations: 3_000_000}); got < 3e6*10e-6 {
+	if got := (gpucopy.Backend{}).SlowestSeconds(r, &backend.Env{Options: &transfer.Options{SubIterations: 3_000_000}}); got < 3e6*10e-6 {
 		t.Errorf("three million copies are given %v s", got)
 	}
 }

@@ -99,12 +99,12 @@ func TestLoadCoversTheIterationsOfAllRanks(t *testing.T) {
 func TestLoadIsFedBetweenSteps(t *testing.T) {
 	var launches atomic.Int64
 	e := rigs[0].open(t, meddleWithPasses(func(string, []byte) bool { launches.Add(1); return true }))
-	l, err := e.resolve(parse(t, e, "1 1 C0 D0 G0"), under("relu", 4096))
+	l, err := e.planTest(parse(t, e, "1 1 C0 D0 G0"), under("relu", 4096))
 	if err != nil {
 		t.Fatal(err)
 	}
 	e.simulator, e.notation = nil, transfer.SeveralRanks
-	p, ctx := e.newParty(l), t.Context()
+	p, ctx := e.newCoordinator(l), t.Context()
 	err = p.setUp(ctx)
 	if err == nil {
 		_, _, err = p.iterate(ctx, true)
@@ -123,10 +123,10 @@ func TestLoadIsFedBetweenSteps(t *testing.T) {
 			}
 		}
 	}
-	if err := p.take(ctx, lockstep.End); err != nil {
+	if err := p.do(ctx, lockstep.End); err != nil {
 		t.Fatal(err)
 	}
-	if load := p.guests[0].answer.Loads[0]; load.Overlap != 1 || load.TimedStop != p.took.Seconds() {
+	if load := p.participants[0].answer.Loads[0]; load.Overlap != 1 || load.TimedStop != p.took.Seconds() {
 		t.Errorf("other ranks took %v, and the load is %+v", p.took, load)
 	}
 }

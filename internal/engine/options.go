@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/defaults"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/internal/workload"
@@ -38,7 +39,7 @@ func withDefaults(o transfer.Options) (transfer.Options, error) {
 		{"SubIterations", int64(o.SubIterations), 1, math.MaxInt32, 1},
 		{"MinSearch", int64(o.MinSearch), 1, int64(cmp.Or(o.MaxSearch, limits.MaxSubExecutors)), 1},
 		{"MaxSearch", int64(o.MaxSearch), 0, limits.MaxSubExecutors, 1},
-		{"CPUThreads", int64(o.CPUThreads), 0, maxCPUThreads, 1},
+		{"CPUThreads", int64(o.CPUThreads), 0, backend.MaxCPUThreads, 1},
 		{"StallLimit", int64(o.StallLimit), 0, math.MaxInt64, 1},
 		{"Validation", int64(o.Validation), 0, int64(transfer.ValidateNever), 1},
 		{"Kernel.Threads", int64(k.Threads), 0, 1024, 32},
@@ -84,11 +85,11 @@ func withDefaults(o transfer.Options) (transfer.Options, error) {
 
 func validPercentages(percent []int) bool {
 	total := 0
-	for _, share := range percent {
-		if share < 0 || share > 100 {
+	for _, part := range percent {
+		if part < 0 || part > 100 {
 			return false
 		}
-		total += share
+		total += part
 	}
 	return len(percent) == 0 || total == 100 && len(percent) <= verify.LineKinds
 }

@@ -1,129 +1,87 @@
 package engine
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"maps"
+	"errors"
 	"slices"
-	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
-	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// gpuPageBytes is the unit in which a GPU hands out large allocations.
-const gpuPageBytes = 2 << 20
+// plan is a test that has been checked, or one rank's part of it. Only a rank's part has buffers.
+type plan struct {
+	options  transfer.Options
+	notation transfer.Notation
+	// samples is how many times are kept for one figure. Means cover every iteration.
+	samples int
+	// transfers has the loads last.
+	transfers []*backend.Transfer
+	warnings  []string
+	// usage is what the transfers take of limited resources, and noPeer is for [transfer.Result.NoPeer]. Both are rank 0's.
+	usage  map[backend.Resource]int
+	noPeer [][2]transfer.Mem
+}
 
-func inGPUPages(bytes int64) int64 { return (bytes + gpuPageBytes - 1) / gpuPageBytes * gpuPageBytes }
-
-// Plan checks a test and says what it would take, without running it. If the memory is
-// not there, it returns the plan together with an error that wraps [transfer.ErrNoMemory].
-func (e *Engine) Plan(test transfer.Test, options transfer.Options) (transfer.Plan, error) {
-	if e.unusable != nil {
-		return transfer.Plan{}, e.unusable
+func (p *plan) warn(warning string) {
+	if warning != "" && !slices.Contains(p.warnings, warning) {
+		p.warnings = append(p.warnings, warning)
 	}
-	l, err := e.resolve(test, options)
+}
+
+// mixesLatencies reports whether some transfers measure round trips while others move data.
+func (p *plan) mixesLatencies() bool {
+	return slices.ContainsFunc(p.transfers, func(t *backend.Transfer) bool {
+		return !t.Background && (t.RoundTrips > 0) != (p.transfers[0].RoundTrips > 0)
+	})
+}
+
+// newPlan checks a whole test against the machines of all ranks. The noun says what it is a test of.
+func (e *Engine) newPlan(assignments []lockstep.Assignment, options transfer.Options, noun string) (*plan, error) {
+	options, err := withDefaults(options)
 	if err != nil {
-		return transfer.Plan{}, err
+		return nil, err
 	}
-	return e.plan(l)
+	if len(assignments) == 0 {
+		return nil, errors.New("the test has no " + noun)
+	}
+	p := &plan{options: options, notation: e.topology.Notation(), usage: map[backend.Resource]int{}}
+	executors := map[transfer.Exe]bool{}
+	for i, assignment := range assignments {
+		if refusal := e.admit(p, assignment); refusal != nil {
+			return nil, refusal
+		}
+		executors[p.transfers[i].Executor()] = true
+	}
+	p.samples = min(maxSamples, maxTestSamples/(len(p.transfers)+len(executors)+1))
+	return p, nil
 }
 
-func (e *Engine) plan(l *layout) (transfer.Plan, error) {
-	p := e.newParty(l)
-	err := p.take(context.Background(), lockstep.Plan)
-	plan := transfer.Plan{Warnings: p.warnings()}
-	for _, r := range l.routes {
-		if !r.Background {
-			plan.Transfers = append(plan.Transfers, r.Transfer)
-		}
-	}
-	for _, g := range p.guests {
-		plan.Memory = append(plan.Memory, g.answer.Memory...)
-	}
-	return plan, err
+// admit adds a transfer to a plan, unless its backend refuses it.
+func (e *Engine) admit(p *plan, assignment lockstep.Assignment) *transfer.Refusal {
+	assignment.Position = len(p.transfers)
+	t := e.newTransfer(assignment, &p.options)
+	p.transfers = append(p.transfers, t)
+	return e.refusal(p, t, p.usage)
 }
 
-// pool is memory that allocations draw on: a GPU, a node, or all nodes together.
-type pool struct{ gpu, node int }
-
-// charges returns the pools that a request draws on, and how much it takes from each.
-func (r request) charges(keeper int) (pools []pool, bytes int64) {
-	switch {
-	case r.node != noNode:
-		return []pool{{onCPU, r.node}, {onCPU, host.AnyNode}}, r.bytes
-	case keeper == onCPU:
-		return []pool{{onCPU, host.AnyNode}}, r.bytes
-	case r.bytes > gpuPageBytes/2, r.reach != 0:
-		return []pool{{keeper, noNode}}, inGPUPages(r.bytes)
-	default:
-		return []pool{{keeper, noNode}}, r.bytes
+func (e *Engine) refusal(p *plan, t *backend.Transfer, usage map[backend.Resource]int) *transfer.Refusal {
+	refusal := t.Backend.Refusal(backend.Checker{
+		Transfer: t, Options: &p.options, Topology: &e.topology, Notation: p.notation, Simulated: e.simulator != nil, Usage: usage,
+	})
+	if refusal != nil {
+		refusal.Transfer = t.Position
 	}
+	return refusal
 }
 
-// needs sets what the layout takes from each pool against what is free there.
-// The engine's spare buffers count as free.
-func (e *Engine) needs(l *layout) ([]transfer.Need, error) {
-	wanted, held := map[pool]int64{}, map[pool]int64{}
-	add := func(totals map[pool]int64, r request, keeper int) {
-		pools, bytes := r.charges(keeper)
-		for _, p := range pools {
-			totals[p] += bytes
+// newTransfer gives an assignment to the first backend that accepts it. The last accepts all.
+func (e *Engine) newTransfer(assignment lockstep.Assignment, options *transfer.Options) *backend.Transfer {
+	t := &backend.Transfer{Assignment: assignment, Local: assignment.Exe.Rank == e.rank}
+	for _, t.Backend = range e.backends {
+		if t.Backend.Accept(t, options) {
+			break
 		}
 	}
-	for _, r := range l.routes {
-		for _, b := range r.buffers {
-			if b.here {
-				add(wanted, b.want, b.keeper)
-			}
-		}
-		if r.here && r.computes() && r.onGPU() {
-			add(wanted, request{node: noNode, bytes: r.Work.Operands().ScratchBytes}, r.Exe.Index)
-		}
-	}
-	for _, a := range e.spare {
-		if a.kind != transfer.Managed {
-			add(held, a.request, a.gpu)
-		}
-	}
-
-	var (
-		needs []transfer.Need
-		short error
-	)
-	// Each node comes before the host as a whole, so that a shortage is named where it is.
-	byPlace := func(a, b pool) int { return cmp.Or(cmp.Compare(a.gpu, b.gpu), cmp.Compare(uint(a.node), uint(b.node))) }
-	for _, p := range slices.SortedFunc(maps.Keys(wanted), byPlace) {
-		need, err := e.room(p)
-		if err != nil {
-			return nil, err
-		}
-		need.Bytes, need.Free = wanted[p], need.Free+held[p]
-		needs = append(needs, need)
-		if need.Bytes > need.Free && short == nil {
-			short = fmt.Errorf("%w on %s: the test needs %d bytes, and %d are free (%s)",
-				transfer.ErrNoMemory, need.Place, need.Bytes, need.Free, need.Limit)
-		}
-	}
-	return needs, short
-}
-
-func (e *Engine) room(p pool) (need transfer.Need, err error) {
-	rank := e.notation.Rank(e.rank)
-	if p.gpu == onCPU {
-		need.Place = strings.TrimSpace(rank + " host")
-		if p.node != host.AnyNode {
-			need.Place = fmt.Sprint(rank, "C", slices.IndexFunc(e.topology.Nodes, func(n transfer.Node) bool { return n.ID == p.node }))
-		}
-		need.Free, need.Limit, err = e.host.Room(p.node)
-		return need, err
-	}
-	need.Place, need.Limit = fmt.Sprint(rank, "G", p.gpu), "the GPU's free memory"
-	device, err := e.gpus.Device(p.gpu)
-	if err == nil {
-		need.Free, err = device.FreeBytes()
-	}
-	return need, asShortage(err) // A context takes memory too.
+	return t
 }

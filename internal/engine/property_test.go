@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -57,7 +58,7 @@ func (a author) options() transfer.Options {
 // test draws transfers until the engine has accepted a few.
 func (a author) test(options transfer.Options, mostBytes int64) (test transfer.Test) {
 	for count := 1 + a.IntN(4); len(test.Transfers) < count; {
-		exe := transfer.Exe{Rank: a.IntN(a.topology.NumRanks()), Kind: transfer.ExeKind(pick(a.Rand, []byte(executorOrder)...))}
+		exe := transfer.Exe{Rank: a.IntN(a.topology.NumRanks()), Kind: transfer.ExeKind(pick(a.Rand, []byte(backend.ExecutorOrder)...))}
 		if exe.Index = a.index(exe.Rank, exe.Kind.IndexesGPU()); exe.Kind.Networked() {
 			exe.HasSub = true
 		}
@@ -102,7 +103,7 @@ func TestAnyTestThatIsAcceptedValidates(t *testing.T) {
 			}
 		}
 	})
-	if len(kinds) != len(executorOrder) {
+	if len(kinds) != len(backend.ExecutorOrder) {
 		t.Errorf("not every kind of executor was drawn: %v", kinds)
 	}
 }
@@ -120,9 +121,9 @@ func TestAnyOneFlippedBitFailsItsTransferAndNoOther(t *testing.T) {
 			case len(v.Dst) == 0, len(v.Src) == 1 && !options.WriteOnly && choice < 2:
 				stage, end = transfer.BeforeWarmups, a.IntN(len(v.Src))
 			case choice == 2:
-				offset = -4 - 4*a.Int64N(guardBytes/4)
+				offset = -4 - 4*a.Int64N(backend.GuardBytes/4)
 			case choice == 3:
-				offset = v.Bytes + 4*a.Int64N(guardBytes/4)
+				offset = v.Bytes + 4*a.Int64N(backend.GuardBytes/4)
 			}
 			bit := a.IntN(32)
 			options.Pause = func(at transfer.Stage, buffers [][]transfer.Buffer) error {

@@ -237,7 +237,7 @@ func realPair(t *testing.T, around func(lockstep.Step, func() lockstep.Answer) l
 
 // Ranks that did not run at the same time must not add up as if they had.
 func TestALateStartCountsAgainstTheAggregate(t *testing.T) {
-	const delay = 4 * mostNotice
+	const delay = 4 * maxNotice
 	e := realPair(t, func(step lockstep.Step, take func() lockstep.Answer) lockstep.Answer {
 		if step.Operation == lockstep.Start {
 			time.Sleep(delay)
@@ -245,7 +245,7 @@ func TestALateStartCountsAgainstTheAggregate(t *testing.T) {
 		return take()
 	})
 	result := mustRun(t, e, "2 1 (R0C0 R0C0 R0C0) (R1C0 R1E0 R0C0)", transfer.Options{Bytes: 4096, Iterations: 1, Warmups: 1})
-	if least := (delay - 2*mostNotice).Seconds(); result.Aggregate.Mean < least {
+	if least := (delay - 2*maxNotice).Seconds(); result.Aggregate.Mean < least {
 		t.Errorf("the aggregate took %v s, though one rank started at least %v s late", result.Aggregate.Mean, least)
 	}
 }
@@ -279,7 +279,7 @@ func TestRanksThatShareHardwareAreTimedFromTheCommonStart(t *testing.T) {
 		t.Errorf("the warnings are %q", result.Warnings)
 	}
 
-	const delay = 4 * mostNotice
+	const delay = 4 * maxNotice
 	e = realPair(t, func(step lockstep.Step, take func() lockstep.Answer) lockstep.Answer {
 		if step.Operation == lockstep.Start {
 			time.Sleep(delay)
@@ -287,7 +287,7 @@ func TestRanksThatShareHardwareAreTimedFromTheCommonStart(t *testing.T) {
 		return take()
 	})
 	second := mustRun(t, e, "2 1 (R0C0 R0C0 R0C0) (R1C0 R1C0 R1C0)", transfer.Options{Bytes: 4096, Iterations: 1, Warmups: 1}).Transfers[1]
-	if least := (delay - 2*mostNotice).Seconds(); second.Mean < least {
+	if least := (delay - 2*maxNotice).Seconds(); second.Mean < least {
 		t.Errorf("a transfer that had to wait at least %v s for its turn took %v s", least, second.Mean)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -58,8 +59,8 @@ func (h flushLog) Flush(words []uint32) {
 }
 
 // covers reports whether all of a buffer has been flushed.
-func (h flushLog) covers(b *buffer) bool {
-	for _, span := range h.Spans(b.data(), b.bytes) {
+func (h flushLog) covers(b *backend.Buffer) bool {
+	for _, span := range h.Spans(b.Data(), b.Bytes) {
 		for words := span.Words; len(words) > 0; {
 			count := h.flushed[uintptr(unsafe.Pointer(&words[0]))]
 			if count == 0 {
@@ -82,8 +83,8 @@ func TestHostBuffersAreFlushedBeforeEveryIteration(t *testing.T) {
 		e = r.open(t, meddler{context: func(c cu.Context) cu.Context {
 			return &watcher{Context: c, launch: func(cu.Stream, cu.Grid) bool {
 				iterations++
-				up, down := e.share.routes[0], e.share.routes[1]
-				if iterations == 1 && !log.covers(up.buffers[0]) || !log.covers(down.buffers[1]) {
+				up, down := e.local.plan.transfers[0], e.local.plan.transfers[1]
+				if iterations == 1 && !log.covers(up.Buffers[0]) || !log.covers(down.Buffers[1]) {
 					t.Errorf("iteration %d begins with a buffer that was not flushed", iterations)
 				}
 				clear(log.flushed)

@@ -5,108 +5,121 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// transfers puts together what each rank last said of each transfer: the executor's rank of how
+// mergeTransfers puts together what each rank last said of each transfer: the executor's rank of how
 // it ran, and a buffer's rank of that buffer. Wrong data or a failure on any of them counts.
-func (p *party) transfers() []transfer.TransferResult {
-	all := make([]transfer.TransferResult, len(p.routes))
-	for _, g := range p.guests {
-		for i, told := range g.answer.Transfers {
-			if r := p.routes[g.routes[i].Position]; r.Exe.Rank == g.rank {
-				all[r.Position] = told
+func (c *coordinator) mergeTransfers() []transfer.TransferResult {
+	all := make([]transfer.TransferResult, len(c.plan.transfers))
+	for _, each := range c.participants {
+		for i, told := range each.answer.Transfers {
+			if assignment := &each.assignments[i]; assignment.Exe.Rank == each.rank {
+				all[assignment.Position] = told
 			}
 		}
 	}
-	for _, g := range p.guests {
-		for i, told := range g.answer.Transfers {
-			each := &all[g.routes[i].Position]
-			each.Mismatch, each.Stuck, each.Broken = cmp.Or(each.Mismatch, told.Mismatch), each.Stuck || told.Stuck, cmp.Or(each.Broken, told.Broken)
-			for end := range min(len(each.Buffers), len(told.Buffers)) {
-				if told.Buffers[end].Mem.Rank == g.rank {
-					each.Buffers[end] = told.Buffers[end]
+	for _, each := range c.participants {
+		for i, told := range each.answer.Transfers {
+			merged := &all[each.assignments[i].Position]
+			merged.Mismatch, merged.Broken = cmp.Or(merged.Mismatch, told.Mismatch), cmp.Or(merged.Broken, told.Broken)
+			merged.Stuck = merged.Stuck || told.Stuck
+			for end := range min(len(merged.Buffers), len(told.Buffers)) {
+				if told.Buffers[end].Mem.Rank == each.rank {
+					merged.Buffers[end] = told.Buffers[end]
 				}
 			}
 		}
 	}
-	for i, r := range p.routes {
-		all[i].Transfer, all[i].SrcAdapter, all[i].DstAdapter = r.Transfer, r.Adapters[sourceEnd], r.Adapters[destinationEnd]
+	for i, t := range c.plan.transfers {
+		all[i].Transfer, all[i].SrcAdapter, all[i].DstAdapter = t.Transfer, t.Adapters[backend.SourceEnd], t.Adapters[backend.DestinationEnd]
 	}
 	return all
 }
 
-// result assembles what the ranks' accounts of a trial show, and its error. After a failure there are no timings.
-func (t *trial) result(failure error) (transfer.Result, error) {
-	p := t.party
-	result := transfer.Result{Iterations: p.timed, Transfers: p.transfers(), Warnings: p.warnings()}
+// result assembles what the ranks report of a run, and its error. After a failure there are no timings.
+func (r *run) result(failure error) (transfer.Result, error) {
+	c, p := r.coordinator, r.plan
+	result := transfer.Result{Iterations: c.timed, Transfers: c.mergeTransfers(), Warnings: c.warnings()}
 	var (
 		wrong []string
 		total int64
 	)
-	for i, r := range t.routes {
+	for i, t := range p.transfers {
 		each := &result.Transfers[i]
-		if !r.Background {
-			total += r.Bytes
+		if !t.Background {
+			total += t.Bytes
 		}
 		if each.Mismatch != nil {
-			wrong = append(wrong, fmt.Sprintf("%s: %s", t.name(r), t.notation.Mismatch(each.Mismatch)))
+			wrong = append(wrong, fmt.Sprintf("%s: %s", t.Name(p.notation), p.notation.Mismatch(each.Mismatch)))
 		}
-		if each.Validated = each.Validated && t.validated; each.Mismatch != nil || failure != nil {
+		each.Validated = each.Validated && r.validated
+		if each.Mismatch != nil || failure != nil {
 			each.Validated, each.Queued, each.Timing, each.Start = false, false, transfer.Timing{}, 0
 		}
 		// A transfer whose other end failed or vanished is not itself at fault.
-		if gravity(failure) == lostRank || r.networked() && !errors.Is(failure, transfer.ErrStuck) {
+		if severity(failure) == lostRank || t.Networked() && !errors.Is(failure, transfer.ErrStuck) {
 			each.Stuck, each.Broken = false, ""
 		}
 	}
-	timings := map[transfer.Exe]transfer.Timing{}
-	for _, g := range p.guests {
-		for _, each := range g.answer.Executors {
-			timings[each.Exe] = each.Timing
-		}
-	}
-	result.Executors = t.executors(func(*route) bool { return true })
-	for i := range result.Executors {
-		each := &result.Executors[i]
-		if failure == nil && !slices.ContainsFunc(each.Transfers, func(i int) bool { return result.Transfers[i].Mismatch != nil }) {
-			each.Timing = timings[each.Exe]
-		}
-	}
-	t.addLoads(&result, failure)
+	r.addExecutors(&result, failure)
+	r.addLoads(&result, failure)
 	if failure == nil && len(wrong) == 0 {
-		result.Aggregate = t.aggregate.timing(total)
+		result.Aggregate = r.aggregate.timing(total)
 	}
-	if t.options.Validation == transfer.ValidateNever {
+	if p.options.Validation == transfer.ValidateNever {
 		result.Warnings = append(result.Warnings, "validation is off, so these figures may be for data that never arrived")
 	}
-	if t.mixed && slices.ContainsFunc(result.Transfers, func(each transfer.TransferResult) bool { return outlasts(each, result.Aggregate) }) {
-		result.Warnings = append(result.Warnings,
-			"a ping-pong outlasts the other transfers, so some of its laps are not under their load; give it fewer laps, or them more bytes")
+	for i, each := range result.Transfers {
+		const margin = 1.1
+		if p.mixesLatencies() && result.Aggregate.Measured() && each.Mean*float64(p.transfers[i].RoundTrips) > margin*result.Aggregate.Mean {
+			result.Warnings = append(result.Warnings,
+				"a ping-pong outlasts the other transfers, so some of its laps are not under their load; give it fewer laps, or them more bytes")
+			break
+		}
 	}
 
 	switch {
 	case len(wrong) == 0:
 		return result, failure
 	case failure == nil:
-		return result, fmt.Errorf("%w in %s", transfer.ErrMismatch, listed(wrong))
+		return result, fmt.Errorf("%w in %s", transfer.ErrMismatch, backend.Listed(wrong))
 	default:
-		return result, fmt.Errorf("%w; before that, %w in %s", failure, transfer.ErrMismatch, listed(wrong))
+		return result, fmt.Errorf("%w; before that, %w in %s", failure, transfer.ErrMismatch, backend.Listed(wrong))
+	}
+}
+
+// addExecutors lists the executors, each with its timing unless any of its data was wrong.
+func (r *run) addExecutors(result *transfer.Result, failure error) {
+	timings := map[transfer.Exe]transfer.Timing{}
+	for _, each := range r.coordinator.participants {
+		for _, executor := range each.answer.Executors {
+			timings[executor.Exe] = executor.Timing
+		}
+	}
+	result.Executors = r.plan.executors(func(*backend.Transfer) bool { return true })
+	for i := range result.Executors {
+		executor := &result.Executors[i]
+		if failure == nil && !slices.ContainsFunc(executor.Transfers, func(i int) bool { return result.Transfers[i].Mismatch != nil }) {
+			executor.Timing = timings[executor.Exe]
+		}
 	}
 }
 
 // addLoads takes the loads out of a result's transfers, and lists them by themselves.
-func (t *trial) addLoads(result *transfer.Result, failure error) {
-	if first := slices.IndexFunc(t.routes, func(r *route) bool { return r.Background }); first >= 0 {
+func (r *run) addLoads(result *transfer.Result, failure error) {
+	if first := slices.IndexFunc(r.plan.transfers, func(t *backend.Transfer) bool { return t.Background }); first >= 0 {
 		result.Transfers = result.Transfers[:first]
 	}
 	gaps := false
-	for _, g := range t.party.guests {
-		for _, load := range g.answer.Loads {
-			if load.Validated = t.validated && load.Mismatch == nil && failure == nil; load.Mismatch != nil || failure != nil {
+	for _, each := range r.coordinator.participants {
+		for _, load := range each.answer.Loads {
+			sound := load.Mismatch == nil && failure == nil
+			load.Validated = r.validated && sound
+			if !sound {
 				load.Rate, load.Duty = 0, 0
 			}
 			gaps = gaps || failure == nil && load.Overlap < workload.MinOverlap
@@ -116,28 +129,4 @@ func (t *trial) addLoads(result *transfer.Result, failure error) {
 	if gaps {
 		result.Warnings = append(result.Warnings, "the load may not have run for the whole timed part, so some of these figures may be those without it")
 	}
-}
-
-func (l *layout) name(r *route) string {
-	if r.computes() {
-		return fmt.Sprintf("%s on %s", r.Work.Describe().Name, l.notation.Exe(r.Exe))
-	}
-	return fmt.Sprintf("transfer %d (%s)", r.Position, l.notation.Transfer(r.Transfer))
-}
-
-// blame names a route in an error, if there is one.
-func (l *layout) blame(r *route, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", l.name(r), err)
-}
-
-// listed joins the first few items. The result has them all.
-func listed(items []string) string {
-	const most = 4
-	if len(items) <= most {
-		return strings.Join(items, ", and ")
-	}
-	return fmt.Sprintf("%s, and %d more", strings.Join(items[:most], ", and "), len(items)-most)
 }

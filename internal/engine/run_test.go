@@ -300,20 +300,20 @@ func TestCPUIterationAllocatesNothing(t *testing.T) {
 }
 
 func assertNoAllocation(t *testing.T, e *Engine, line, load string) {
-	l, err := e.resolve(parse(t, e, line), transfer.Options{Bytes: 4096, Iterations: 100, Load: load})
+	l, err := e.planTest(parse(t, e, line), transfer.Options{Bytes: 4096, Iterations: 100, Load: load})
 	if err != nil {
 		t.Fatal(err)
 	}
-	trial, ctx := e.newTrial(l), t.Context()
-	if err := trial.party.setUp(ctx); err != nil {
+	loop, ctx := e.newRun(l), t.Context()
+	if err := loop.coordinator.setUp(ctx); err != nil {
 		t.Fatal(err)
 	}
 	allocations := testing.AllocsPerRun(10, func() {
-		if err := trial.step(ctx, true); err != nil {
+		if err := loop.step(ctx, true); err != nil {
 			t.Fatal(err)
 		}
 	})
-	if err := trial.party.end(ctx, nil); err != nil || allocations != 0 {
+	if err := loop.coordinator.end(ctx, nil); err != nil || allocations != 0 {
 		t.Errorf("an iteration allocates %v times (%v)", allocations, err)
 	}
 }

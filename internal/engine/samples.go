@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -15,9 +16,9 @@ const (
 	maxTestSamples = 1 << 24
 
 	// A transfer that starts later than its neighbours by both this many seconds and
-	// this share of its own time did not run alongside them.
-	lateSeconds = 50e-6
-	lateShare   = 0.1
+	// this fraction of its own time did not run alongside them.
+	lateSeconds  = 50e-6
+	lateFraction = 0.1
 )
 
 // series is the times of one figure.
@@ -30,9 +31,9 @@ type series struct {
 	repeats float64
 }
 
-func newSeries(l *layout) series {
-	room := min(max(l.options.Iterations, 0), l.samples)
-	return series{seconds: make([]float64, 0, room), keep: l.samples, repeats: float64(l.options.SubIterations)}
+func newSeries(p *plan) series {
+	room := min(max(p.options.Iterations, 0), p.samples)
+	return series{seconds: make([]float64, 0, room), keep: p.samples, repeats: float64(p.options.SubIterations)}
 }
 
 // add takes the time of a whole iteration.
@@ -51,13 +52,14 @@ func (s *series) timing(bytes int64) transfer.Timing {
 
 // samples turns the outcomes of iterations into the times that are reported.
 type samples struct {
+	plan       *plan
 	iterations int
 	transfers  []transferSamples
 	executors  []executorSamples
 }
 
 type transferSamples struct {
-	series
+	series series
 	// alone means that no other transfer runs on its processor.
 	alone bool
 	// delay is the total of its late starts.
@@ -67,55 +69,55 @@ type transferSamples struct {
 }
 
 type executorSamples struct {
-	series
+	series    series
 	exe       transfer.Exe
 	transfers []int
 }
 
-// executors groups some of the layout's transfers, in the order of a result.
-func (l *layout) executors(wanted func(*route) bool) (executors []transfer.ExecutorResult) {
+// executors groups some of the plan's transfers, in the order of a result.
+func (p *plan) executors(wanted func(*backend.Transfer) bool) (executors []transfer.ExecutorResult) {
 	position := map[transfer.Exe]int{}
-	for i, r := range l.routes {
-		if r.Background || !wanted(r) {
+	for i, t := range p.transfers {
+		if t.Background || !wanted(t) {
 			continue
 		}
-		at, known := position[r.executor()]
+		at, known := position[t.Executor()]
 		if !known {
-			at, position[r.executor()] = len(executors), len(executors)
-			executors = append(executors, transfer.ExecutorResult{Exe: r.executor()})
+			at, position[t.Executor()] = len(executors), len(executors)
+			executors = append(executors, transfer.ExecutorResult{Exe: t.Executor()})
 		}
 		executors[at].Transfers = append(executors[at].Transfers, i)
 	}
 	slices.SortFunc(executors, func(a, b transfer.ExecutorResult) int {
 		return cmp.Or(cmp.Compare(a.Exe.Rank, b.Exe.Rank),
-			strings.IndexByte(executorOrder, byte(a.Exe.Kind))-strings.IndexByte(executorOrder, byte(b.Exe.Kind)),
+			strings.IndexByte(backend.ExecutorOrder, byte(a.Exe.Kind))-strings.IndexByte(backend.ExecutorOrder, byte(b.Exe.Kind)),
 			cmp.Compare(a.Exe.Index, b.Exe.Index))
 	})
 	return executors
 }
 
-func newSamples(l *layout) *samples {
-	s := &samples{transfers: make([]transferSamples, len(l.routes))}
-	neighbours := map[processor]int{}
-	for _, r := range l.routes {
-		if r.here && !r.Background && !r.pingPong() {
-			neighbours[r.processor()]++
+func newSamples(p *plan) *samples {
+	s := &samples{plan: p, transfers: make([]transferSamples, len(p.transfers))}
+	neighbours := map[backend.Processor]int{}
+	for _, t := range p.transfers {
+		if t.Local && !t.Background && t.RoundTrips == 0 {
+			neighbours[t.Processor()]++
 		}
 	}
-	for _, each := range l.executors(func(r *route) bool { return r.here }) {
-		s.executors = append(s.executors, executorSamples{newSeries(l), each.Exe, each.Transfers})
+	for _, each := range p.executors(func(t *backend.Transfer) bool { return t.Local }) {
+		s.executors = append(s.executors, executorSamples{newSeries(p), each.Exe, each.Transfers})
 	}
-	for i, r := range l.routes {
-		if r.here && !r.Background {
-			s.transfers[i] = transferSamples{series: newSeries(l), alone: neighbours[r.processor()] == 1}
+	for i, t := range p.transfers {
+		if t.Local && !t.Background {
+			s.transfers[i] = transferSamples{series: newSeries(p), alone: neighbours[t.Processor()] == 1}
 		}
 	}
 	return s
 }
 
-// catchUp adds the iteration that the race has just run, if rank 0's count of timed ones includes it.
+// catchUp adds the iteration that has just run, if rank 0's count of timed ones includes it.
 // Only rank 0 knows whether it was a fair one everywhere.
-func (s *samples) catchUp(r *race, timed int) {
+func (s *samples) catchUp(timed int) {
 	if timed <= s.iterations {
 		return
 	}
@@ -124,30 +126,31 @@ func (s *samples) catchUp(r *race, timed int) {
 		executor := &s.executors[e]
 		first, start, stop := math.Inf(1), math.Inf(1), 0.0
 		for _, i := range executor.transfers {
-			o, t := &r.runners[i].outcome, &s.transfers[i]
-			if pong := r.routes[i].Pong; pong != nil {
-				t.add(o.Own.Stop / float64(pong.Laps))
+			t, times := s.plan.transfers[i], &s.transfers[i]
+			o := &t.Outcome
+			if t.RoundTrips > 0 {
+				times.series.add(o.Own.Stop / float64(t.RoundTrips))
 				continue
 			}
 			// One that waited its turn ran at its solo rate, which is not what was asked.
-			if !t.alone && !o.Queued && o.Own.Start > max(lateSeconds, lateShare*(o.Own.Stop-o.Own.Start)) {
+			if !times.alone && !o.Queued && o.Own.Start > max(lateSeconds, lateFraction*(o.Own.Stop-o.Own.Start)) {
 				o.Queued = true
-				t.late++
+				times.late++
 			}
-			if o.Queued && (len(s.transfers) > 1 || r.routes[i].Contended) {
-				t.queued++
+			if o.Queued && (len(s.transfers) > 1 || t.Contended) {
+				times.queued++
 				o.Own.Start, o.Launch.Start = 0, 0
 			}
-			t.add(o.Own.Stop - o.Own.Start)
+			times.series.add(o.Own.Stop - o.Own.Start)
 			first, start, stop = min(first, o.Own.Start), min(start, o.Launch.Start), max(stop, o.Launch.Stop)
 		}
 		if math.IsInf(first, 1) {
-			continue // It has only ping-pongs.
+			continue // It has only round trips.
 		}
-		executor.add(stop - start)
+		executor.series.add(stop - start)
 		for _, i := range executor.transfers {
-			if !r.routes[i].pingPong() {
-				s.transfers[i].delay += r.runners[i].outcome.Own.Start - first
+			if t := s.plan.transfers[i]; t.RoundTrips == 0 {
+				s.transfers[i].delay += t.Outcome.Own.Start - first
 			}
 		}
 	}

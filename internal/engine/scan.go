@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-transferbench/transferbench/internal/cuda/abi"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
+	"github.com/go-transferbench/transferbench/internal/engine/memory"
 	"github.com/go-transferbench/transferbench/internal/verify"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -16,17 +17,20 @@ import (
 // It can run again and again, and then allocates nothing. It must be closed.
 type scanSet struct {
 	engine  *Engine
-	regions []region
+	regions []*region
 	gpus    []gpuScans
 	host    hostScans
 }
 
 // region is a stretch of one buffer, and a pass over it.
 type region struct {
-	route int
-	*buffer
-	scan  *verify.Scan
-	guard bool
+	transfer *backend.Transfer
+	buffer   *backend.Buffer
+	scan     verify.Scan
+	guard    bool
+	// firstDigest is that of an output's first checked iteration, and digests counts those that were checked.
+	firstDigest uint64
+	digests     int
 }
 
 // gpuScans are the passes that one GPU makes.
@@ -36,17 +40,17 @@ type gpuScans struct {
 	bytes int64
 }
 
-func (s *scanSet) add(r region) {
+func (s *scanSet) add(r *region) {
 	s.regions = append(s.regions, r)
-	if r.keeper == onCPU {
+	if r.buffer.Checker == memory.OnCPU {
 		s.host.add(s.engine.host, r)
 		return
 	}
-	at, found := slices.BinarySearchFunc(s.gpus, r.keeper, func(g gpuScans, gpu int) int { return cmp.Compare(g.gpu, gpu) })
+	at, found := slices.BinarySearchFunc(s.gpus, r.buffer.Checker, func(g gpuScans, gpu int) int { return cmp.Compare(g.gpu, gpu) })
 	if !found {
-		s.gpus = slices.Insert(s.gpus, at, gpuScans{gpu: r.keeper})
+		s.gpus = slices.Insert(s.gpus, at, gpuScans{gpu: r.buffer.Checker})
 	}
-	s.gpus[at].scans = append(s.gpus[at].scans, r.scan)
+	s.gpus[at].scans = append(s.gpus[at].scans, &r.scan)
 	s.gpus[at].bytes += r.scan.Bytes
 }
 
@@ -79,7 +83,7 @@ func (s *scanSet) run(ctx context.Context, meanwhile func() error) (first error)
 func (s *scanSet) await(ctx context.Context, g gpuScans, meanwhile func() error) error {
 	e := s.engine
 	var failed error
-	err := e.pollUntil(ctx, stallLimit(float64(g.bytes)/slowRate), func() (bool, error) {
+	err := e.pollUntil(ctx, stallLimit(float64(g.bytes)/backend.SlowRate), func() (bool, error) {
 		if failed == nil {
 			failed = meanwhile()
 		}
@@ -102,22 +106,13 @@ func (e *Engine) scanner(gpu int) (*verify.GPU, error) {
 	if scanner, ok := e.scanners[gpu]; ok {
 		return scanner, nil
 	}
-	context, err := e.context(gpu)
+	device, err := e.gpus.Device(gpu)
 	if err != nil {
 		return nil, err
 	}
-	scanner, err := verify.NewGPU(context, e.topology.GPUs[gpu].SMs, e.topology.GPUs[gpu].CacheBytes)
+	scanner, err := verify.NewGPU(device.Context(), e.topology.GPUs[gpu].SMs, e.topology.GPUs[gpu].CacheBytes)
 	if err == nil {
 		e.scanners[gpu] = scanner
 	}
 	return scanner, err
-}
-
-// peek returns up to n words of a buffer.
-func (e *Engine) peek(keeper int, address uint64, n int) ([]uint32, error) {
-	if keeper != onCPU {
-		words := make([]uint32, n)
-		return words, e.scanners[keeper].Read(abi.Cast[byte](words), address)
-	}
-	return e.host.Spans(address, 4*int64(n))[0].Words, nil
 }

@@ -25,9 +25,9 @@ const (
 // flushed from their caches in the same pass: a GPU or a NIC would otherwise wait for each line that they hold.
 type hostScans struct {
 	queues []*chunkQueue
-	// crew is nil until the first run, and stays so if the calling goroutine does the work.
-	crew    host.ThreadPool
-	staffed bool
+	// pool is nil until the first run, and stays so if the calling goroutine does the work.
+	pool    host.ThreadPool
+	started bool
 	stopped atomic.Bool
 }
 
@@ -46,23 +46,23 @@ type chunk struct {
 	tally verify.Tally
 }
 
-func (h *hostScans) add(machine host.Machine, r region) {
-	at := slices.IndexFunc(h.queues, func(q *chunkQueue) bool { return q.node == r.want.node })
+func (h *hostScans) add(cpus host.Machine, r *region) {
+	at := slices.IndexFunc(h.queues, func(q *chunkQueue) bool { return q.node == r.buffer.Request.Node })
 	if at < 0 {
-		at, h.queues = len(h.queues), append(h.queues, &chunkQueue{node: r.want.node})
+		at, h.queues = len(h.queues), append(h.queues, &chunkQueue{node: r.buffer.Request.Node})
 	}
 	q := h.queues[at]
-	for _, span := range machine.Spans(r.scan.Address, r.scan.Bytes) {
+	for _, span := range cpus.Spans(r.scan.Address, r.scan.Bytes) {
 		q.words += len(span.Words)
 		for words := range slices.Chunk(span.Words, chunkWords) {
-			q.chunks = append(q.chunks, chunk{Span: host.Span{First: span.First, Words: words}, scan: r.scan, flush: !r.staysCached})
+			q.chunks = append(q.chunks, chunk{Span: host.Span{First: span.First, Words: words}, scan: &r.scan, flush: !r.buffer.StaysCached})
 			span.First += chunkWords
 		}
 	}
 }
 
 // scanNext scans one chunk, and reports whether there was one left.
-func (q *chunkQueue) scanNext(machine host.Machine) bool {
+func (q *chunkQueue) scanNext(cpus host.Machine) bool {
 	next := int(q.taken.Add(1)) - 1
 	if next >= len(q.chunks) {
 		return false
@@ -73,7 +73,7 @@ func (q *chunkQueue) scanNext(machine host.Machine) bool {
 		words := c.Words[at:min(at+flushWords, len(c.Words))]
 		c.tally.Add(c.scan.Apply(words, c.First+uint64(at)))
 		if c.flush {
-			machine.Flush(words)
+			cpus.Flush(words)
 		}
 	}
 	return true
@@ -111,10 +111,10 @@ func (h *hostScans) tasks(e *Engine) (tasks []host.Task) {
 }
 
 func (h *hostScans) run(ctx context.Context, e *Engine, meanwhile func() error) (err error) {
-	if !h.staffed {
-		h.staffed = true
+	if !h.started {
+		h.started = true
 		if tasks := h.tasks(e); len(tasks) > 1 {
-			if h.crew, err = e.host.StartThreads(tasks); err != nil {
+			if h.pool, err = e.host.StartThreads(tasks); err != nil {
 				return err
 			}
 		}
@@ -122,9 +122,9 @@ func (h *hostScans) run(ctx context.Context, e *Engine, meanwhile func() error) 
 	for _, q := range h.queues {
 		q.taken.Store(0)
 	}
-	if h.crew != nil {
-		h.crew.Arm()
-		h.crew.Open()
+	if h.pool != nil {
+		h.pool.Arm()
+		h.pool.Open()
 	}
 	for !h.advance(e.host) {
 		// A scan that was cut short must never be taken for a clean one.
@@ -144,13 +144,13 @@ func (h *hostScans) run(ctx context.Context, e *Engine, meanwhile func() error) 
 	return nil
 }
 
-// advance waits a little for the crew, or without one scans a chunk. It reports whether all are scanned.
-func (h *hostScans) advance(machine host.Machine) (done bool) {
-	if h.crew != nil {
-		return h.crew.Wait(feedEvery)
+// advance waits a little for the pool, or without one scans a chunk. It reports whether all are scanned.
+func (h *hostScans) advance(cpus host.Machine) (done bool) {
+	if h.pool != nil {
+		return h.pool.Wait(feedEvery)
 	}
 	for _, q := range h.queues {
-		if q.scanNext(machine) {
+		if q.scanNext(cpus) {
 			return false
 		}
 	}
@@ -159,9 +159,9 @@ func (h *hostScans) advance(machine host.Machine) (done bool) {
 
 // close returns once no thread touches the buffers.
 func (h *hostScans) close() {
-	if h.crew != nil {
+	if h.pool != nil {
 		h.stopped.Store(true)
-		h.crew.Stop()
-		h.crew = nil
+		h.pool.Stop()
+		h.pool = nil
 	}
 }

@@ -3,30 +3,28 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/limits"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-func (r *route) searches() bool { return r.SubExecutors == 0 && !r.pingPong() && !r.computes() }
-
-// search runs the layout with each count of sub-executors in turn, the same for all the
+// search runs the plan with each count of sub-executors in turn, the same for all the
 // transfers that left it open, and returns the run with the highest aggregate. Any failure ends it.
-func (e *Engine) search(ctx context.Context, l *layout) (best transfer.Result, err error) {
-	if l.endless() {
+func (e *Engine) search(ctx context.Context, p *plan) (best transfer.Result, err error) {
+	if p.endless() {
 		return best, errors.New("a search for the best sub-executor count cannot run endless iterations")
 	}
-	open := slices.DeleteFunc(slices.Clone(l.routes), func(r *route) bool { return !r.searches() })
-	last := l.options.MaxSearch
+	last := p.options.MaxSearch
 	if last == 0 {
-		last = max(l.options.MinSearch, e.searchBound(l))
+		last = max(p.options.MinSearch, e.searchBound(p))
 	}
-	for count := l.options.MinSearch; count <= last; count++ {
-		for _, r := range open {
-			r.SubExecutors = count
+	for count := p.options.MinSearch; count <= last; count++ {
+		for _, t := range p.transfers {
+			if t.Searches {
+				t.SubExecutors = count
+			}
 		}
-		result, err := e.run(ctx, l)
+		result, err := e.execute(ctx, p)
 		if err != nil {
 			return result, err
 		}
@@ -38,14 +36,14 @@ func (e *Engine) search(ctx context.Context, l *layout) (best transfer.Result, e
 }
 
 // searchBound returns the largest count that leaves every block on every GPU an SM of its own.
-func (e *Engine) searchBound(l *layout) int {
+func (e *Engine) searchBound(p *plan) int {
 	type place struct{ rank, index int }
 	searching, fixed := map[place]int{}, map[place]int{}
-	for _, r := range l.routes {
-		if gpu := (place{r.Exe.Rank, r.Exe.Index}); r.searches() {
+	for _, t := range p.transfers {
+		if gpu := (place{t.Exe.Rank, t.Exe.Index}); t.Searches {
 			searching[gpu]++
-		} else if r.runs == transfer.Kernel || r.runs == transfer.Bulk {
-			fixed[gpu] += r.SubExecutors
+		} else if t.OnGPU() {
+			fixed[gpu] += t.Workers
 		}
 	}
 	bound := limits.MaxSubExecutors

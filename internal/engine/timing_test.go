@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -104,7 +105,7 @@ func TestSearchFindsTheLowestBestCount(t *testing.T) {
 		t.Errorf("fewer than %d blocks reach %v, against %v", count, fewer.Aggregate.GBps(), best.Aggregate.GBps())
 	}
 
-	l, err := e.resolve(parse(t, e, "-4 (G0 G0 G0 0) (G0 G0 G0 0) (G0 G0 G0 32) (G1 G1 G1 0)"), transfer.Options{})
+	l, err := e.planTest(parse(t, e, "-4 (G0 G0 G0 0) (G0 G0 G0 0) (G0 G0 G0 32) (G1 G1 G1 0)"), transfer.Options{})
 	if got := e.searchBound(l); err != nil || got != (132-32)/2 {
 		t.Errorf("the default bound is %d (%v), want 50", got, err)
 	}
@@ -122,7 +123,7 @@ func TestRepeatsAndCaches(t *testing.T) {
 		t.Errorf("repeated reads of the host ran as %q", got)
 	}
 	epyc := transfer.Node{CPUs: make([]int, 64), CacheBytes: 256 << 20, Caches: 8}
-	if one, many := cacheBytes(epyc, 1), cacheBytes(epyc, 20); one != 32<<20 || many != 256<<20 {
+	if one, many := backend.CacheBytes(epyc, 1), backend.CacheBytes(epyc, 20); one != 32<<20 || many != 256<<20 {
 		t.Errorf("one thread has %d bytes of cache, and twenty %d", one, many)
 	}
 }

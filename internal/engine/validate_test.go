@@ -162,10 +162,11 @@ func flip(t *testing.T, e *Engine, b transfer.Buffer, offset int64, bit int) {
 		e.host.Spans(address, 4)[0].Words[0] ^= 1 << bit
 		return
 	}
-	context, err := e.context(b.Mem.Index)
+	device, err := e.gpus.Device(b.Mem.Index)
 	if err != nil {
 		t.Fatal(err)
 	}
+	context := device.Context()
 	stream, err := context.NewStream()
 	if err != nil {
 		t.Fatal(err)

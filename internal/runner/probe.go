@@ -27,7 +27,7 @@ func (r *Runner) Probe(p probe.Probe, c Case) result.Test {
 	}
 	return r.conduct(probing{r, description, probe.Request{
 		Probe: p, Warmups: settings.Warmups.Get(r.Settings), Iterations: iterations,
-		StallLimit: r.Options.StallLimit, Kernels: &r.kernels,
+		StallLimit: r.Options.StallLimit,
 	}}, c)
 }
 

@@ -78,7 +78,6 @@ type Runner struct {
 	report   *render.Writer
 	progress progress
 	ending   ending
-	kernels  probe.Kernels
 	logs     []*testLog
 	// halted is why no more tests are run, when the reason is not the context's.
 	halted string

@@ -28,7 +28,7 @@ func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (laun
 		return nil, false, errors.New("the buffers of a bulk copy must be a multiple of 16 bytes apart")
 	}
 	most := d.mostShared()
-	function, err := d.kernel(ptx.Variant{Entry: abi.BulkKernel, SharedBytes: most})
+	function, err := d.Kernel(ptx.Variant{Entry: abi.BulkKernel, SharedBytes: most})
 	if err != nil {
 		return nil, false, err
 	}

@@ -113,18 +113,14 @@ func (d *Device) Pin(address uint64, bytes int64) error {
 // Unpin undoes [Device.Pin].
 func (d *Device) Unpin(address uint64) error { return d.blame(d.context.Unregister(address)) }
 
-// EnablePeer lets this GPU use the device memory of another.
-func (d *Device) EnablePeer(peer *Device) error {
-	if err := d.context.EnablePeer(peer.context); err != nil {
-		return fmt.Errorf("peer access from GPU %d to GPU %d could not be enabled: %w", d.index, peer.index, err)
-	}
-	return nil
-}
-
 // mostShared returns the shared memory that a block can ask for beside the kernels' own.
 func (d *Device) mostShared() int { return d.info.SharedPerBlock - ptx.StaticSharedBytes }
 
-func (d *Device) kernel(variant ptx.Variant) (cu.Function, error) {
+// Context returns the GPU's context, for kernels that are not jobs.
+func (d *Device) Context() cu.Context { return d.context }
+
+// Kernel loads a kernel, the first time that it is asked for.
+func (d *Device) Kernel(variant ptx.Variant) (cu.Function, error) {
 	return d.kernels.Load(d.context, variant)
 }
 

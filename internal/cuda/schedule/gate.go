@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 )
 
 const (
@@ -23,6 +24,14 @@ type gate struct {
 	state    *abi.Gate
 	params   abi.GateParams
 	expiries int
+}
+
+// load returns the gate's kernel on a GPU.
+func (g *gate) load(d *Device) (cu.Function, error) {
+	if err := g.init(d.context); err != nil {
+		return 0, err
+	}
+	return d.Kernel(ptx.Variant{Entry: abi.GateKernel})
 }
 
 // init allocates the gate through the first context that needs it.
@@ -71,3 +80,28 @@ func (g *gate) held() bool {
 	g.expiries = 0
 	return true
 }
+
+// Gated reports whether the gate works. Where launches block it is turned off, all work
+// goes through [Work.Issuers], and only the host's clock shows how the GPUs' jobs overlapped.
+func (s *System) Gated() bool { return !s.gate.off() }
+
+// BehindGate keeps one stream of a GPU waiting while queue gives it work that is no [Job].
+// Once that work has ended, [System.GateHeld] says whether it must be run again.
+func (s *System) BehindGate(d *Device, stream cu.Stream, queue func() error) error {
+	if s.gate.off() {
+		return queue()
+	}
+	kernel, err := s.gate.load(d)
+	if err != nil {
+		return err
+	}
+	s.gate.shut()
+	defer s.gate.open()
+	if err := s.gate.hold(d.context, stream, kernel); err != nil {
+		return err
+	}
+	return queue()
+}
+
+// GateHeld reports whether the stream of the latest [System.BehindGate] waited to the end, or the gate was off.
+func (s *System) GateHeld() bool { return s.gate.held() }

@@ -102,7 +102,7 @@ func (s *gpuWork) planHalves(options transfer.Options) error {
 		return errNoGate
 	}
 	d, count, streams, events := s.device, len(s.halves), len(s.queues), 2*len(s.steps)
-	function, err := d.kernel(ptx.Variant{Entry: abi.PingPongKernel})
+	function, err := d.Kernel(ptx.Variant{Entry: abi.PingPongKernel})
 	if err != nil {
 		return err
 	}

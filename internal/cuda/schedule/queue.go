@@ -96,18 +96,19 @@ func (q *queue) issue() error {
 }
 
 // drained reports whether the stream is idle, however much of the iteration reached it.
-// A context that answers with an error runs nothing any more.
 func (q *queue) drained() bool {
-	if q.issuing.Load() {
-		return false
-	}
-	marker := q.steps[0].start
-	if !q.draining {
-		q.draining = true
-		if q.context.Record(q.stream, marker) != nil {
+	return !q.issuing.Load() && Drained(q.context, q.stream, q.steps[0].start, &q.draining)
+}
+
+// Drained reports whether a stream is idle. Its first call records a marker behind the stream's work,
+// and sets recorded. A context that answers with an error runs nothing any more.
+func Drained(context cu.Context, stream cu.Stream, marker cu.Event, recorded *bool) bool {
+	if !*recorded {
+		*recorded = true
+		if context.Record(stream, marker) != nil {
 			return true
 		}
 	}
-	done, err := q.context.Reached(marker)
+	done, err := context.Reached(marker)
 	return done || err != nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
-	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -59,10 +58,7 @@ type gpuWork struct {
 
 func (s *gpuWork) plan(options transfer.Options, hardwareQueues int) (err error) {
 	d := s.device
-	if err := s.gate.init(d.context); err != nil {
-		return err
-	}
-	if s.gateKernel, err = d.kernel(ptx.Variant{Entry: abi.GateKernel}); err != nil {
+	if s.gateKernel, err = s.gate.load(d); err != nil {
 		return err
 	}
 	s.loaded = options.Load != ""

@@ -67,7 +67,7 @@ func (d *Device) chooseShape(launches [][]*placement, halves int, options transf
 	}
 	s.variant = variant
 	var err error
-	if s.function, err = d.kernel(variant); err != nil {
+	if s.function, err = d.Kernel(variant); err != nil {
 		return s, err
 	}
 

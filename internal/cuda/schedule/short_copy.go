@@ -61,6 +61,6 @@ func (d *Device) useShortCopy(l *launch, s shape) (err error) {
 		suffix = abi.StampedCopySuffix
 	}
 	s.variant.Entry = fmt.Sprintf("%s_w4_d%d%s", abi.MoveKernel, depth, suffix)
-	l.function, err = d.kernel(s.variant)
+	l.function, err = d.Kernel(s.variant)
 	return err
 }

@@ -6,6 +6,7 @@ package schedule
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -128,6 +129,38 @@ func (s *System) Device(index int) (*Device, error) {
 		return nil, fmt.Errorf("there is no GPU %d", index)
 	}
 	return s.opened[index], s.opened[index].open(s.driver)
+}
+
+// DriverVersion is [cu.Driver.Version].
+func (s *System) DriverVersion() int { return s.driver.Version() }
+
+// EnablePeer lets one GPU use the device memory of another.
+func (s *System) EnablePeer(from, to int) error {
+	device, err := s.Device(from)
+	if err != nil {
+		return err
+	}
+	peer, err := s.Device(to)
+	if err != nil {
+		return err
+	}
+	if err := device.context.EnablePeer(peer.context); err != nil {
+		return fmt.Errorf("peer access from GPU %d to GPU %d could not be enabled: %w", from, to, err)
+	}
+	return nil
+}
+
+// Exporter returns what shares a GPU's memory with other processes and with NICs.
+func (s *System) Exporter(gpu int) (cu.Exporter, error) {
+	device, err := s.Device(gpu)
+	if err != nil {
+		return nil, err
+	}
+	exporter, ok := device.context.(cu.Exporter)
+	if !ok {
+		return nil, errors.New("this driver cannot share GPU memory")
+	}
+	return exporter, nil
 }
 
 // Close releases the GPUs. Buffers must have been freed, and no work may be running.

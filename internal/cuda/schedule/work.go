@@ -112,10 +112,6 @@ func (w *Work) Start() {
 	}
 }
 
-// Gated reports whether the gate works. Where launches block it is turned off, all work
-// goes through [Work.Issuers], and only the host's clock shows how the GPUs' jobs overlapped.
-func (w *Work) Gated() bool { return !w.gate.off() }
-
 // Finished reports whether the iteration has ended on every GPU.
 func (w *Work) Finished() (bool, error) {
 	for _, gpu := range w.gpus {

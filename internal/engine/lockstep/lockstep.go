@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/nic"
-	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -81,8 +80,9 @@ type Assignment struct {
 	Fabric bool
 	// Contended means that another rank executes on the same GPU or CPUs, so that the two take turns.
 	Contended bool
-	// Work is set for a workload. With Background it is a load, which runs beside the others and is not timed as they are.
-	Work       workload.Work
+	// Task is set for work that no config line can write, and its type tells the backend: a workload, or a probe on rank 0.
+	Task any
+	// Background marks a load, which runs beside the other transfers and is not timed as they are.
 	Background bool
 }
 

@@ -1,11 +1,11 @@
 package probe
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/engine/memory"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -25,9 +25,9 @@ func (c chain) word(link uint32) uint64 {
 	return uint64((link^c.key)*scramble)<<32 | uint64((link+1)%c.links)
 }
 
-func (c chain) write(memory []byte) {
+func (c chain) write(data []byte) {
 	for link := range c.links {
-		abi.Cast[uint64](memory[int(link)*abi.LinkBytes:][:8])[0] = c.word(link)
+		abi.Cast[uint64](data[int(link)*abi.LinkBytes:][:8])[0] = c.word(link)
 	}
 }
 
@@ -40,14 +40,15 @@ func (c chain) walk(first, steps uint32) (end uint32, checksum uint64) {
 }
 
 // layOnHost writes the chain to pinned memory on a node, and returns its address.
-func (c chain) layOnHost(s *station, mem transfer.Mem) (address cu.Ptr, err error) {
-	b := s.bench
-	node, warning := b.Node(mem)
-	if warning != "" {
-		b.warnings = append(b.warnings, warning)
+func (c chain) layOnHost(s *stream, mem transfer.Mem) (address cu.Ptr, err error) {
+	w := s.work
+	index, known := memory.NodeOf(mem, w.env.Topology)
+	if !known {
+		w.warn(fmt.Sprintf("the chain for %s is on C%d, for want of a usable node that is known to be nearest", mem, index))
 	}
+	node := w.env.Topology.Nodes[index].ID
 	for _, pool := range []int{node, host.AnyNode} {
-		free, limit, err := b.Host.Room(pool)
+		free, limit, err := w.env.Host.Room(pool)
 		if err != nil {
 			return 0, err
 		}
@@ -55,40 +56,37 @@ func (c chain) layOnHost(s *station, mem transfer.Mem) (address cu.Ptr, err erro
 			return 0, fmt.Errorf("%w on %s: the chain needs %d bytes, and %d are free (%s)", transfer.ErrNoMemory, mem, c.bytes(), free, limit)
 		}
 	}
-	err = b.Host.OnNode(node, func() (err error) {
-		var memory []byte
-		if memory, address, err = mapped[byte](s, int(c.bytes())); err == nil {
-			c.write(memory)
+	err = w.env.Host.OnNode(node, func() (err error) {
+		var data []byte
+		if data, address, err = mapped[byte](s, int(c.bytes())); err == nil {
+			c.write(data)
 			// Otherwise the GPU's loads would be answered by this CPU's cache, and not by the memory.
-			b.Host.Flush(abi.Cast[uint32](memory))
+			w.env.Host.Flush(abi.Cast[uint32](data))
 		}
 		return err
 	})
 	if err != nil {
 		return 0, c.notAllocated(mem, err)
 	}
-	unverified, err := b.Host.CheckPlacement(node, address, c.bytes())
+	unverified, err := w.env.Host.CheckPlacement(node, address, c.bytes())
 	if unverified != "" {
-		b.warnings = append(b.warnings, fmt.Sprintf("the chain could not be shown to lie on NUMA node %d: %s", node, unverified))
+		w.warn(fmt.Sprintf("the chain could not be shown to lie on NUMA node %d: %s", node, unverified))
 	}
 	return address, err
 }
 
-// layOnGPU writes the chain to the memory of the station's GPU, and returns its address.
-func (c chain) layOnGPU(s *station, mem transfer.Mem) (cu.Ptr, error) {
+// layOnGPU writes the chain to the memory of the stream's GPU, and returns its address.
+func (c chain) layOnGPU(s *stream, mem transfer.Mem) (cu.Ptr, error) {
 	address, err := s.Alloc(cu.DeviceMemory, c.bytes())
 	if err != nil {
 		return 0, c.notAllocated(mem, err)
 	}
-	s.bench.later(func() error { return s.Free(cu.DeviceMemory, address) })
-	memory := abi.Cast[byte](make([]uint64, c.bytes()/8))
-	c.write(memory)
-	return address, s.Upload(s.stream, address, memory)
+	s.work.releaseLater(func() error { return s.Free(cu.DeviceMemory, address) })
+	data := abi.Cast[byte](make([]uint64, c.bytes()/8))
+	c.write(data)
+	return address, s.Upload(s.handle, address, data)
 }
 
 func (c chain) notAllocated(mem transfer.Mem, err error) error {
-	if errors.Is(err, cu.ErrOutOfMemory) {
-		err = fmt.Errorf("%w: %w", transfer.ErrNoMemory, err)
-	}
-	return fmt.Errorf("allocating a chain of %d bytes in %s: %w", c.bytes(), mem, err)
+	return fmt.Errorf("allocating a chain of %d bytes in %s: %w", c.bytes(), mem, memory.AsShortage(err))
 }

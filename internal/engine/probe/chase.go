@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -49,7 +50,7 @@ var (
 func (c Chase) Describe() Description {
 	return Description{
 		Name: "chase", GPUs: []int{c.GPU}, Reads: []transfer.Mem{c.Mem},
-		Parameters: []Parameter{{"memory", c.Mem.String()}, {"bytes", c.Bytes}, {"stride", abi.LinkBytes}},
+		Parameters: []workload.Parameter{{Name: "memory", Value: c.Mem.String()}, {Name: "bytes", Value: c.Bytes}, {Name: "stride", Value: abi.LinkBytes}},
 		Quantities: []Quantity{ChaseLatency, ChaseSMs},
 	}
 }
@@ -74,15 +75,15 @@ func (c Chase) refusal(machine *transfer.Topology) string {
 	return ""
 }
 
-// lay writes the chain where the station's GPU can read it, and returns its address.
-func (c Chase) lay(s *station, ring chain) (cu.Ptr, error) {
+// lay writes the chain where the stream's GPU can read it, and returns its address.
+func (c Chase) lay(s *stream, ring chain) (cu.Ptr, error) {
 	switch {
 	case c.Mem.Kind != transfer.Device:
 		return ring.layOnHost(s, c.Mem)
 	case c.Mem.Index == c.GPU:
 		return ring.layOnGPU(s, c.Mem)
 	}
-	peer, _, err := s.bench.station(c.Mem.Index)
+	peer, _, err := s.work.openStream(c.Mem.Index)
 	if err != nil {
 		return 0, err
 	}
@@ -92,8 +93,8 @@ func (c Chase) lay(s *station, ring chain) (cu.Ptr, error) {
 	return ring.layOnGPU(peer, c.Mem)
 }
 
-func (c Chase) prepare(b *bench) (iteration, error) {
-	s, kernels, err := b.station(c.GPU, abi.ChaseKernel)
+func (c Chase) prepare(w *work) (iteration, error) {
+	s, kernels, err := w.openStream(c.GPU, abi.ChaseKernel)
 	if err != nil {
 		return nil, err
 	}
@@ -102,11 +103,11 @@ func (c Chase) prepare(b *bench) (iteration, error) {
 	if params.Chain, err = c.lay(s, ring); err != nil {
 		return nil, err
 	}
-	walks, address, err := mapped[abi.ChaseWalk](s, b.SMs(c.GPU))
+	walks, address, err := mapped[abi.ChaseWalk](s, w.env.Topology.GPUs[c.GPU].SMs)
 	if err != nil {
 		return nil, err
 	}
-	return func(context.Context) ([]float64, error) {
+	return func(ctx context.Context) ([]float64, error) {
 		clear(walks)
 		first := params.First
 		for block := range walks {
@@ -116,7 +117,7 @@ func (c Chase) prepare(b *bench) (iteration, error) {
 			}
 			params.First = (params.First + walkSteps) % ring.links
 		}
-		if err := s.finish(s.marks[0]); err != nil {
+		if err := s.finish(ctx); err != nil {
 			return nil, err
 		}
 		return c.judge(ring, first, walks)
@@ -127,18 +128,18 @@ func (c Chase) prepare(b *bench) (iteration, error) {
 func (c Chase) judge(ring chain, link uint32, walks []abi.ChaseWalk) ([]float64, error) {
 	var took uint64
 	sms := map[uint32]bool{}
-	for _, w := range walks {
-		end, checksum := ring.walk(link, (1+min(w.Bursts, walkBursts))*abi.ChaseBurst)
+	for _, walk := range walks {
+		end, checksum := ring.walk(link, (1+min(walk.Bursts, walkBursts))*abi.ChaseBurst)
 		switch {
-		case w.End != end || w.Checksum != checksum:
+		case walk.End != end || walk.Checksum != checksum:
 			return nil, fmt.Errorf("%w: GPU %d followed the chain in %s from link %d to link %d with the checksum %#x, but it leads to link %d with %#x",
-				transfer.ErrMismatch, c.GPU, c.Mem, link, w.End, w.Checksum, end, checksum)
-		case w.Bursts != walkBursts:
+				transfer.ErrMismatch, c.GPU, c.Mem, link, walk.End, walk.Checksum, end, checksum)
+		case walk.Bursts != walkBursts:
 			return nil, fmt.Errorf("GPU %d could not follow %d links in %s within %v; another process may be using it", c.GPU, walkSteps, c.Mem, walkLimit)
-		case w.Took == 0:
+		case walk.Took == 0:
 			return nil, stoppedClock(c.GPU)
 		}
-		link, took, sms[w.SM] = end, took+w.Took, true
+		link, took, sms[walk.SM] = end, took+walk.Took, true
 	}
 	return []float64{float64(took) / float64(len(walks)*walkBursts*abi.ChaseBurst), float64(len(sms))}, nil
 }

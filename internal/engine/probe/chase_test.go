@@ -18,10 +18,10 @@ var (
 
 // Every simulated load from one place costs the same, so any chain must give the figure of one.
 func TestChaseGivesTheTimeOfOneLoad(t *testing.T) {
-	w, kernels := open(t), &Kernels{}
+	w := open(t)
 	for mem, nanoseconds := range map[transfer.Mem]int{hostMemory: 1197, localMemory: 150, peerMemory: 750} {
 		for _, bytes := range []int64{MinChainBytes, 100004, 2 << 20} {
-			result, err := w.run(t.Context(), Chase{Mem: mem, Bytes: bytes}, kernels)
+			result, err := w.run(t.Context(), Chase{Mem: mem, Bytes: bytes})
 			if want := fmt.Sprint([][]int{{nanoseconds, nanoseconds}, {testSMs, testSMs}}); err != nil || fmt.Sprint(result.Samples) != want {
 				t.Errorf("%d bytes of %s: got %v, %v; want %s", bytes, mem, result.Samples, err, want)
 			}
@@ -39,15 +39,15 @@ func TestChaseFaults(t *testing.T) {
 		{"corrupt:G1-G0", peerMemory, transfer.ErrMismatch},
 		{"corrupt:G0-G1", peerMemory, nil},
 		{"drop:C0-G0", hostMemory, transfer.ErrMismatch},
-		{"hang:G1-G0", peerMemory, ErrAbandoned},
+		{"hang:G1-G0", peerMemory, errStillBusy},
 		{"oom:G1", peerMemory, transfer.ErrNoMemory},
 	} {
 		w := open(t, c.fault)
-		result, err := w.run(t.Context(), Chase{Mem: c.mem, Bytes: 1 << 20}, &Kernels{})
-		if !errors.Is(err, c.want) || (result.Samples == nil) != (err != nil) {
+		result, err := w.run(t.Context(), Chase{Mem: c.mem, Bytes: 1 << 20})
+		if !errors.Is(err, c.want) || (result.Samples[0] == nil) != (err != nil) {
 			t.Errorf("%s: got %v, %v", c.fault, result.Samples, err)
 		}
-		if !errors.Is(err, ErrAbandoned) {
+		if !errors.Is(err, errStillBusy) {
 			w.wantNoLeaks(t)
 		}
 	}

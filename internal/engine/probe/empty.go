@@ -3,10 +3,10 @@ package probe
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -36,7 +36,7 @@ var (
 func (e Empty) Describe() Description {
 	return Description{
 		Name: "empty", GPUs: []int{e.GPU},
-		Parameters: []Parameter{{"batch", e.Batch}, {"blocks", e.Blocks}, {"threads", e.Threads}},
+		Parameters: []workload.Parameter{{Name: "batch", Value: e.Batch}, {Name: "blocks", Value: e.Blocks}, {Name: "threads", Value: e.Threads}},
 		Quantities: []Quantity{LaunchByEvents, LaunchByHost},
 	}
 }
@@ -45,30 +45,19 @@ func (Empty) refusal(*transfer.Topology) string { return "" }
 
 // launcher is an Empty that is ready to run.
 type launcher struct {
-	*station
-	empty, hold cu.Function
-	grid        cu.Grid
+	stream *stream
+	empty  cu.Function
+	grid   cu.Grid
 	// parts are the launches of a batch, in as few runs as partLaunches allows.
 	parts []int
-
-	// gate is nil once it has expired.
-	gate       *abi.Gate
-	gateParams abi.GateParams
 }
 
-func (e Empty) prepare(b *bench) (iteration, error) {
-	s, kernels, err := b.station(e.GPU, abi.EmptyKernel, abi.GateKernel)
+func (e Empty) prepare(w *work) (iteration, error) {
+	s, kernels, err := w.openStream(e.GPU, abi.EmptyKernel)
 	if err != nil {
 		return nil, err
 	}
-	gate, address, err := mapped[abi.Gate](s, 1)
-	if err != nil {
-		return nil, err
-	}
-	l := &launcher{
-		station: s, empty: kernels[0], hold: kernels[1], grid: cu.Grid{Blocks: e.Blocks, Threads: e.Threads},
-		gate: &gate[0], gateParams: abi.GateParams{Gate: address, Nanoseconds: uint64(spinLimit)},
-	}
+	l := &launcher{stream: s, empty: kernels[0], grid: cu.Grid{Blocks: e.Blocks, Threads: e.Threads}}
 	for left := e.Batch; left > 0 || l.parts == nil; left -= partLaunches {
 		l.parts = append(l.parts, min(left, partLaunches))
 	}
@@ -76,7 +65,7 @@ func (e Empty) prepare(b *bench) (iteration, error) {
 	return func(ctx context.Context) ([]float64, error) {
 		var byEvents float64
 		for _, launches := range l.parts {
-			seconds, err := l.byEvents(launches)
+			seconds, err := l.byEvents(ctx, launches)
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return nil, err
 			}
@@ -90,62 +79,53 @@ func (e Empty) prepare(b *bench) (iteration, error) {
 // emptyParams is made once, so that the timed calls allocate nothing.
 var emptyParams = abi.Bytes(&abi.EmptyParams{})
 
-// byEvents returns the GPU's seconds for one part, which waits behind the gate until it is all queued.
-func (l *launcher) byEvents(launches int) (float64, error) {
-	start, stop := l.marks[0], l.marks[1]
-	if err := l.queueBehindGate(start, stop, launches); err != nil {
-		return 0, err
+// byEvents returns the GPU's seconds for one part, which waits behind the start gate until it is all queued.
+func (l *launcher) byEvents(ctx context.Context, launches int) (float64, error) {
+	s, gpus := l.stream, l.stream.work.env.GPUs
+	start, stop := s.marks[0], s.marks[1]
+	for held := false; !held; held = gpus.GateHeld() {
+		err := gpus.BehindGate(s.device, s.handle, func() error {
+			if err := s.mark(start); err != nil {
+				return err
+			}
+			return l.queue(launches, stop)
+		})
+		if err == nil {
+			err = s.await(ctx, stop)
+		}
+		if err != nil {
+			return 0, err
+		}
 	}
-	if err := l.await(stop); err != nil {
-		return 0, err
+	if !gpus.Gated() {
+		s.work.warn("launches could not be queued ahead of the GPU, as under a profiler or CUDA_LAUNCH_BLOCKING=1, so the times by events include the host's")
 	}
-	if l.gate != nil && atomic.LoadUint32(&l.gate.Expired) == l.gateParams.Ticket {
-		l.gate = nil
-		l.bench.warnings = append(l.bench.warnings,
-			"launches could not be queued ahead of the GPU, as under a profiler or CUDA_LAUNCH_BLOCKING=1, so the times by events include the host's")
-		return l.byEvents(launches)
-	}
-	return l.Elapsed(start, stop)
+	return s.Elapsed(start, stop)
 }
 
-func (l *launcher) queueBehindGate(start, stop cu.Event, launches int) error {
-	if l.gate != nil {
-		l.gateParams.Ticket++
-		if err := l.launch(l.hold, cu.Grid{Blocks: 1, Threads: 1}, abi.Bytes(&l.gateParams), 1); err != nil {
-			return err
-		}
-		defer atomic.StoreUint32(&l.gate.Opened, l.gateParams.Ticket)
-	}
-	if err := l.mark(start); err != nil {
+// queue launches the kernel so many times, and records a mark behind that.
+func (l *launcher) queue(launches int, end cu.Event) error {
+	if err := l.stream.launch(l.empty, l.grid, emptyParams, launches); err != nil {
 		return err
 	}
-	if err := l.launch(l.empty, l.grid, emptyParams, launches); err != nil {
-		return err
-	}
-	return l.mark(stop)
+	return l.stream.mark(end)
 }
 
 // byHost returns the host's seconds for the whole batch. It runs at most two parts ahead of
 // the GPU, which keeps the GPU busy and the driver's queue short of full.
 func (l *launcher) byHost(ctx context.Context) (float64, error) {
-	began := l.bench.Host.Now()
+	s, clock := l.stream, l.stream.work.env.Host
+	began := clock.Now()
 	for i, launches := range l.parts {
-		end := l.marks[i%2]
 		if i >= 2 {
-			if ctx.Err() != nil {
-				return 0, cmp.Or(l.await(l.last), ctx.Err())
-			}
-			if err := l.await(end); err != nil {
+			if err := cmp.Or(s.await(ctx, s.marks[i%2]), ctx.Err()); err != nil {
 				return 0, err
 			}
 		}
-		if err := l.launch(l.empty, l.grid, emptyParams, launches); err != nil {
-			return 0, err
-		}
-		if err := l.mark(end); err != nil {
+		if err := l.queue(launches, s.marks[i%2]); err != nil {
 			return 0, err
 		}
 	}
-	err := l.await(l.last)
-	return (l.bench.Host.Now() - began).Seconds(), err
+	err := s.await(ctx, s.marks[(len(l.parts)-1)%2])
+	return (clock.Now() - began).Seconds(), err
 }

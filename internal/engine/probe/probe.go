@@ -1,17 +1,17 @@
 // Package probe makes the measurements that are not transfers, such as what a launch costs.
 //
 // A [Probe] is one file: plain data that says what to measure, and a method that
-// sets up one iteration. [Run] holds the loop, and gives back what the probe took.
+// sets up one iteration. The engine's loop runs it through [Backend].
 package probe
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
+	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -23,7 +23,7 @@ type Probe interface {
 	Describe() Description
 	// refusal says why the machine cannot run it, or is "". Its GPUs are known to exist.
 	refusal(machine *transfer.Topology) string
-	prepare(b *bench) (iteration, error)
+	prepare(w *work) (iteration, error)
 }
 
 // An iteration returns a sample of each quantity, in the order of the description.
@@ -37,14 +37,8 @@ type Description struct {
 	GPUs []int
 	// Reads is the memory under test, if there is any.
 	Reads      []transfer.Mem
-	Parameters []Parameter
+	Parameters []workload.Parameter
 	Quantities []Quantity
-}
-
-// A Parameter is one of the choices that a probe was made with.
-type Parameter struct {
-	Name  string
-	Value any
 }
 
 // A Quantity is one of the things that a probe measures.
@@ -74,8 +68,6 @@ type Request struct {
 	Warmups, Iterations int
 	// StallLimit, when positive, is how long a wait may last before the probe counts as stuck.
 	StallLimit time.Duration
-	// Kernels is shared by the requests to one machine.
-	Kernels *Kernels
 }
 
 // Result is what a probe measured.
@@ -88,8 +80,8 @@ type Result struct {
 // Check says whether a machine can run the request, without touching it. The error
 // is a [*transfer.Refusal] unless the request itself is at fault.
 func (r Request) Check(machine transfer.Topology) error {
-	if r.Probe == nil || r.Kernels == nil || r.Iterations < 1 || r.Iterations > MaxIterations {
-		return fmt.Errorf("a request needs a probe, its kernels and from 1 to %d iterations", MaxIterations)
+	if r.Probe == nil || r.Iterations < 1 || r.Iterations > MaxIterations {
+		return fmt.Errorf("a request needs a probe and from 1 to %d iterations", MaxIterations)
 	}
 	for _, gpu := range r.Probe.Describe().GPUs {
 		if gpu < 0 || gpu >= len(machine.GPUs) {
@@ -103,42 +95,4 @@ func (r Request) Check(machine transfer.Topology) error {
 		return &transfer.Refusal{Reason: reason}
 	}
 	return nil
-}
-
-// ErrAbandoned is part of the error of a probe whose kernels may still be running.
-// Their memory has not been freed.
-var ErrAbandoned = errors.New("its work still holds the GPU")
-
-// Run carries out a request that has passed [Request.Check].
-func Run(ctx context.Context, machine Machine, request Request) (Result, error) {
-	b := &bench{Machine: machine, kernels: request.Kernels}
-	samples, err := measure(ctx, b, request)
-	if err := b.close(err); err != nil {
-		return Result{}, err
-	}
-	return Result{Samples: samples, Warnings: b.warnings}, nil
-}
-
-func measure(ctx context.Context, b *bench, request Request) ([][]float64, error) {
-	iterate, err := request.Probe.prepare(b)
-	if err != nil {
-		return nil, err
-	}
-	series := make([][]float64, len(request.Probe.Describe().Quantities))
-	for i := -request.Warmups; i < request.Iterations; i++ {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		samples, err := iterate(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if i < 0 {
-			continue
-		}
-		for quantity, sample := range samples {
-			series[quantity] = append(series[quantity], sample)
-		}
-	}
-	return series, nil
 }

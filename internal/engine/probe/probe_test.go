@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/schedule"
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/sim"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -19,9 +21,8 @@ import (
 // watched is a simulated GPU that counts calls.
 type watched struct {
 	cu.Context
-	sim *sim.Machine
-	// peer is the second GPU.
-	peer cu.Context
+	sim  *sim.Machine
+	gpus *schedule.System
 	// onLaunch is called after each launch.
 	onLaunch        func()
 	loads, launches int
@@ -65,26 +66,37 @@ func open(t *testing.T, faults ...string) *watched {
 		t.Fatal(err)
 	}
 	w := &watched{sim: machine, onLaunch: func() {}, recorded: map[cu.Event]int{}}
-	if w.Context, err = driver.Open(0); err != nil {
-		t.Fatal(err)
-	}
-	if w.peer, err = driver.Open(1); err != nil {
+	if w.gpus, err = schedule.Open(watchedDriver{driver, w}, schedule.Config{}); err != nil {
 		t.Fatal(err)
 	}
 	return w
 }
 
+// watchedDriver has GPU 0 watched.
+type watchedDriver struct {
+	cu.Driver
+	w *watched
+}
+
+func (d watchedDriver) Open(gpu int) (_ cu.Context, err error) {
+	if gpu != 0 {
+		return d.Driver.Open(gpu)
+	}
+	d.w.Context, err = d.Driver.Open(gpu)
+	return d.w, err
+}
+
 // testSMs is how many SMs a probe is told of.
 const testSMs = 6
 
-func (w *watched) run(ctx context.Context, p Probe, kernels *Kernels) (Result, error) {
+var errStillBusy = errors.New("the probe's work has not ended")
+
+// run takes a probe through a warm-up and two timed iterations, as the engine's loop does.
+func (w *watched) run(ctx context.Context, p Probe) (Result, error) {
 	clock := w.sim.Host()
-	return Run(ctx, Machine{
-		Host: clock,
-		Open: func(gpu int) (cu.Context, error) { return []cu.Context{w, w.peer}[gpu], nil },
-		SMs:  func(int) int { return testSMs },
-		Node: func(m transfer.Mem) (int, string) { return m.Index, "" },
-		Wait: func(done func() (bool, error)) error {
+	env := &backend.Env{
+		Host: clock, GPUs: w.gpus, Topology: &transfer.Topology{GPUs: []transfer.GPU{{SMs: testSMs}, {}}, Nodes: make([]transfer.Node, 1)},
+		Poll: func(_ context.Context, done func() (bool, error)) error {
 			for began := clock.Now(); clock.Now()-began < time.Second; clock.Idle(0) {
 				if finished, err := done(); finished || err != nil {
 					return err
@@ -92,23 +104,34 @@ func (w *watched) run(ctx context.Context, p Probe, kernels *Kernels) (Result, e
 			}
 			return transfer.ErrStuck
 		},
-	}, Request{Probe: p, Warmups: 1, Iterations: 2, Kernels: kernels})
+	}
+	var result Result
+	work, err := Backend{}.Prepare(env, []*backend.Transfer{{Assignment: Request{Probe: p}.Assign(&result)}})
+	for i := 0; i < 3 && err == nil; i++ {
+		if _, err = work.Wait(ctx, 0); err == nil {
+			err = work.Collect(i > 0)
+		}
+	}
+	if env.Poll(ctx, func() (bool, error) { return work.Idle(), nil }) != nil {
+		return result, errors.Join(err, errStillBusy)
+	}
+	return result, errors.Join(err, work.Close(false))
 }
 
 func (w *watched) wantNoLeaks(t *testing.T) {
 	t.Helper()
-	if err := errors.Join(w.Close(), w.peer.Close(), w.sim.Leaks()); err != nil {
+	if err := errors.Join(w.gpus.Close(), w.sim.Leaks()); err != nil {
 		t.Error(err)
 	}
 }
 
 // On a simulated GPU every launch costs the same, so any batch must give the figure of one.
 func TestABatchIsDividedByItsLaunches(t *testing.T) {
-	w, kernels := open(t), &Kernels{}
+	w := open(t)
 	var one float64
 	for _, batch := range []int{1, 16, partLaunches, partLaunches + 1, 3000} {
 		before := w.launches
-		result, err := w.run(t.Context(), Empty{Batch: batch, Blocks: 4, Threads: 32}, kernels)
+		result, err := w.run(t.Context(), Empty{Batch: batch, Blocks: 4, Threads: 32})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -137,7 +160,7 @@ func TestLaunchesThatBlockTurnTheGateOff(t *testing.T) {
 			w.sim.Host().Idle(0)
 		}
 	}
-	result, err := w.run(t.Context(), Empty{Batch: 1, Blocks: 1, Threads: 1}, &Kernels{})
+	result, err := w.run(t.Context(), Empty{Batch: 1, Blocks: 1, Threads: 1})
 	if err != nil || len(result.Warnings) != 1 || len(result.Samples[0]) != 2 {
 		t.Errorf("got %+v, %v", result, err)
 	}
@@ -155,7 +178,7 @@ func TestAnInterruptionEndsALongBatch(t *testing.T) {
 				cancel()
 			}
 		}
-		if _, err := w.run(ctx, Empty{Batch: batch, Blocks: 1, Threads: 1}, &Kernels{}); !errors.Is(err, context.Canceled) || w.launches > at+partLaunches {
+		if _, err := w.run(ctx, Empty{Batch: batch, Blocks: 1, Threads: 1}); !errors.Is(err, context.Canceled) || w.launches > at+partLaunches {
 			t.Errorf("interrupted at launch %d, it made %d and gave %v", at, w.launches, err)
 		}
 		cancel()
@@ -165,8 +188,8 @@ func TestAnInterruptionEndsALongBatch(t *testing.T) {
 
 func TestAStuckProbeKeepsItsMemory(t *testing.T) {
 	for _, p := range []Probe{Empty{Batch: 2, Blocks: 1, Threads: 1}, WallClock{Blocks: 2}} {
-		result, err := open(t, "hang:G0-G0").run(t.Context(), p, &Kernels{})
-		if !errors.Is(err, transfer.ErrStuck) || !errors.Is(err, ErrAbandoned) || result.Samples != nil {
+		result, err := open(t, "hang:G0-G0").run(t.Context(), p)
+		if !errors.Is(err, transfer.ErrStuck) || !errors.Is(err, errStillBusy) || result.Samples[0] != nil {
 			t.Errorf("%s: got %+v, %v", p.Describe(), result, err)
 		}
 	}
@@ -174,7 +197,7 @@ func TestAStuckProbeKeepsItsMemory(t *testing.T) {
 
 func TestABarrierThatIsNotMetIsAnError(t *testing.T) {
 	w := open(t)
-	if _, err := w.run(t.Context(), WallClock{Blocks: 5000, Barrier: true}, &Kernels{}); err == nil || !strings.Contains(err.Error(), "did not read the clock") {
+	if _, err := w.run(t.Context(), WallClock{Blocks: 5000, Barrier: true}); err == nil || !strings.Contains(err.Error(), "did not read the clock") {
 		t.Errorf("got %v", err)
 	}
 	w.wantNoLeaks(t)
@@ -199,7 +222,7 @@ func TestCheck(t *testing.T) {
 		Empty{}: false, Empty{GPU: 1}: true, Empty{GPU: 2}: true,
 		WallClock{Blocks: 1}: true, WallClock{Blocks: 2}: false, WallClock{Blocks: 160}: false, WallClock{Blocks: 161}: true,
 	} {
-		err := Request{Probe: p, Iterations: 1, Kernels: &Kernels{}}.Check(machine)
+		err := Request{Probe: p, Iterations: 1}.Check(machine)
 		if _, is := errors.AsType[*transfer.Refusal](err); is != refused || (err != nil) != refused {
 			t.Errorf("%s: got %v", p.Describe(), err)
 		}

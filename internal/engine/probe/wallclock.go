@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/workload"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -37,56 +38,56 @@ var (
 	ClockSMs = Quantity{"sms", "count"}
 )
 
-func (w WallClock) Describe() Description {
+func (c WallClock) Describe() Description {
 	return Description{
-		Name: "wallclock", GPUs: []int{w.GPU},
-		Parameters: []Parameter{{"blocks", w.Blocks}, {"barrier", w.Barrier}, {"reads", w.Reads}},
+		Name: "wallclock", GPUs: []int{c.GPU},
+		Parameters: []workload.Parameter{{Name: "blocks", Value: c.Blocks}, {Name: "barrier", Value: c.Barrier}, {Name: "reads", Value: c.Reads}},
 		Quantities: []Quantity{ClockSpread, ClockRead, ClockTick, ClockSMs},
 	}
 }
 
-func (w WallClock) refusal(machine *transfer.Topology) string {
-	if most := residentBlocks * machine.GPUs[w.GPU].SMs; w.Blocks < 2 || w.Blocks > most {
-		return fmt.Sprintf("GPU %d can compare the clocks of 2 to %d blocks at once, not %d", w.GPU, most, w.Blocks)
+func (c WallClock) refusal(machine *transfer.Topology) string {
+	if most := residentBlocks * machine.GPUs[c.GPU].SMs; c.Blocks < 2 || c.Blocks > most {
+		return fmt.Sprintf("GPU %d can compare the clocks of 2 to %d blocks at once, not %d", c.GPU, most, c.Blocks)
 	}
 	return ""
 }
 
-func (w WallClock) prepare(b *bench) (iteration, error) {
-	s, kernels, err := b.station(w.GPU, abi.ClockKernel)
+func (c WallClock) prepare(w *work) (iteration, error) {
+	s, kernels, err := w.openStream(c.GPU, abi.ClockKernel)
 	if err != nil {
 		return nil, err
 	}
-	readings, address, err := mapped[abi.ClockReading](s, w.Blocks)
+	readings, address, err := mapped[abi.ClockReading](s, c.Blocks)
 	if err != nil {
 		return nil, err
 	}
-	params := abi.ClockParams{Readings: address, Nanoseconds: uint64(spinLimit), Reads: uint32(w.Reads)}
-	if w.Barrier {
+	params := abi.ClockParams{Readings: address, Nanoseconds: uint64(spinLimit), Reads: uint32(c.Reads)}
+	if c.Barrier {
 		if params.Barrier, err = s.Alloc(cu.DeviceMemory, 4); err != nil {
 			return nil, err
 		}
-		b.later(func() error { return s.Free(cu.DeviceMemory, params.Barrier) })
+		w.releaseLater(func() error { return s.Free(cu.DeviceMemory, params.Barrier) })
 	}
-	return func(context.Context) ([]float64, error) {
+	return func(ctx context.Context) ([]float64, error) {
 		clear(readings)
-		if w.Barrier {
-			if err := s.Set(s.stream, params.Barrier, 0, 1); err != nil {
+		if c.Barrier {
+			if err := s.Set(s.handle, params.Barrier, 0, 1); err != nil {
 				return nil, err
 			}
 		}
-		if err := s.launch(kernels[0], cu.Grid{Blocks: w.Blocks, Threads: 1}, abi.Bytes(&params), 1); err != nil {
+		if err := s.launch(kernels[0], cu.Grid{Blocks: c.Blocks, Threads: 1}, abi.Bytes(&params), 1); err != nil {
 			return nil, err
 		}
-		if err := s.finish(s.marks[0]); err != nil {
+		if err := s.finish(ctx); err != nil {
 			return nil, err
 		}
-		return w.compare(readings)
+		return c.compare(readings)
 	}, nil
 }
 
 // compare returns the samples of one launch.
-func (w WallClock) compare(readings []abi.ClockReading) ([]float64, error) {
+func (c WallClock) compare(readings []abi.ClockReading) ([]float64, error) {
 	first, last := readings[0].Time, readings[0].Time
 	var took float64
 	tick := math.Inf(1)
@@ -94,7 +95,7 @@ func (w WallClock) compare(readings []abi.ClockReading) ([]float64, error) {
 	for block, r := range readings {
 		if r.Time == 0 {
 			return nil, fmt.Errorf("block %d of %d did not read the clock: the blocks must all run at once, and another process may hold part of GPU %d",
-				block, len(readings), w.GPU)
+				block, len(readings), c.GPU)
 		}
 		first, last = min(first, r.Time), max(last, r.Time)
 		sms[r.SM] = true
@@ -107,9 +108,9 @@ func (w WallClock) compare(readings []abi.ClockReading) ([]float64, error) {
 		}
 	}
 	if math.IsInf(tick, 0) {
-		return nil, stoppedClock(w.GPU)
+		return nil, stoppedClock(c.GPU)
 	}
-	return []float64{float64(last - first), took / float64(len(readings)) / float64(w.Reads), tick, float64(len(sms))}, nil
+	return []float64{float64(last - first), took / float64(len(readings)) / float64(c.Reads), tick, float64(len(sms))}, nil
 }
 
 func stoppedClock(gpu int) error { return fmt.Errorf("the clock of GPU %d stands still", gpu) }

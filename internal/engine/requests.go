@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-transferbench/transferbench/internal/engine/backend"
+	"github.com/go-transferbench/transferbench/internal/engine/compute"
+	"github.com/go-transferbench/transferbench/internal/engine/lockstep"
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
+	"github.com/go-transferbench/transferbench/internal/workload"
+	"github.com/go-transferbench/transferbench/transfer"
+)
+
+// This file turns what a caller asks for into a plan: a test's transfers, some workloads, or a probe.
+
+// Check says whether a test can run on this machine, without touching the hardware.
+func (e *Engine) Check(test transfer.Test, options transfer.Options) error {
+	_, err := e.planTest(test, options)
+	return err
+}
+
+// Plan checks a test and says what it would take, without running it.
+func (e *Engine) Plan(test transfer.Test, options transfer.Options) (transfer.Plan, error) {
+	return e.dryRun(e.planTest(test, options))
+}
+
+// Run runs a test and validates its data. The public executor.Engine.Run lists its errors.
+func (e *Engine) Run(ctx context.Context, test transfer.Test, options transfer.Options) (transfer.Result, error) {
+	p, err := e.planTest(test, options)
+	if err := cmp.Or(e.unusable, err); err != nil {
+		return transfer.Result{}, err
+	}
+	execute := e.execute
+	if slices.ContainsFunc(p.transfers, func(t *backend.Transfer) bool { return t.Searches }) {
+		execute = e.search
+	}
+	result, err := execute(ctx, p)
+	result.NoPeer, result.Warnings = p.noPeer, append(p.warnings, result.Warnings...)
+	return result, err
+}
+
+func (e *Engine) planTest(test transfer.Test, options transfer.Options) (*plan, error) {
+	assignments := make([]lockstep.Assignment, len(test.Transfers))
+	for i, t := range test.Transfers {
+		assignments[i].Transfer = t
+	}
+	p, err := e.newPlan(assignments, options, "transfers")
+	if err != nil || p.options.Load == "" {
+		return p, err
+	}
+	loads := compute.Loads(p.options.Load, p.transfers, &e.topology)
+	if len(loads) == 0 {
+		reason := e.topology.Rank(p.transfers[0].Exe.Rank).NoGPU
+		return nil, &transfer.Refusal{Reason: "a load needs a GPU, and there is none, because " + reason}
+	}
+	for _, load := range loads {
+		if refusal := e.admit(p, load); refusal != nil {
+			return nil, &transfer.Refusal{Reason: fmt.Sprintf("%s cannot run the load %s: %s", p.notation.Exe(load.Exe), p.options.Load, refusal.Reason)}
+		}
+	}
+	return p, nil
+}
+
+// CheckCompute is [Engine.Check] for workloads.
+func (e *Engine) CheckCompute(tasks []workload.Task, options transfer.Options) error {
+	_, err := e.planWorkloads(tasks, options)
+	return err
+}
+
+// PlanCompute is [Engine.Plan] for workloads.
+func (e *Engine) PlanCompute(tasks []workload.Task, options transfer.Options) (transfer.Plan, error) {
+	return e.dryRun(e.planWorkloads(tasks, options))
+}
+
+// Compute runs workloads at the same time, as [Engine.Run] does transfers, and gives a result
+// with a transfer for each. A sub-iteration is one pass.
+func (e *Engine) Compute(ctx context.Context, tasks []workload.Task, options transfer.Options) (transfer.Result, error) {
+	p, err := e.planWorkloads(tasks, options)
+	if err := cmp.Or(e.unusable, err); err != nil {
+		return transfer.Result{}, err
+	}
+	return e.execute(ctx, p)
+}
+
+func (e *Engine) planWorkloads(tasks []workload.Task, o transfer.Options) (*plan, error) {
+	assignments := make([]lockstep.Assignment, len(tasks))
+	for i, task := range tasks {
+		assignments[i] = compute.Assign(task)
+	}
+	// What shapes transfers and their data has no bearing on a workload.
+	return e.newPlan(assignments, transfer.Options{
+		Iterations: o.Iterations, Duration: o.Duration, MinIterations: o.MinIterations, Warmups: o.Warmups, WarmupTime: o.WarmupTime,
+		SubIterations: o.SubIterations, HostClock: o.HostClock, StallLimit: o.StallLimit,
+		CPUThreads: o.CPUThreads, Validation: o.Validation, Pause: o.Pause,
+	}, "workloads")
+}
+
+// Probe makes a measurement that is not a transfer.
+func (e *Engine) Probe(ctx context.Context, request probe.Request) (probe.Result, error) {
+	if err := cmp.Or(e.unusable, request.Check(e.topology)); err != nil {
+		return probe.Result{}, err
+	}
+	var measured probe.Result
+	p, err := e.newPlan([]lockstep.Assignment{request.Assign(&measured)}, request.Options(), "probe")
+	if err == nil {
+		_, err = e.execute(ctx, p)
+	}
+	if err != nil {
+		return probe.Result{}, err
+	}
+	return measured, nil
+}
+
+// dryRun asks the ranks what memory a plan would take.
+func (e *Engine) dryRun(p *plan, err error) (transfer.Plan, error) {
+	if err := cmp.Or(e.unusable, err); err != nil {
+		return transfer.Plan{}, err
+	}
+	c := e.newCoordinator(p)
+	err = c.do(context.Background(), lockstep.Plan)
+	planned := transfer.Plan{Warnings: c.warnings()}
+	for _, t := range p.transfers {
+		if !t.Background {
+			planned.Transfers = append(planned.Transfers, t.Transfer)
+		}
+	}
+	for _, each := range c.participants {
+		planned.Memory = append(planned.Memory, each.answer.Memory...)
+	}
+	return planned, err
+}
