@@ -40,7 +40,8 @@ func newSeries(p *plan) series {
 func (s *series) add(seconds float64) {
 	seconds /= s.repeats
 	s.count++
-	if s.total += seconds; len(s.seconds) < s.keep {
+	s.total += seconds
+	if len(s.seconds) < s.keep {
 		s.seconds = append(s.seconds, seconds)
 	}
 }

@@ -20,7 +20,7 @@ const (
 )
 
 // bulkLaunches is executor T. It reports whether the GPU holds all the blocks at once.
-func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (launches []launch, resident bool, err error) {
+func (d *Device) bulkLaunches(jobs []*plannedJob, options transfer.Options) (launches []launch, resident bool, err error) {
 	if len(jobs) == 0 {
 		return nil, true, nil
 	}
@@ -37,7 +37,8 @@ func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (laun
 	if grid.SharedBytes == 0 {
 		// Blocks that share an SM share its memory too.
 		fair := d.info.SharedPerSM/perSM - (d.info.SharedPerSM - most)
-		if grid.SharedBytes = min(bulkStages*fullBulkTile, fair); fair < minStaging {
+		grid.SharedBytes = min(bulkStages*fullBulkTile, fair)
+		if fair < minStaging {
 			grid.SharedBytes = waveStaging
 		}
 	}
@@ -47,7 +48,7 @@ func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (laun
 	}
 	load := d.demandOf(jobs)
 	for _, jobs := range group(jobs, options) {
-		l := newLaunch(jobs, options.Bulk.BlockOrder, func(job *placement) []part {
+		l := newLaunch(jobs, options.Bulk.BlockOrder, func(job *plannedJob) []blockPart {
 			return d.divideBulk(job, grid.SharedBytes, load, options)
 		})
 		l.function, l.lanes, l.grid = function, grid.Threads, grid
@@ -57,7 +58,7 @@ func (d *Device) bulkLaunches(jobs []*placement, options transfer.Options) (laun
 	return launches, fit >= perSM, nil
 }
 
-func (d *Device) divideBulk(job *placement, staging int, load demand, options transfer.Options) []part {
+func (d *Device) divideBulk(job *plannedJob, staging int, load demand, options transfer.Options) []blockPart {
 	if options.Bulk.StagingBytes == 0 {
 		staging = min(staging, bulkStages*tunedBulkTile(job, load.crowded && load.pressure > 0))
 	}
@@ -65,7 +66,7 @@ func (d *Device) divideBulk(job *placement, staging int, load demand, options tr
 	// A small transfer gets small tiles, so that every block has one.
 	lines := min(int64(staging/stages/cacheLineBytes), ceilDiv(job.Bytes, int64(job.SubExecutors)*cacheLineBytes))
 	tile := lines * cacheLineBytes
-	dealt := load.pressure >= dealBulk && worthDealing(job, tile, options.SubIterations)
-	job.method = fmt.Sprintf("%s, %d stages of %d bytes%s", plural.Count(job.SubExecutors, "block"), stages, tile, dealtNote(dealt))
-	return team(job, abi.BlockWork{TeamStride: uint32(tile / abi.BulkUnit), Unroll: uint8(stages), DynamicTiles: dealt})
+	dynamic := load.pressure >= dynamicBulk && worthDynamicTiles(job, tile, options.SubIterations)
+	job.method = fmt.Sprintf("%s, %d stages of %d bytes%s", plural.Count(job.SubExecutors, "block"), stages, tile, dynamicNote(dynamic))
+	return team(job, abi.BlockWork{TeamStride: uint32(tile / abi.BulkUnit), Unroll: uint8(stages), DynamicTiles: dynamic})
 }

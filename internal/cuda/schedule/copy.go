@@ -11,7 +11,7 @@ import (
 const constantWord = 0x4B4B4B4B
 
 // copyStep is executor D: one copy to each destination, in turn.
-func copyStep(context cu.Context, job *placement, repeats int) *step {
+func copyStep(context cu.Context, job *plannedJob, repeats int) *step {
 	job.method = "copy engine"
 	write := func(stream cu.Stream, dst uint64) error { return context.Copy(stream, dst, job.Src[0], job.Bytes) }
 	if len(job.Src) == 0 {
@@ -19,7 +19,7 @@ func copyStep(context cu.Context, job *placement, repeats int) *step {
 		write = func(stream cu.Stream, dst uint64) error { return context.Set(stream, dst, constantWord, job.Bytes/4) }
 	}
 	return &step{
-		jobs:  []*placement{job},
+		jobs:  []*plannedJob{job},
 		calls: repeats * len(job.Dst),
 		submit: func(stream cu.Stream) error {
 			for range repeats {
@@ -35,7 +35,7 @@ func copyStep(context cu.Context, job *placement, repeats int) *step {
 }
 
 // batchStep is executor B: one batch, with an entry for each slice of each destination.
-func batchStep(context cu.Context, job *placement, options transfer.Options) *step {
+func batchStep(context cu.Context, job *plannedJob, options transfer.Options) *step {
 	var (
 		dsts, srcs []cu.Ptr
 		sizes      []int64
@@ -51,7 +51,7 @@ func batchStep(context cu.Context, job *placement, options transfer.Options) *st
 	}
 	job.method = "a batch of " + plural.Count(len(sizes), "piece")
 	return &step{
-		jobs:  []*placement{job},
+		jobs:  []*plannedJob{job},
 		calls: options.SubIterations * len(sizes),
 		submit: func(stream cu.Stream) error {
 			for range options.SubIterations {
@@ -65,9 +65,9 @@ func batchStep(context cu.Context, job *placement, options transfer.Options) *st
 }
 
 // passStep is a workload: one pass after another.
-func passStep(job *placement, repeats int) *step {
+func passStep(job *plannedJob, repeats int) *step {
 	return &step{
-		jobs:  []*placement{job},
+		jobs:  []*plannedJob{job},
 		calls: repeats * job.Calls,
 		submit: func(stream cu.Stream) error {
 			for range repeats {

@@ -12,7 +12,7 @@ import (
 
 // kernelLaunches is executor G. It reports whether the GPU holds all the blocks at once,
 // beside so many halves of ping-pongs.
-func (d *Device) kernelLaunches(jobs []*placement, halves int, options transfer.Options) (launches []launch, resident bool, err error) {
+func (d *Device) kernelLaunches(jobs []*plannedJob, halves int, options transfer.Options) (launches []launch, resident bool, err error) {
 	if len(jobs) == 0 {
 		return nil, true, nil
 	}
@@ -22,7 +22,7 @@ func (d *Device) kernelLaunches(jobs []*placement, halves int, options transfer.
 		return nil, false, err
 	}
 	for _, jobs := range groups {
-		l := newLaunch(jobs, s.BlockOrder, func(job *placement) []part { return s.divide(job, options) })
+		l := newLaunch(jobs, s.BlockOrder, func(job *plannedJob) []blockPart { return s.divide(job, options) })
 		l.function, l.lanes = s.function, s.lanes()
 		l.grid = cu.Grid{Blocks: s.blocks(len(l.parts)), Threads: s.Threads, SharedBytes: s.SharedBytes}
 		if len(groups) == 1 && halves == 0 && s.allShortCopies(&l, options) {
@@ -36,9 +36,9 @@ func (d *Device) kernelLaunches(jobs []*placement, halves int, options transfer.
 }
 
 // divide gives each sub-executor of a job its share.
-func (s shape) divide(job *placement, options transfer.Options) []part {
-	unroll, dealt := s.pace(job, options.SubIterations)
-	share := abi.BlockWork{Unroll: uint8(unroll), DynamicTiles: dealt}
+func (s shape) divide(job *plannedJob, options transfer.Options) []blockPart {
+	unroll, dynamic := s.unrollAndTiles(job, options.SubIterations)
+	share := abi.BlockWork{Unroll: uint8(unroll), DynamicTiles: dynamic}
 	members := uint32(job.SubExecutors)
 	if s.Slices {
 		members = 1
@@ -61,17 +61,17 @@ func (s shape) divide(job *placement, options transfer.Options) []part {
 			own.Offset, own.Bytes, own.Rank, own.Team = uint64(slice.Offset), uint64(slice.Bytes), 0, 1
 		}
 	}
-	job.method = s.method(job, unroll, dealt)
+	job.method = s.method(job, unroll, dynamic)
 	return parts
 }
 
 // method says how a job is carried out.
-func (s shape) method(job *placement, unroll int, dealt bool) string {
+func (s shape) method(job *plannedJob, unroll int, dynamic bool) string {
 	units := plural.Count(job.SubExecutors, "block")
 	if s.Warps {
 		units = plural.Count(job.SubExecutors, "warp") + " in blocks"
 	}
-	method := fmt.Sprintf("%s of %d threads, %d x %d bytes%s", units, s.Threads, unroll, 4*s.WordFloats, dealtNote(dealt))
+	method := fmt.Sprintf("%s of %d threads, %d x %d bytes%s", units, s.Threads, unroll, 4*s.WordFloats, dynamicNote(dynamic))
 	if s.uncached {
 		method += ", uncached loads"
 	}

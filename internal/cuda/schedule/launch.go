@@ -15,20 +15,20 @@ type launch struct {
 	function cu.Function
 	grid     cu.Grid
 	lanes    int
-	jobs     []*placement
-	parts    []part
+	jobs     []*plannedJob
+	parts    []blockPart
 }
 
-// part is the share of one sub-executor of a job.
-type part struct {
-	job *placement
+// blockPart is the share of one sub-executor of a job.
+type blockPart struct {
+	job *plannedJob
 	// number counts the job's sub-executors from 0.
 	number int
 	share  abi.BlockWork
 }
 
 // planLaunches adds the steps of executors G and T.
-func (s *gpuWork) planLaunches(kernelJobs, bulkJobs []*placement, options transfer.Options) error {
+func (s *gpuWork) planLaunches(kernelJobs, bulkJobs []*plannedJob, options transfer.Options) error {
 	if len(kernelJobs)+len(bulkJobs) == 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (s *gpuWork) planLaunches(kernelJobs, bulkJobs []*placement, options transf
 }
 
 // group returns the jobs of each launch: all in one, or one in each.
-func group(jobs []*placement, options transfer.Options) [][]*placement {
+func group(jobs []*plannedJob, options transfer.Options) [][]*plannedJob {
 	size := max(len(jobs), 1)
 	if options.StreamPerTransfer {
 		size = 1
@@ -61,7 +61,7 @@ func group(jobs []*placement, options transfer.Options) [][]*placement {
 }
 
 // newLaunch returns a launch of the jobs, with the parts that divide makes of each.
-func newLaunch(jobs []*placement, order transfer.BlockOrder, divide func(*placement) []part) launch {
+func newLaunch(jobs []*plannedJob, order transfer.BlockOrder, divide func(*plannedJob) []blockPart) launch {
 	l := launch{jobs: jobs}
 	for _, job := range jobs {
 		l.parts = append(l.parts, divide(job)...)
@@ -73,20 +73,20 @@ func newLaunch(jobs []*placement, order transfer.BlockOrder, divide func(*placem
 }
 
 // team returns a part for each sub-executor of a job, all working on the same share.
-func team(job *placement, share abi.BlockWork) []part {
+func team(job *plannedJob, share abi.BlockWork) []blockPart {
 	share.Bytes, share.Team = uint64(job.Bytes), uint32(job.SubExecutors)
-	parts := make([]part, job.SubExecutors)
+	parts := make([]blockPart, job.SubExecutors)
 	for i := range parts {
 		share.Rank = uint32(i)
-		parts[i] = part{job: job, number: i, share: share}
+		parts[i] = blockPart{job: job, number: i, share: share}
 	}
 	return parts
 }
 
-func arrange(parts []part, order transfer.BlockOrder) {
+func arrange(parts []blockPart, order transfer.BlockOrder) {
 	switch order {
 	case transfer.BlocksRoundRobin:
-		slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.number, b.number) })
+		slices.SortStableFunc(parts, func(a, b blockPart) int { return cmp.Compare(a.number, b.number) })
 	case transfer.BlocksShuffled:
 		// A fixed seed, so that two runs measure the same thing.
 		rand.New(rand.NewPCG(1, 1)).Shuffle(len(parts), func(i, j int) { parts[i], parts[j] = parts[j], parts[i] })
@@ -108,7 +108,7 @@ func (l *launch) fence() abi.Fence {
 	switch {
 	case len(l.jobs) == 1:
 		return abi.NoFence
-	case slices.ContainsFunc(l.jobs, func(job *placement) bool { return job.RemoteDst }):
+	case slices.ContainsFunc(l.jobs, func(job *plannedJob) bool { return job.RemoteDst }):
 		return abi.SystemScope
 	}
 	return abi.DeviceScope
@@ -122,7 +122,7 @@ func (s *gpuWork) addLaunches(launches []launch, options transfer.Options) error
 	var (
 		count  int
 		ends   []uint64
-		endsAt = map[*placement]int{}
+		endsAt = map[*plannedJob]int{}
 	)
 	for _, l := range launches {
 		count += len(l.parts)

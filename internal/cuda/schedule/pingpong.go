@@ -36,13 +36,13 @@ type Miss struct {
 // half is one side of a ping-pong, and its block of a launch.
 type half struct {
 	abi.PingPongHalf
-	score *abi.PingPongResult
+	result *abi.PingPongResult
 }
 
-// rally is the two halves of a ping-pong.
-type rally struct{ ping, pong half }
+// pingPong is the two halves of a ping-pong.
+type pingPong struct{ ping, pong half }
 
-func (s *System) newRally(job *Job, options transfer.Options) *rally {
+func (s *System) newPingPong(job *Job, options transfer.Options) *pingPong {
 	side := func(own, partner *Job) half {
 		out, in := own.Dst[0], partner.Dst[0]
 		return half{PingPongHalf: abi.PingPongHalf{
@@ -51,7 +51,7 @@ func (s *System) newRally(job *Job, options transfer.Options) *rally {
 			Stride: uint32(ceilDiv(options.PingPong.Stride, abi.FlagBytes) * abi.FlagBytes % job.Bytes),
 		}}
 	}
-	r := &rally{side(job, job.Pong), side(job.Pong, job)}
+	r := &pingPong{side(job, job.Pong), side(job.Pong, job)}
 	r.ping.Serves = 1
 	return r
 }
@@ -59,20 +59,20 @@ func (s *System) newRally(job *Job, options transfer.Options) *rally {
 // flagKey is the same each time that a run is prepared, so that older tokens are still known for what they are.
 func (s *System) flagKey(address uint64) uint64 { return rand.NewPCG(s.seed, address).Uint64() }
 
-func (r *rally) ended() bool {
-	return atomic.LoadUint32(&r.ping.score.Ended) != 0 && atomic.LoadUint32(&r.pong.score.Ended) != 0
+func (r *pingPong) ended() bool {
+	return atomic.LoadUint32(&r.ping.result.Ended) != 0 && atomic.LoadUint32(&r.pong.result.Ended) != 0
 }
 
-// outcome reads the scores of the iteration that had a ticket.
-func (r *rally) outcome(ticket uint32) Outcome {
+// outcome reads the results of the iteration that had a ticket.
+func (r *pingPong) outcome(ticket uint32) Outcome {
 	// In each lap the second half receives first.
 	behind := &r.pong
-	if r.ping.score.Lap < r.pong.score.Lap {
+	if r.ping.result.Lap < r.pong.result.Lap {
 		behind = &r.ping
 	}
-	lap, got := behind.score.Lap, behind.score.Seen
+	lap, got := behind.result.Lap, behind.result.Seen
 	if lap > behind.Laps {
-		laps := Interval{Stop: float64(r.ping.score.Nanoseconds) / 1e9}
+		laps := Interval{Stop: float64(r.ping.result.Nanoseconds) / 1e9}
 		return Outcome{Own: laps, Launch: laps}
 	}
 	itsTicket, itsLap := abi.TokenTurn(behind.InKey, got)
@@ -113,9 +113,9 @@ func (s *gpuWork) planHalves(options transfer.Options) error {
 	if err != nil {
 		return err
 	}
-	table, scores := abi.Cast[abi.PingPongHalf](view), abi.Cast[abi.PingPongResult](view[count*abi.PingPongHalfBytes:])[:count]
+	table, results := abi.Cast[abi.PingPongHalf](view), abi.Cast[abi.PingPongResult](view[count*abi.PingPongHalfBytes:])[:count]
 	for i, h := range s.halves {
-		table[i], h.score = h.PingPongHalf, &scores[i]
+		table[i], h.result = h.PingPongHalf, &results[i]
 	}
 	params := &abi.PingPongParams{
 		Halves: address, Results: address + uint64(count*abi.PingPongHalfBytes),
@@ -125,7 +125,7 @@ func (s *gpuWork) planHalves(options transfer.Options) error {
 		params.Nanoseconds = uint64(loadedFlagDeadline)
 	}
 	launch := &step{context: d.context, start: d.events[events], stop: d.events[events+1], submit: func(stream cu.Stream) error {
-		clear(scores)
+		clear(results)
 		params.Gate = s.gate.params
 		return d.context.Launch(stream, function, cu.Grid{Blocks: count, Threads: 1}, abi.Bytes(params))
 	}}

@@ -17,7 +17,7 @@ func TestMissTellsAStaleFlagFromAWrongOne(t *testing.T) {
 	}
 	for seen, want := range wrong {
 		side := abi.PingPongHalf{InKey: key, Laps: laps, Bytes: 32, Stride: 24}
-		r := rally{half{side, &abi.PingPongResult{Lap: lap, Seen: seen}}, half{side, &abi.PingPongResult{Lap: lap + 1}}}
+		r := pingPong{half{side, &abi.PingPongResult{Lap: lap, Seen: seen}}, half{side, &abi.PingPongResult{Lap: lap + 1}}}
 		got := r.outcome(ticket).Miss
 		if got == nil || *got != (Miss{Pong: true, Lap: lap, Offset: 24, Want: abi.Token(key, ticket, lap), Got: seen, Wrong: want}) {
 			t.Errorf("a flag of %#x gave %+v", seen, got)

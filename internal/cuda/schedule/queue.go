@@ -8,7 +8,7 @@ import (
 
 // step is one kernel launch, or the copies of one job, between two events.
 type step struct {
-	jobs []*placement
+	jobs []*plannedJob
 	// submit makes the step's calls to the driver, and calls says how many they are.
 	submit func(cu.Stream) error
 	calls  int

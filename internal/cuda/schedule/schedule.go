@@ -18,19 +18,19 @@ const (
 	maxGatedCalls = 400
 )
 
-// placement is a job and its place in a schedule.
-type placement struct {
+// plannedJob is a job and its place in a schedule.
+type plannedJob struct {
 	Job
 	step   *step
 	method string
 	// stamps has an entry for each sub-executor of a kernel that reports times or checksums.
 	stamps  []*abi.Stamp
 	outcome *Outcome
-	// rally is set for a ping-pong, which has no step of its own.
-	rally *rally
+	// pingPong is set for a ping-pong, which has no step of its own.
+	pingPong *pingPong
 }
 
-func (p *placement) stamped() bool {
+func (p *plannedJob) stamped() bool {
 	for _, stamp := range p.stamps {
 		if atomic.LoadUint64(&stamp.Stop) == 0 {
 			return false
@@ -43,7 +43,7 @@ func (p *placement) stamped() bool {
 type gpuWork struct {
 	device *Device
 	gate   *gate
-	jobs   []*placement
+	jobs   []*plannedJob
 	halves []*half
 	// loaded means that a workload keeps the GPU's SMs busy.
 	loaded bool
@@ -62,7 +62,7 @@ func (s *gpuWork) plan(options transfer.Options, hardwareQueues int) (err error)
 		return err
 	}
 	s.loaded = options.Load != ""
-	var kernelJobs, bulkJobs []*placement
+	var kernelJobs, bulkJobs []*plannedJob
 	for _, job := range s.jobs {
 		if job.Pass != nil {
 			s.steps = append(s.steps, passStep(job, options.SubIterations))

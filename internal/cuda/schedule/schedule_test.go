@@ -53,11 +53,11 @@ func TestBlocksShrinkUntilAllAreResident(t *testing.T) {
 		{[]int{16 * sms, 16*sms + 1}, waveThreads, false},
 		{[]int{16 * sms}, waveThreads, false},
 	} {
-		var jobs []*placement
+		var jobs []*plannedJob
 		for _, blocks := range c.blocks {
-			jobs = append(jobs, &placement{Job: Job{Src: []uint64{4096}, Dst: []uint64{8192}, Bytes: 1 << 30, SubExecutors: blocks}})
+			jobs = append(jobs, &plannedJob{Job: Job{Src: []uint64{4096}, Dst: []uint64{8192}, Bytes: 1 << 30, SubExecutors: blocks}})
 		}
-		got, err := d.chooseShape([][]*placement{jobs}, 0, transfer.Options{})
+		got, err := d.chooseShape([][]*plannedJob{jobs}, 0, transfer.Options{})
 		if err != nil || got.Threads != c.threads || got.resident != c.resident {
 			t.Errorf("%v blocks have %d threads, resident %v (%v); want %d, %v", c.blocks, got.Threads, got.resident, err, c.threads, c.resident)
 		}
@@ -65,8 +65,8 @@ func TestBlocksShrinkUntilAllAreResident(t *testing.T) {
 }
 
 func TestBuffersAlignedUnalikeMoveByWords(t *testing.T) {
-	job := &placement{Job: Job{Src: []uint64{4096}, Dst: []uint64{8196}, Bytes: 1 << 20, SubExecutors: 1}}
-	if got, err := hopper(t).chooseShape([][]*placement{{job}}, 0, transfer.Options{}); err != nil || got.WordFloats != 1 {
+	job := &plannedJob{Job: Job{Src: []uint64{4096}, Dst: []uint64{8196}, Bytes: 1 << 20, SubExecutors: 1}}
+	if got, err := hopper(t).chooseShape([][]*plannedJob{{job}}, 0, transfer.Options{}); err != nil || got.WordFloats != 1 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -81,7 +81,7 @@ func TestOrdersCoverARound(t *testing.T) {
 	} {
 		s := shape{KernelShape: transfer.KernelShape{Threads: warps * abi.WarpThreads, Unroll: unroll, Order: order}}
 		var rows []uint32
-		for _, p := range s.divide(&placement{Job: Job{SubExecutors: blocks}}, transfer.Options{}) {
+		for _, p := range s.divide(&plannedJob{Job: Job{SubExecutors: blocks}}, transfer.Options{}) {
 			for i := range uint32(warps * unroll) {
 				rows = append(rows, p.share.Rank*p.share.TeamStride+i%warps*p.share.WarpStride+i/warps*p.share.UnrollStride)
 			}
@@ -129,9 +129,9 @@ func TestPaceFollowsOperationAndPlace(t *testing.T) {
 	d := hopper(t)
 	one := []uint64{4096}
 	for name, c := range map[string]struct {
-		job    Job
-		unroll int
-		dealt  bool
+		job     Job
+		unroll  int
+		dynamic bool
 	}{
 		"a few blocks":    {Job{Src: one, Dst: one, SubExecutors: 4}, 8, false},
 		"near saturation": {Job{Src: one, Dst: one, SubExecutors: 36}, 6, false},
@@ -145,10 +145,10 @@ func TestPaceFollowsOperationAndPlace(t *testing.T) {
 		"both ways":       {Job{Src: one, Dst: one, SubExecutors: 132, RemoteSrc: true, RemoteDst: true}, 1, false},
 	} {
 		c.job.Bytes = 1 << 30
-		job := &placement{Job: c.job}
-		s, err := d.chooseShape([][]*placement{{job}}, 0, transfer.Options{})
-		if unroll, dealt := s.pace(job, 1); err != nil || unroll != c.unroll || dealt != c.dealt {
-			t.Errorf("%s: unroll %d, dealt %v (%v); want %d, %v", name, unroll, dealt, err, c.unroll, c.dealt)
+		job := &plannedJob{Job: c.job}
+		s, err := d.chooseShape([][]*plannedJob{{job}}, 0, transfer.Options{})
+		if unroll, dynamic := s.unrollAndTiles(job, 1); err != nil || unroll != c.unroll || dynamic != c.dynamic {
+			t.Errorf("%s: unroll %d, dealt %v (%v); want %d, %v", name, unroll, dynamic, err, c.unroll, c.dynamic)
 		}
 	}
 }

@@ -24,8 +24,8 @@ type shape struct {
 	function cu.Function
 	// resident says whether the GPU holds all their blocks at once.
 	resident bool
-	// mayDeal says that the user fixed no order of addresses, and the kernel can deal out tiles.
-	mayDeal bool
+	// mayBeDynamic says that the user fixed no order of addresses, and the kernel can deal out tiles.
+	mayBeDynamic bool
 	demand
 	bothWaysBlocks int
 	// uncached says that loads bypass the caches, whatever the hints.
@@ -46,7 +46,7 @@ func (s shape) blocks(subExecutors int) int { return ceilDiv(subExecutors, s.Thr
 // chooseShape fills in what the user left to tuning. The fastest shape fills an SM, so
 // blocks are made smaller until those of all the launches fit on the GPU together.
 // Each half of a ping-pong may take the place of one.
-func (d *Device) chooseShape(launches [][]*placement, halves int, options transfer.Options) (shape, error) {
+func (d *Device) chooseShape(launches [][]*plannedJob, halves int, options transfer.Options) (shape, error) {
 	jobs, asked := slices.Concat(launches...), options.Kernel
 	s := shape{KernelShape: asked}
 	s.Order = cmp.Or(s.Order, tunedOrder)
@@ -54,14 +54,14 @@ func (d *Device) chooseShape(launches [][]*placement, halves int, options transf
 	if !alignedAlike(jobs, 4*uint64(s.WordFloats)) {
 		s.WordFloats = 1
 	}
-	s.mayDeal = asked.Order == "" && !s.Slices && !s.Warps && s.WordFloats == 4 && s.Unroll <= fullUnroll
+	s.mayBeDynamic = asked.Order == "" && !s.Slices && !s.Warps && s.WordFloats == 4 && s.Unroll <= fullUnroll
 	s.demand, s.bothWaysBlocks = d.demandOf(jobs), d.bothWaysBlocks()
 	if s.Hints == transfer.HintsTuned {
 		// With streaming hints, the rate would depend on what the L2 cache held before.
 		s.Hints = transfer.HintsNone
 	}
-	variant, roomy := moveVariant(s.KernelShape)
-	if options.SubIterations > 1 && slices.ContainsFunc(jobs, func(job *placement) bool { return job.RemoteSrc }) {
+	variant, roomyThreads := moveVariant(s.KernelShape)
+	if options.SubIterations > 1 && slices.ContainsFunc(jobs, func(job *plannedJob) bool { return job.RemoteSrc }) {
 		// Otherwise every repeat but the first could come from a cache, and not cross the link.
 		variant.Loads, s.uncached = ptx.Uncached, true
 	}
@@ -71,7 +71,7 @@ func (d *Device) chooseShape(launches [][]*placement, halves int, options transf
 		return s, err
 	}
 
-	largest := cmp.Or(asked.Threads, min(roomy, usefulThreads(jobs, s.KernelShape)))
+	largest := cmp.Or(asked.Threads, min(roomyThreads, usefulThreads(jobs, s.KernelShape)))
 	smallest := asked.Threads
 	if smallest == 0 {
 		smallest = abi.WarpThreads
@@ -98,7 +98,7 @@ func (d *Device) chooseShape(launches [][]*placement, halves int, options transf
 }
 
 // moveVariant returns the kernel for a shape, and the most threads that it runs without spilling registers.
-func moveVariant(s transfer.KernelShape) (variant ptx.Variant, roomy int) {
+func moveVariant(s transfer.KernelShape) (variant ptx.Variant, roomyThreads int) {
 	depth := 32
 	switch {
 	case s.Unroll <= 8:
@@ -119,17 +119,17 @@ func moveVariant(s transfer.KernelShape) (variant ptx.Variant, roomy int) {
 	if depth == 8 {
 		return variant, maxThreads
 	}
-	roomy = maxThreads / 2
+	roomyThreads = maxThreads / 2
 	if depth*s.WordFloats > 64 {
-		roomy = maxThreads / 4
+		roomyThreads = maxThreads / 4
 	}
-	variant.MaxThreads = max(roomy, s.Threads)
-	return variant, roomy
+	variant.MaxThreads = max(roomyThreads, s.Threads)
+	return variant, roomyThreads
 }
 
 // usefulThreads returns the block size beyond which threads would have nothing to load.
 // Warps that are sub-executors come in blocks small enough to spread over the SMs.
-func usefulThreads(jobs []*placement, s transfer.KernelShape) int {
+func usefulThreads(jobs []*plannedJob, s transfer.KernelShape) int {
 	if s.Warps {
 		return waveThreads
 	}
@@ -141,7 +141,7 @@ func usefulThreads(jobs []*placement, s transfer.KernelShape) int {
 }
 
 // alignedAlike reports whether, in each job, all the buffers reach a multiple of size at the same offset.
-func alignedAlike(jobs []*placement, size uint64) bool {
+func alignedAlike(jobs []*plannedJob, size uint64) bool {
 	for _, job := range jobs {
 		ends := slices.Concat(job.Src, job.Dst)
 		if slices.ContainsFunc(ends, func(address uint64) bool { return (address-ends[0])%size != 0 }) {
@@ -151,7 +151,7 @@ func alignedAlike(jobs []*placement, size uint64) bool {
 	return true
 }
 
-func subExecutors(jobs []*placement) int {
+func subExecutors(jobs []*plannedJob) int {
 	total := 0
 	for _, job := range jobs {
 		total += job.SubExecutors

@@ -17,7 +17,7 @@ const (
 )
 
 // loadsPerThread returns how many vectors each thread has to copy for a job.
-func (s shape) loadsPerThread(job *placement) int64 {
+func (s shape) loadsPerThread(job *plannedJob) int64 {
 	return ceilDiv(job.Bytes, int64(job.SubExecutors)*int64(s.Threads)*vectorBytes)
 }
 
@@ -27,7 +27,7 @@ func (s shape) allShortCopies(l *launch, options transfer.Options) bool {
 	if asked != (transfer.KernelShape{Hints: asked.Hints, BlockOrder: asked.BlockOrder}) || options.SubIterations > 1 {
 		return false
 	}
-	return !slices.ContainsFunc(l.parts, func(p part) bool {
+	return !slices.ContainsFunc(l.parts, func(p blockPart) bool {
 		job := p.job
 		if len(job.Src) != 1 || len(job.Dst) != 1 || p.share.DynamicTiles {
 			return true

@@ -27,10 +27,10 @@ type pressure float64
 const (
 	// From these on, dealing out tiles pays. Left to themselves, blocks that saturate the memory drift apart, and lose up to a
 	// quarter of their rate. Executor G's blocks pay for each tile with a barrier, which costs the more the more they load.
-	dealBulk   pressure = 0.68
-	dealStores pressure = 0.68
-	dealCopies pressure = 1.1
-	dealReads  pressure = 1.6
+	dynamicBulk   pressure = 0.68
+	dynamicStores pressure = 0.68
+	dynamicCopies pressure = 1.1
+	dynamicReads  pressure = 1.6
 	// From this on, a copy whose tiles are not dealt out is faster with nearUnroll.
 	nearSaturation pressure = 0.85
 )
@@ -46,7 +46,7 @@ const (
 )
 
 // local reports whether all of a job's buffers are in its GPU's own memory.
-func (p *placement) local() bool { return !p.RemoteSrc && !p.RemoteDst }
+func (p *plannedJob) local() bool { return !p.RemoteSrc && !p.RemoteDst }
 
 // demand is what the jobs that stay within a GPU ask of its memory.
 type demand struct {
@@ -56,7 +56,7 @@ type demand struct {
 	crowded bool
 }
 
-func (d *Device) demandOf(jobs []*placement) demand {
+func (d *Device) demandOf(jobs []*plannedJob) demand {
 	var blocks float64
 	var bytes int64
 	for _, job := range jobs {
@@ -89,26 +89,26 @@ func (d *Device) bothWaysBlocks() int {
 	return d.info.SMs
 }
 
-// pace returns how many loads a thread of the job issues before it stores, and whether tiles are dealt out.
-func (s shape) pace(job *placement, repeats int) (unroll int, dealt bool) {
+// unrollAndTiles returns how many loads a thread of the job issues before it stores, and whether tiles are dealt out.
+func (s shape) unrollAndTiles(job *plannedJob, repeats int) (unroll int, dynamic bool) {
 	full := cmp.Or(s.Unroll, fullUnroll)
 	if s.Unroll == 0 && job.RemoteSrc && job.RemoteDst {
 		// Long runs of reads, then of writes, would leave each direction of the link idle in turn.
 		full = min(fullUnroll, max(1, s.bothWaysBlocks/job.SubExecutors))
 	}
-	unroll, dealFrom := full, dealCopies
+	unroll, dynamicFrom := full, dynamicCopies
 	switch {
 	case len(job.Dst) == 0:
-		dealFrom = dealReads
+		dynamicFrom = dynamicReads
 	case len(job.Dst) > len(job.Src):
-		dealFrom = dealStores
+		dynamicFrom = dynamicStores
 	}
 	if s.crowded && len(job.Dst) > 0 {
 		unroll = cmp.Or(s.Unroll, fullUnroll/2)
 	}
 	// Waves of short blocks deal out one-way work well enough by themselves.
 	waves := !s.resident && len(job.Src)+len(job.Dst) == 1
-	if s.mayDeal && s.pressure >= dealFrom && !waves && worthDealing(job, int64(s.Threads*unroll*4*s.WordFloats), repeats) {
+	if s.mayBeDynamic && s.pressure >= dynamicFrom && !waves && worthDynamicTiles(job, int64(s.Threads*unroll*4*s.WordFloats), repeats) {
 		return unroll, true
 	}
 	if s.pressure >= nearSaturation && job.local() && len(job.Src) == 1 && len(job.Dst) == 1 {
@@ -118,20 +118,20 @@ func (s shape) pace(job *placement, repeats int) (unroll int, dealt bool) {
 }
 
 // tunedBulkTile returns the largest tile worth giving a job. A host link takes small stores faster.
-func tunedBulkTile(job *placement, crowded bool) int {
+func tunedBulkTile(job *plannedJob, crowded bool) int {
 	if crowded && job.local() || job.RemoteDst && !job.RemoteSrc {
 		return fullBulkTile / 2
 	}
 	return fullBulkTile
 }
 
-func worthDealing(job *placement, tileBytes int64, repeats int) bool {
+func worthDynamicTiles(job *plannedJob, tileBytes int64, repeats int) bool {
 	tiles := ceilDiv(job.Bytes, tileBytes)
 	return job.local() && job.SubExecutors > 1 && tiles >= minTilesEach*int64(job.SubExecutors) && tiles < math.MaxInt32/int64(repeats)
 }
 
-func dealtNote(dealt bool) string {
-	if dealt {
+func dynamicNote(dynamic bool) string {
+	if dynamic {
 		return ", tiles dealt out"
 	}
 	return ""

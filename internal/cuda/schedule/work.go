@@ -15,9 +15,9 @@ import (
 type Work struct {
 	gate *gate
 	gpus []*gpuWork
-	// placements and outcomes have an entry for each job.
-	placements []placement
-	outcomes   []Outcome
+	// planned and outcomes have an entry for each job.
+	planned  []plannedJob
+	outcomes []Outcome
 }
 
 // Prepare loads the kernels and makes the streams that the jobs need. It ends any earlier
@@ -26,7 +26,7 @@ type Work struct {
 func (s *System) Prepare(jobs []Job, options transfer.Options) (*Work, error) {
 	options.SubIterations = cmp.Or(options.SubIterations, 1)
 	options.BlockBytes = cmp.Or(options.BlockBytes, defaults.BlockBytes)
-	w := &Work{gate: &s.gate, placements: make([]placement, len(jobs)), outcomes: make([]Outcome, len(jobs))}
+	w := &Work{gate: &s.gate, planned: make([]plannedJob, len(jobs)), outcomes: make([]Outcome, len(jobs))}
 	byGPU := map[int]*gpuWork{}
 	on := func(gpu int) *gpuWork {
 		if byGPU[gpu] == nil {
@@ -35,15 +35,16 @@ func (s *System) Prepare(jobs []Job, options transfer.Options) (*Work, error) {
 		return byGPU[gpu]
 	}
 	for i, job := range jobs {
-		p := &w.placements[i]
-		if *p = (placement{Job: job, outcome: &w.outcomes[i]}); job.Pong == nil {
+		p := &w.planned[i]
+		*p = plannedJob{Job: job, outcome: &w.outcomes[i]}
+		if job.Pong == nil {
 			on(job.GPU).jobs = append(on(job.GPU).jobs, p)
 			continue
 		}
-		p.rally, p.method = s.newRally(&job, options), "1 thread for each half"
+		p.pingPong, p.method = s.newPingPong(&job, options), "1 thread for each half"
 		ping, pong := on(s.card(job.GPU)), on(s.card(job.Pong.GPU))
-		ping.halves = append(ping.halves, &p.rally.ping)
-		pong.halves = append(pong.halves, &p.rally.pong)
+		ping.halves = append(ping.halves, &p.pingPong.ping)
+		pong.halves = append(pong.halves, &p.pingPong.pong)
 	}
 	for _, index := range slices.Sorted(maps.Keys(byGPU)) {
 		device, err := s.Device(index)
@@ -61,7 +62,7 @@ func (s *System) Prepare(jobs []Job, options transfer.Options) (*Work, error) {
 }
 
 // Method says in a few words how a job is carried out.
-func (w *Work) Method(job int) string { return w.placements[job].method }
+func (w *Work) Method(job int) string { return w.planned[job].method }
 
 // Warnings say why jobs are Queued.
 func (w *Work) Warnings() []string {
@@ -126,9 +127,9 @@ func (w *Work) Finished() (bool, error) {
 
 // JobFinished reports whether one job has ended, though others of its launch may not have.
 func (w *Work) JobFinished(job int) bool {
-	p := &w.placements[job]
-	if p.rally != nil {
-		return p.rally.ended()
+	p := &w.planned[job]
+	if p.pingPong != nil {
+		return p.pingPong.ended()
 	}
 	if len(p.stamps) > 0 && !p.step.done {
 		return p.stamped()
@@ -148,9 +149,9 @@ func (w *Work) Outcomes() ([]Outcome, error) {
 			return nil, gpu.device.blame(err)
 		}
 	}
-	for i := range w.placements {
-		if p := &w.placements[i]; p.rally != nil {
-			*p.outcome = p.rally.outcome(w.gate.params.Ticket)
+	for i := range w.planned {
+		if p := &w.planned[i]; p.pingPong != nil {
+			*p.outcome = p.pingPong.outcome(w.gate.params.Ticket)
 		}
 	}
 	return w.outcomes, nil

@@ -102,7 +102,8 @@ func (c WallClock) compare(readings []abi.ClockReading) ([]float64, error) {
 		if r.Tick > 0 {
 			tick = min(tick, float64(r.Tick))
 		}
-		if took += float64(r.Took); r.Took == 0 {
+		took += float64(r.Took)
+		if r.Took == 0 {
 			// The reads were too few for the clock to move.
 			took = math.NaN()
 		}

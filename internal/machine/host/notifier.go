@@ -21,7 +21,7 @@ type notifier interface {
 
 // kernelNotifier sleeps in a futex. That wakes a locked thread directly, where Go's
 // scheduler goes through a second thread and now and then allocates. But the
-// sleeper keeps its P for up to 10 ms, so every party must have its own.
+// sleeper keeps its P for up to 10 ms, so every goroutine that waits must have its own.
 type kernelNotifier struct{ pending atomic.Uint32 }
 
 // From linux/futex.h: FUTEX_WAIT_PRIVATE and FUTEX_WAKE_PRIVATE.

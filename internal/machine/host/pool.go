@@ -215,7 +215,8 @@ func (p *pool) perform(w *worker) (finished bool) {
 		report.Err = w.call()
 	case w.compute != nil:
 		for range w.repeats {
-			if w.compute(); p.stopped.Load() {
+			w.compute()
+			if p.stopped.Load() {
 				return false
 			}
 		}
