@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ import (
 type System struct {
 	gpus     *schedule.System
 	topology transfer.Topology
+	// idle is called between polls.
+	idle func()
 }
 
 // Open loads the driver. Where there is no usable GPU, the error is one sentence that says why.
@@ -28,15 +31,15 @@ func Open() (*System, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(driver)
+	return open(driver, runtime.Gosched)
 }
 
-func open(driver cu.Driver) (*System, error) {
+func open(driver cu.Driver, idle func()) (*System, error) {
 	gpus, err := schedule.Open(driver, schedule.Config{})
 	if err != nil {
 		return nil, err
 	}
-	return &System{gpus, transfer.Topology{Driver: gpus.Version(), GPUs: gpus.GPUs()}}, nil
+	return &System{gpus, transfer.Topology{Driver: gpus.Version(), GPUs: gpus.GPUs()}, idle}, nil
 }
 
 // GPUs describes the GPUs as far as the driver knows them: without their nodes and links.
@@ -114,7 +117,7 @@ func (s *System) Time(ctx context.Context, copies ...Copy) ([]time.Duration, err
 		return nil, err
 	}
 	work.Start()
-	for done := false; !done; {
+	for done := false; !done; s.idle() {
 		done, err = work.Finished()
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err

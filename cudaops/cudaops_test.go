@@ -19,7 +19,7 @@ func must[T any](value T, err error) T {
 func TestCopiesAreTimedTogether(t *testing.T) {
 	const bytes = 256 << 20
 	machine := must(sim.New("hgx-h100", nil))
-	system := must(open(must(machine.Driver())))
+	system := must(open(must(machine.Driver()), func() { machine.Host().Idle(0) }))
 	own, peer := must(system.Alloc(0, transfer.Device, bytes)), must(system.Alloc(1, transfer.Device, bytes))
 	host, small := must(system.Alloc(0, transfer.Pinned, bytes)), must(system.Alloc(0, transfer.Device, 4))
 

@@ -68,7 +68,10 @@ func (t *Transfer) Networked() bool { return t.Runs.Networked() }
 func (t *Transfer) OnGPU() bool { return t.Runs != transfer.CPU && !t.Networked() }
 
 // The two ends of a networked transfer, as positions among its buffers and its adapters.
-const SourceEnd, DestinationEnd = 0, 1
+const (
+	SourceEnd = iota
+	DestinationEnd
+)
 
 // ActiveEnd returns the end of a networked transfer that is the executor's: the source for a write, the destination for a read.
 func (t *Transfer) ActiveEnd() int {

@@ -8,8 +8,12 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// OnCPU stands in for a GPU's index where there is none, and NoNode for a NUMA node's ID.
-const OnCPU, NoNode = -1, -1
+const (
+	// OnCPU stands in for a GPU's index where there is none.
+	OnCPU = -1
+	// NoNode stands in for a NUMA node's ID.
+	NoNode = -1
+)
 
 // Kind is one kind of memory.
 type Kind interface {
