@@ -7,12 +7,12 @@ import (
 )
 
 // bigCopy is the line whose whole process is timed.
-var bigCopy = move{"G0", "G0", "G0", 132, gib}
+var bigCopy = transferSpec{"G0", "G0", "G0", 132, gib}
 
 // A kernelCase pairs one of our transfers with an operation of ceiling.cu, which fixes its blocks and size.
 type kernelCase struct {
 	operation string
-	move
+	transferSpec
 }
 
 // kernelCases returns every row of ceiling.cu up to 528 blocks.
@@ -31,7 +31,7 @@ func kernelCases() (cases []kernelCase) {
 		{"d2h", "G0", "C0", link},
 	} {
 		for _, blocks := range each.blocks {
-			m := move{each.src, "G0", each.dst, blocks, 256 * mib}
+			m := transferSpec{each.src, "G0", each.dst, blocks, 256 * mib}
 			if each.src == "C0" || each.dst == "C0" {
 				m.bytes = 64 * mib
 			} else if blocks >= bigCopy.count {
@@ -43,8 +43,8 @@ func kernelCases() (cases []kernelCase) {
 	return cases
 }
 
-// A contest is lines that run from one config, each against some cases of a reference.
-type contest struct {
+// A comparison is config lines that run from one config, each against some cases of a reference.
+type comparison struct {
 	lines   []line
 	entries []entry
 	ours    runs[savedRun]
@@ -57,7 +57,7 @@ type entry struct {
 }
 
 // enter adds a row. A line that two rows share runs once.
-func (c *contest) enter(l line, remark string, read reading, cases ...string) {
+func (c *comparison) enter(l line, remark string, read extractor, cases ...string) {
 	i := slices.IndexFunc(c.lines, func(other line) bool { return slices.Equal(l, other) })
 	if i < 0 {
 		i, c.lines = len(c.lines), append(c.lines, l)
@@ -68,22 +68,32 @@ func (c *contest) enter(l line, remark string, read reading, cases ...string) {
 	c.entries = append(c.entries, entry{l.label() + remark, read.of(i), cases})
 }
 
-func (c *contest) rows(reference *runs[rates], goal target) []row {
+// alternate runs our lines with some flags and then the reference, in each round.
+func (b *bench) alternate(c *comparison, flags []string, reference *program, parse func(string) map[string]float64, args ...string) *runs[rates] {
+	theirs := new(runs[rates])
+	for range b.rounds {
+		b.addRound(&c.ours, c.lines, flags...)
+		theirs.add(func() (rates, error) { return b.runReference(reference, parse, args...) })
+	}
+	return theirs
+}
+
+func (c *comparison) rows(reference *runs[rates], goal target) []row {
 	var rows []row
 	for _, e := range c.entries {
-		theirs := reference.side(bestOf(e.cases...))
-		rows = append(rows, row{e.what, gbps, goal, c.ours.side(e.ours), &theirs})
+		theirs := reference.samples(bestOf(e.cases...))
+		rows = append(rows, row{e.what, gbps, goal, c.ours.samples(e.ours), &theirs})
 	}
 	return rows
 }
 
 func (b *bench) kernels() []row {
 	// T has a config of its own, because a GPU that refuses one line runs none.
-	var g, t contest
+	var g, t comparison
 	for _, c := range kernelCases() {
-		g.enter(line{c.move}, "", executorRate, ceilingName(c.operation, c.move, "reg"))
+		g.enter(line{c.transferSpec}, "", executorRate, ceilingName(c.operation, c.transferSpec, "reg"))
 		if slices.Contains([]string{"copy", "bcast", "h2d", "d2h"}, c.operation) {
-			t.enter(line{c.by("T0")}, "", executorRate, ceilingName(c.operation, c.move, "bulk"))
+			t.enter(line{c.by("T0")}, "", executorRate, ceilingName(c.operation, c.transferSpec, "bulk"))
 		}
 	}
 	var ceiling runs[rates]
@@ -104,12 +114,12 @@ func (b *bench) againstNVBandwidth() []row {
 	// Its kernel for both ways sends half of one buffer each way, from every SM.
 	bothWays := line{{"C0", "G0", "G0", sms, size / 2}, {"G0", "G0", "C0", sms, size / 2}}
 	lockstep := line{{"C0G0", "G0", "G0C0", sms, size / 2}}
-	var c contest
+	var c comparison
 	args := []string{"-b", fmt.Sprint(size / mib), "-i", "1", "-t"}
 	for _, each := range []struct {
 		name string
 		line line
-		read reading
+		read extractor
 	}{
 		{"host_to_device_memcpy_ce", line{{"C0", "D0", "G0", 1, size}}, executorRate},
 		{"device_to_host_memcpy_ce", line{{"G0", "D0", "C0", 1, size}}, executorRate},
@@ -128,16 +138,11 @@ func (b *bench) againstNVBandwidth() []row {
 			args = append(args, each.name)
 		}
 	}
-	var theirs runs[rates]
-	for range b.rounds {
-		b.addRound(&c.ours, c.lines)
-		theirs.add(func() (rates, error) { return b.runReference(&b.nvbandwidth, parseNVBandwidth, args...) })
-	}
-	return c.rows(&theirs, atLeast(0.99))
+	return c.rows(b.alternate(&c, nil, &b.nvbandwidth, parseNVBandwidth, args...), atLeast(0.99))
 }
 
 func (b *bench) cpu() []row {
-	var c contest
+	var c comparison
 	var args []string
 	for _, threads := range b.threads {
 		args = append(args, strconv.Itoa(threads))
@@ -159,29 +164,25 @@ func (b *bench) cpu() []row {
 			c.enter(line{{operation.src, "C0", operation.dst, threads, 512 * mib}}, operation.name, executorRate, cases...)
 		}
 	}
-	var ceiling runs[rates]
-	for range b.rounds {
-		b.addRound(&c.ours, c.lines, "--num-iterations=7", "--num-warmups=1")
-		ceiling.add(func() (rates, error) { return b.runReference(&b.cpuCeiling, parseCPUCeiling, args...) })
-	}
-	return c.rows(&ceiling, atLeast(0.97))
+	flags := []string{"--num-iterations=7", "--num-warmups=1"}
+	return c.rows(b.alternate(&c, flags, &b.cpuCeiling, parseCPUCeiling, args...), atLeast(0.97))
 }
 
 func (b *bench) againstUpstream() []row {
 	// The big copy runs apart, so that one slow run gives both its rate and its process's time.
 	// It runs second, when the kernel cache is warm.
-	var rest, big contest
+	var rest, big comparison
 	for _, each := range kernelCases() {
 		if each.count != 4 && each.count != bigCopy.count {
 			continue
 		}
 		c := &rest
-		if each.move == bigCopy {
+		if each.transferSpec == bigCopy {
 			c = &big
 		}
-		c.enter(line{each.move}, "", executorRate, upstreamName(len(c.lines), each.bytes))
+		c.enter(line{each.transferSpec}, "", executorRate, upstreamName(len(c.lines), each.bytes))
 	}
-	compare := func(c *contest) *runs[rates] {
+	compare := func(c *comparison) *runs[rates] {
 		b.addRound(&c.ours, c.lines)
 		theirs := new(runs[rates])
 		theirs.add(func() (rates, error) {
@@ -194,7 +195,7 @@ func (b *bench) againstUpstream() []row {
 		return theirs
 	}
 	theirRest, theirBig := compare(&rest), compare(&big)
-	theirTime := theirBig.side(func(r rates) (float64, error) { return r.seconds, r.exit })
+	theirTime := theirBig.samples(func(r rates) (float64, error) { return r.seconds, r.exit })
 	return slices.Concat(rest.rows(theirRest, above(1)), big.rows(theirBig, above(1)),
-		[]row{{"Whole process, " + line{bigCopy}.label(), seconds, below(1), big.ours.side(savedRun.wallTime), &theirTime}})
+		[]row{{"Whole process, " + line{bigCopy}.label(), seconds, below(1), big.ours.samples(savedRun.wallTime), &theirTime}})
 }

@@ -59,7 +59,7 @@ func TestOnlyTrueFiguresCount(t *testing.T) {
 		"not validated":   func(d *result.Document) { d.Tests[0].Transfers[0].Validated = false },
 		"did not run as":  func(d *result.Document) { d.Tests[0].Transfers[0].SubExecutors++ },
 		"failed: corrupt": func(d *result.Document) { d.Tests[0].Status, d.Tests[0].Reason = result.Failed, "corrupt" },
-		"unknown":         func(d *result.Document) { d.Tests[0].Transfers[0].ExecutorGBps = result.Figure{} },
+		"unknown":         func(d *result.Document) { d.Tests[0].Transfers[0].ExecutorGBps = result.Number{} },
 		"no executor T":   func(d *result.Document) { d.Tests, d.Errors = nil, []string{"no executor T"} },
 	} {
 		var ours runs[savedRun]
@@ -68,12 +68,12 @@ func TestOnlyTrueFiguresCount(t *testing.T) {
 			return new(bench).readOurs([]line{deviceCopy}, output{stdout: encode(t, d)}, nil)
 		}
 		ours.add(read)
-		if s := ours.side(executorRate.of(0)); s.err != nil || s.values[0] != 100 {
+		if s := ours.samples(executorRate.of(0)); s.err != nil || s.values[0] != 100 {
 			t.Fatalf("a good round gave %v", s)
 		}
 		spoil(&d)
 		ours.add(read)
-		if err := ours.side(executorRate.of(0)).err; err == nil || !strings.Contains(err.Error(), want) {
+		if err := ours.samples(executorRate.of(0)).err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
@@ -102,12 +102,12 @@ func TestArithmetic(t *testing.T) {
 }
 
 func TestRows(t *testing.T) {
-	ours := side{values: []float64{5, 7}}
+	ours := samples{values: []float64{5, 7}}
 	for want, r := range map[string]row{
 		"| x | 5.00 s (5.00 to 7.00) |  |  | ≤ 5 s | met |":                   {"x", seconds, atMost(5), ours, nil},
-		"| x | 7.0 GB/s (5.0 to 7.0) | 7.0 GB/s | 1.000 | > 1 | **missed** |": {"x", gbps, above(1), ours, &side{values: []float64{7}}},
-		`| x | 7.0 GB/s (5.0 to 7.0) |  |  | > 1 | skipped, because a\|b |`:   {"x", gbps, above(1), ours, &side{err: skip("a|b")}},
-		"| x |  |  |  | > 1 | **failed**, because EOF |":                      {"x", gbps, above(1), side{err: io.EOF}, &side{err: skip("absent")}},
+		"| x | 7.0 GB/s (5.0 to 7.0) | 7.0 GB/s | 1.000 | > 1 | **missed** |": {"x", gbps, above(1), ours, &samples{values: []float64{7}}},
+		`| x | 7.0 GB/s (5.0 to 7.0) |  |  | > 1 | skipped, because a\|b |`:   {"x", gbps, above(1), ours, &samples{err: skip("a|b")}},
+		"| x |  |  |  | > 1 | **failed**, because EOF |":                      {"x", gbps, above(1), samples{err: io.EOF}, &samples{err: skip("absent")}},
 	} {
 		if got := r.String(); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

@@ -18,8 +18,8 @@ func (b *bench) latency() []row {
 		b.addRound(&ours, []line{small, deviceCopy})
 	}
 	return []row{
-		{"Reported time, " + small.label() + ", in cache", microseconds, atMost(6), ours.side(executorMicroseconds.of(0)), nil},
-		{"Host time beyond the GPU's, " + deviceCopy.label(), microseconds, atMost(20), ours.side(overheadMicroseconds.of(1)), nil},
+		{"Reported time, " + small.label() + ", in cache", microseconds, atMost(6), ours.samples(executorMicroseconds.of(0)), nil},
+		{"Host time beyond the GPU's, " + deviceCopy.label(), microseconds, atMost(20), ours.samples(overheadMicroseconds.of(1)), nil},
 	}
 }
 
@@ -31,7 +31,7 @@ func (b *bench) spread() []row {
 	}
 	var rows []row
 	for i, l := range lines {
-		what, figures := l.label(), ours.side(executorRate.of(i))
+		what, figures := l.label(), ours.samples(executorRate.of(i))
 		if figures.err == nil {
 			what += ", " + gbps.cell(figures)
 			figures = once(spreadPercent(figures.values), nil)
@@ -60,18 +60,18 @@ func (b *bench) overlap() []row {
 		})
 		what := both.label() + ", " + mode
 		rows = append(rows,
-			row{what + ": overlap of the shorter", percent, atLeast(90), ours.side(overlapPercent.of(0)), nil},
-			row{what + ": sum of rates off the executor's", percentOff, atMost(10), ours.side(sumOffPercent.of(0)), nil})
+			row{what + ": overlap of the shorter", percent, atLeast(90), ours.samples(overlapPercent.of(0)), nil},
+			row{what + ": sum of rates off the executor's", percentOff, atMost(10), ours.samples(sumOffPercent.of(0)), nil})
 	}
 	return rows
 }
 
-func (b *bench) runCmdline(m move) (savedRun, error) {
+func (b *bench) runCmdline(m transferSpec) (savedRun, error) {
 	return b.runOurs([]line{{m}}, "cmdline", m.size(), m.basic())
 }
 
 // warmCache has the driver compile the kernels of a transfer. A failure shows again in the run that counts.
-func (b *bench) warmCache(m move) { _, _ = b.runCmdline(m) }
+func (b *bench) warmCache(m transferSpec) { _, _ = b.runCmdline(m) }
 
 func (b *bench) process() []row {
 	b.warmCache(bigCopy)
@@ -79,7 +79,7 @@ func (b *bench) process() []row {
 	for range b.rounds {
 		copies.add(func() (savedRun, error) { return b.runCmdline(bigCopy) })
 	}
-	rows := []row{{"Whole process, " + line{bigCopy}.label(), seconds, atMost(0.6), copies.side(savedRun.wallTime), nil}}
+	rows := []row{{"Whole process, " + line{bigCopy}.label(), seconds, atMost(0.6), copies.samples(savedRun.wallTime), nil}}
 	for _, each := range []struct {
 		preset string
 		limit  float64
@@ -88,14 +88,14 @@ func (b *bench) process() []row {
 		for range 2 {
 			ours.add(func() (output, error) { return b.run(&b.ours, each.preset) })
 		}
-		took := ours.side(func(out output) (float64, error) { return out.seconds, nil })
+		took := ours.samples(func(out output) (float64, error) { return out.seconds, nil })
 		rows = append(rows, row{"Whole process, `" + each.preset + "`", seconds, atMost(each.limit), took, nil})
 	}
 	return rows
 }
 
 func (b *bench) scale() []row {
-	small, fromHost := move{"G0", "G0", "G0", 4, mib}, move{"C0", "G0", "G0", 4, 512 * mib}
+	small, fromHost := transferSpec{"G0", "G0", "G0", 4, mib}, transferSpec{"C0", "G0", "G0", 4, 512 * mib}
 	b.warmCache(small)
 	b.warmCache(fromHost)
 	thousand, _ := b.runRepeated(small, 1000)
@@ -103,7 +103,7 @@ func (b *bench) scale() []row {
 	hostRun, hostPeak := b.runRepeated(fromHost, 1)
 	_, driverPeak, driverErr := b.runWatched(&b.self, probeCommand, "driver")
 
-	excess := func(run side, peak, buffers int64) side {
+	excess := func(run samples, peak, buffers int64) samples {
 		err := cmp.Or(run.err, driverErr)
 		if err == nil && peak < buffers {
 			err = fmt.Errorf("the peak of %d bytes leaves out the host buffers", peak)
@@ -122,15 +122,15 @@ func (b *bench) scale() []row {
 }
 
 // runRepeated runs a config that has one line many times, and returns its time and its peak memory.
-func (b *bench) runRepeated(m move, count int) (wallTime side, peak int64) {
+func (b *bench) runRepeated(m transferSpec, count int) (wallTime samples, peak int64) {
 	path, err := b.writeConfig(strings.Repeat(m.basic()+"\n", count))
 	if err != nil {
-		return side{err: err}, 0
+		return samples{err: err}, 0
 	}
 	out, peak, err := b.runWatched(&b.ours, "--format", "json", path, m.size())
 	r, err := b.readOurs(slices.Repeat([]line{{m}}, count), out, err)
 	if err != nil {
-		return side{err: err}, 0
+		return samples{err: err}, 0
 	}
 	return once(r.wallTime()), peak
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cli"
 )
 
-// A growthCase is a command on simulated ranks of hgx-h100, of which docs/simulator.md has the figures.
+// A growthCase is a command on simulated ranks of hgx-h100, of which docs/simulator.md has the measurements.
 type growthCase struct {
 	name string
 	args []string
@@ -110,7 +110,8 @@ func liveBytes(records []runtime.MemProfileRecord) (all, simulated float64) {
 		}
 		// An object is sampled with a chance that grows with its size.
 		bytes := float64(r.InUseBytes()) / -math.Expm1(-float64(r.InUseBytes()/r.InUseObjects())/sampleBytes)
-		if all += bytes; calledFrom(r.Stack(), "/internal/sim") {
+		all += bytes
+		if calledFrom(r.Stack(), "/internal/sim") {
 			simulated += bytes
 		}
 	}

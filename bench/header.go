@@ -22,7 +22,8 @@ func (b *bench) printHeader(out io.Writer) error {
 		return err
 	}
 	m := topology.Machine
-	if b.machine = m; m == nil {
+	b.machine = m
+	if m == nil {
 		return fmt.Errorf("%s did not describe the machine", b.ours.path)
 	}
 	gpu := "none: " + m.NoGPU

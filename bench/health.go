@@ -8,9 +8,9 @@ import (
 // health counts the false alarms on a GPU that is taken to be healthy.
 func (b *bench) health() []row {
 	const acceptances, checks = 5, 10
-	alarms := func(count int, args func(i int) []string) side {
+	alarms := func(count int, args func(i int) []string) samples {
 		if err := b.ours.ready(); err != nil {
-			return side{err: err}
+			return samples{err: err}
 		}
 		raised := 0.0
 		for i := range count {

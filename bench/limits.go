@@ -54,7 +54,8 @@ func (c cost) memory() (float64, error) { return float64(c.peak) / 1e6, nil }
 
 // costs runs our binary on eight simulated GPUs. It must end with the exit code, and say the phrase.
 func (b *bench) costs(rounds int, config string, args []string, code int, phrase string) (all runs[cost]) {
-	if all.err = b.ours.ready(); all.err == nil && config != "" {
+	all.err = b.ours.ready()
+	if all.err == nil && config != "" {
 		var path string
 		path, all.err = b.writeConfig(config)
 		args = append([]string{path}, args...)
@@ -78,8 +79,8 @@ func (b *bench) limits() []row {
 	for _, r := range refusals() {
 		costs := b.costs(b.rounds, r.config, r.args, 1, r.phrase)
 		rows = append(rows,
-			row{r.what + ": time", seconds, below(refusalSeconds), costs.side(cost.time), nil},
-			row{r.what + ": memory", megabytes, below(refusalMegabytes), costs.side(cost.memory), nil})
+			row{r.what + ": time", seconds, below(refusalSeconds), costs.samples(cost.time), nil},
+			row{r.what + ": memory", megabytes, below(refusalMegabytes), costs.samples(cost.memory), nil})
 	}
 	inStep := func(what string, rounds int, lastLine string, code int, phrase string) {
 		run := func(lines int) runs[cost] {
@@ -87,8 +88,8 @@ func (b *bench) limits() []row {
 		}
 		short, long := run(shortConfig), run(longConfig)
 		rows = append(rows,
-			row{what + ": time", seconds, atMost(11), long.side(cost.time), new(short.side(cost.time))},
-			row{what + ": memory", megabytes, atMost(11), long.side(cost.memory), new(short.side(cost.memory))})
+			row{what + ": time", seconds, atMost(11), long.samples(cost.time), new(short.samples(cost.time))},
+			row{what + ": memory", megabytes, atMost(11), long.samples(cost.memory), new(short.samples(cost.memory))})
 	}
 	// A last line that the machine cannot run ends the command once all have been read, expanded and checked.
 	inStep("Checking 100,000 lines, against 10,000", b.rounds, "1 4 G0 G0 G8", 1, "there is no G8")

@@ -20,7 +20,7 @@ func TestOnlyTheRightRefusalCounts(t *testing.T) {
 			t.Fatal(err)
 		}
 		costs := b.costs(1, copyLine, nil, 1, "too large")
-		if got := costs.side(cost.memory); want == "" && (got.err != nil || got.values[0] <= 0) || want != "" && (got.err == nil || !strings.Contains(got.err.Error(), want)) {
+		if got := costs.samples(cost.memory); want == "" && (got.err != nil || got.values[0] <= 0) || want != "" && (got.err == nil || !strings.Contains(got.err.Error(), want)) {
 			t.Errorf("%s gave %v, want the error %q", body, got, want)
 		}
 	}

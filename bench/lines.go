@@ -11,8 +11,8 @@ const (
 	gib
 )
 
-// A move is one transfer of a config line.
-type move struct {
+// A transferSpec is one transfer of a config line.
+type transferSpec struct {
 	src, exe, dst string
 	// count is of thread blocks or CPU threads.
 	count int
@@ -20,14 +20,14 @@ type move struct {
 }
 
 // A line is transfers that run together.
-type line []move
+type line []transferSpec
 
-func (m move) by(exe string) move {
+func (m transferSpec) by(exe string) transferSpec {
 	m.exe = exe
 	return m
 }
 
-func (m move) size() string {
+func (m transferSpec) size() string {
 	switch {
 	case m.bytes%gib == 0:
 		return fmt.Sprint(m.bytes/gib, "G")
@@ -39,7 +39,9 @@ func (m move) size() string {
 }
 
 // basic returns the transfer as a line without its size.
-func (m move) basic() string { return fmt.Sprintf("1 %d %s %s %s", m.count, m.src, m.exe, m.dst) }
+func (m transferSpec) basic() string {
+	return fmt.Sprintf("1 %d %s %s %s", m.count, m.src, m.exe, m.dst)
+}
 
 // String returns the line with five fields a transfer, which upstream reads too.
 func (l line) String() string {

@@ -40,18 +40,18 @@ func (b *bench) nvbw() []row {
 		if name == latencyCase {
 			in, goal = nanoseconds, near(1, 0.05)
 		}
-		rows = append(rows, row{"`" + name + "`", in, goal, ours.side(bestOf(name)), new(theirs.side(bestOf(name)))})
+		rows = append(rows, row{"`" + name + "`", in, goal, ours.samples(bestOf(name)), new(theirs.samples(bestOf(name)))})
 	}
-	wholeRun := func(r *runs[rates]) side {
+	wholeRun := func(r *runs[rates]) samples {
 		if first := r.results[0]; len(r.results) > 1 || r.err == nil {
 			return once(first.seconds, first.exit)
 		}
-		return side{err: r.err}
+		return samples{err: r.err}
 	}
 	return append(rows, row{"Whole run, with defaults", seconds, atMost(0.25), wholeRun(&ours), new(wholeRun(&theirs))})
 }
 
-// runNVBW reads our text as it reads nvbandwidth's, once our JSON has shown the figures to count.
+// runNVBW reads our text as it reads nvbandwidth's, once our JSON has shown the measurements to count.
 func (b *bench) runNVBW(args ...string) (rates, error) {
 	path := filepath.Join(b.dir, "nvbw.json")
 	r, err := b.runReference(&b.ours, parseNVBandwidth, append([]string{"nvbw", "--output", path}, args...)...)

@@ -84,7 +84,7 @@ func (r savedRun) test(i int) (result.Test, error) {
 	if test.Status != result.OK {
 		return test, fmt.Errorf("our test %s: %s", test.Status, test.Reason)
 	}
-	asAsked := func(t result.Transfer, m move) bool {
+	asAsked := func(t result.Transfer, m transferSpec) bool {
 		return t.Exe.String() == m.exe && t.SubExecutors == m.count && t.Bytes == m.bytes
 	}
 	if !slices.EqualFunc(test.Transfers, r.lines[i], asAsked) || len(test.Executors) != 1 {
@@ -106,11 +106,11 @@ func (r savedRun) wallTime() (float64, error) {
 	return r.seconds, nil
 }
 
-// A reading takes one figure from a test.
-type reading func(result.Test) result.Figure
+// An extractor takes one measurement from a test.
+type extractor func(result.Test) result.Number
 
-// of returns the way to read the figure for the line at position i.
-func (read reading) of(i int) func(savedRun) (float64, error) {
+// of returns the way to read the measurement for the line at position i.
+func (read extractor) of(i int) func(savedRun) (float64, error) {
 	return func(r savedRun) (float64, error) {
 		test, err := r.test(i)
 		if err != nil {
@@ -124,18 +124,18 @@ func (read reading) of(i int) func(savedRun) (float64, error) {
 }
 
 var (
-	executorRate reading = func(t result.Test) result.Figure { return t.Transfers[0].ExecutorGBps }
-	firstRate    reading = func(t result.Test) result.Figure { return t.Transfers[0].GBps }
-	eachWayRate  reading = func(t result.Test) result.Figure { return executorRate(t).Times(0.5) }
+	executorRate extractor = func(t result.Test) result.Number { return t.Transfers[0].ExecutorGBps }
+	firstRate    extractor = func(t result.Test) result.Number { return t.Transfers[0].GBps }
+	eachWayRate  extractor = func(t result.Test) result.Number { return executorRate(t).Times(0.5) }
 
-	executorMicroseconds reading = func(t result.Test) result.Figure { return t.Executors[0].MeanSeconds.Times(1e6) }
-	overheadMicroseconds reading = func(t result.Test) result.Figure {
+	executorMicroseconds extractor = func(t result.Test) result.Number { return t.Executors[0].MeanSeconds.Times(1e6) }
+	overheadMicroseconds extractor = func(t result.Test) result.Number {
 		return result.Sum(t.AggregateSeconds.Times(1e6), executorMicroseconds(t).Times(-1))
 	}
 )
 
 // overlapPercent is the share of the shorter of two transfers during which both ran.
-var overlapPercent reading = func(t result.Test) result.Figure {
+var overlapPercent extractor = func(t result.Test) result.Number {
 	a, b := t.Transfers[0], t.Transfers[1]
 	startA, startB, timeA, timeB := number(a.StartSeconds), number(b.StartSeconds), number(a.MeanSeconds), number(b.MeanSeconds)
 	both := min(startA+timeA, startB+timeB) - max(startA, startB)
@@ -143,13 +143,13 @@ var overlapPercent reading = func(t result.Test) result.Figure {
 }
 
 // sumOffPercent is how far the sum of two transfers' rates is from their executor's.
-var sumOffPercent reading = func(t result.Test) result.Figure {
+var sumOffPercent extractor = func(t result.Test) result.Number {
 	sum := number(t.Transfers[0].GBps) + number(t.Transfers[1].GBps)
 	return result.Known(100 * math.Abs(sum/number(executorRate(t))-1))
 }
 
-// number gives NaN for an unknown figure, so that whatever is computed from it is unknown too.
-func number(f result.Figure) float64 {
+// number gives NaN for an unknown measurement, so that whatever is computed from it is unknown too.
+func number(f result.Number) float64 {
 	if value, known := f.Value(); known {
 		return value
 	}

@@ -32,8 +32,8 @@ func (b *bench) rdma() []row {
 			})
 			theirs.add(func() (float64, error) { return b.runWriteBW(names, queuePairs) })
 		}
-		reference := theirs.side(func(rate float64) (float64, error) { return rate, nil })
-		rows = append(rows, row{fmt.Sprintf("%s, %d repeats", write.label(), rdmaRequests), fineGBps, noTarget, ours.side(executorRate.of(0)), &reference})
+		reference := theirs.samples(func(rate float64) (float64, error) { return rate, nil })
+		rows = append(rows, row{fmt.Sprintf("%s, %d repeats", write.label(), rdmaRequests), fineGBps, noTarget, ours.samples(executorRate.of(0)), &reference})
 	}
 	return rows
 }
@@ -43,8 +43,9 @@ func findNICs(flag string) (names [2]string, indices [2]int, err error) {
 	if flag == "" {
 		return names, indices, skip("-nics was not given")
 	}
-	var two bool
-	if names[0], names[1], two = strings.Cut(flag, ","); !two {
+	from, to, two := strings.Cut(flag, ",")
+	names = [2]string{from, to}
+	if !two {
 		return names, indices, errors.New("-nics needs two names with a comma between")
 	}
 	transport, err := verbs.Open(verbs.Config{})
@@ -52,7 +53,8 @@ func findNICs(flag string) (names [2]string, indices [2]int, err error) {
 		return names, indices, err
 	}
 	for i, name := range names {
-		if indices[i] = slices.IndexFunc(transport.Adapters(), func(a transfer.Adapter) bool { return a.Name == name }); indices[i] < 0 {
+		indices[i] = slices.IndexFunc(transport.Adapters(), func(a transfer.Adapter) bool { return a.Name == name })
+		if indices[i] < 0 {
 			return names, [2]int{}, fmt.Errorf("-nics: there is no RDMA NIC %q", name)
 		}
 	}

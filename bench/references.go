@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// rates is the figures that one run of another program printed, by the name of the case.
+// rates is the measurements that one run of another program printed, by the name of the case.
 type rates struct {
 	byName  map[string]float64
 	seconds float64
@@ -39,7 +39,7 @@ func bestOf(names ...string) func(rates) (float64, error) {
 	}
 }
 
-// decimal gives 0 for what is not a number, and [bestOf] takes that for no figure.
+// decimal gives 0 for what is not a number, and [bestOf] takes that for no measurement.
 func decimal(text string) float64 {
 	value, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
@@ -50,7 +50,7 @@ func decimal(text string) float64 {
 
 var ceilingRow = regexp.MustCompile(`(?m)^(\w+) +(\d+)M blk +(\d+) reg +(\S+) .* bulk +(\S+)(.*)$`)
 
-func ceilingName(operation string, m move, kernel string) string {
+func ceilingName(operation string, m transferSpec, kernel string) string {
 	return fmt.Sprintf("%s %dM %d %s", operation, m.bytes/mib, m.count, kernel)
 }
 
@@ -59,7 +59,7 @@ func ceilingName(operation string, m move, kernel string) string {
 func parseCeiling(text string) map[string]float64 {
 	found := map[string]float64{}
 	for _, row := range ceilingRow.FindAllStringSubmatch(text, -1) {
-		m := move{bytes: int64(decimal(row[2])) * mib, count: int(decimal(row[3]))}
+		m := transferSpec{bytes: int64(decimal(row[2])) * mib, count: int(decimal(row[3]))}
 		found[ceilingName(row[1], m, "reg")] = decimal(row[4])
 		if !strings.Contains(row[6], "WRONG") {
 			found[ceilingName(row[1], m, "bulk")] = decimal(row[5])
@@ -108,7 +108,7 @@ var (
 	upstreamExecutor = regexp.MustCompile(`Executor: +GPU 00[ |│]+(\S+) GB/s[ |│]+\S+ ms[ |│]+(\d+) bytes`)
 )
 
-// upstreamName has the size in it, so that a size that upstream misread gives no figure.
+// upstreamName has the size in it, so that a size that upstream misread gives no measurement.
 func upstreamName(position int, bytes int64) string {
 	return fmt.Sprintf("test %d, %d bytes", position+1, bytes)
 }
@@ -124,10 +124,10 @@ func parseUpstream(text string) map[string]float64 {
 	return found
 }
 
-// A case is its name, a title, the numbers of the GPUs, and a row with a figure for each GPU.
+// A case is its name, a title, the numbers of the GPUs, and a row with a measurement for each GPU.
 var nvbandwidthCase = regexp.MustCompile(`(?m)^Running (\w+)\.\n.*\((?:GB/s|ns)\)\n[ \d]+\n +0 +(\S+)`)
 
-// parseNVBandwidth reads the figure of GPU 0 in each case. The line SUM would add up all GPUs.
+// parseNVBandwidth reads the measurement of GPU 0 in each case. The line SUM would add up all GPUs.
 func parseNVBandwidth(text string) map[string]float64 {
 	found := map[string]float64{}
 	for _, each := range nvbandwidthCase.FindAllStringSubmatch(text, -1) {

@@ -9,8 +9,7 @@ var smallRoutes = []struct {
 }{{"local", "G0", "G0", 132}, {"in", "C0", "G0", 32}, {"out", "G0", "C0", 32}}
 
 func (b *bench) sizes() (rows []row) {
-	var c contest
-	var goals []target
+	var c comparison
 	for _, route := range smallRoutes {
 		for _, by := range []struct {
 			exe, reference string
@@ -18,22 +17,14 @@ func (b *bench) sizes() (rows []row) {
 		}{{"G0", "kernel", route.blocks}, {"D0", "call", 1}} {
 			for bytes := 64 * kib; bytes <= 64*mib; bytes *= 4 {
 				c.enter(line{{route.src, by.exe, route.dst, by.count, bytes}}, "", executorRate, smallCeilingName(route.name, bytes, by.reference))
-				if bytes < 4*mib {
-					goals = append(goals, atLeast(0.92))
-				} else {
-					goals = append(goals, atLeast(0.97))
-				}
 			}
 		}
 	}
-	var ceiling runs[rates]
-	for range b.rounds {
-		b.addRound(&c.ours, c.lines)
-		ceiling.add(func() (rates, error) { return b.runReference(&b.smallCeiling, parseSmallCeiling) })
-	}
-	rows = c.rows(&ceiling, noTarget)
+	rows = c.rows(b.alternate(&c, nil, &b.smallCeiling, parseSmallCeiling), atLeast(0.97))
 	for i := range rows {
-		rows[i].target = goals[i]
+		if c.lines[i][0].bytes < 4*mib {
+			rows[i].target = atLeast(0.92)
+		}
 	}
 	return rows
 }
@@ -41,7 +32,7 @@ func (b *bench) sizes() (rows []row) {
 // checks sets the default, which checks every iteration, against one check at the end.
 func (b *bench) checks() (rows []row) {
 	var lines []line
-	for _, m := range []move{
+	for _, m := range []transferSpec{
 		{"G0", "G0", "G0", 132, 0}, {"G0", "D0", "G0", 1, 0}, {"C0", "D0", "G0", 1, 0},
 		{"G0", "D0", "C0", 1, 0}, {"G0", "G0", "C0", 32, 0}, {"C0", "C0", "C0", 1, 0},
 	} {
@@ -58,7 +49,7 @@ func (b *bench) checks() (rows []row) {
 		b.addRound(&atEnd, lines, "--always-validate=0")
 	}
 	for i, l := range lines {
-		rows = append(rows, row{l.label(), gbps, near(1, 0.01), each.side(executorRate.of(i)), new(atEnd.side(executorRate.of(i)))})
+		rows = append(rows, row{l.label(), gbps, near(1, 0.01), each.samples(executorRate.of(i)), new(atEnd.samples(executorRate.of(i)))})
 	}
 	return rows
 }

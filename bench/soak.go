@@ -63,7 +63,8 @@ func (b *bench) soak() []row {
 	var rows []row
 	for _, g := range []*gauge{host, device} {
 		growth, unknown := g.growth()
-		if unknown = cmp.Or(err, unknown); unknown == nil {
+		unknown = cmp.Or(err, unknown)
+		if unknown == nil {
 			b.notes = append(b.notes, g.String())
 		}
 		rows = append(rows, row{fmt.Sprintf("%s, growth in %v", g.name, b.soakFor), megabytes, atMost(soakGrowth), once(growth, unknown), nil})

@@ -28,32 +28,32 @@ func (r *runs[T]) add(run func() (T, error)) {
 	}
 }
 
-// side reads one figure from every round. If any round lacks it there is none,
+// samples reads one measurement from every round. If any round lacks it there is none,
 // so that the two sides of a row always have as many tries.
-func (r *runs[T]) side(read func(T) (float64, error)) side {
+func (r *runs[T]) samples(read func(T) (float64, error)) samples {
 	if r.err != nil {
-		return side{err: r.err}
+		return samples{err: r.err}
 	}
-	var s side
+	var s samples
 	for _, result := range r.results {
 		value, err := read(result)
 		if err != nil {
-			return side{err: err}
+			return samples{err: err}
 		}
 		s.values = append(s.values, value)
 	}
 	return s
 }
 
-// A side is our figure or the reference's, in each round.
-type side struct {
+// samples holds our measurement or the reference's, with a value for each round.
+type samples struct {
 	values []float64
 	err    error
 }
 
-func once(value float64, err error) side { return side{[]float64{value}, err} }
+func once(value float64, err error) samples { return samples{[]float64{value}, err} }
 
-// A unit says how to show a figure, and which way is better.
+// A unit says how to show a measurement, and which way is better.
 type unit struct {
 	format, suffix string
 	lowerIsBetter  bool
@@ -71,14 +71,14 @@ var (
 	percent      = unit{"%.1f", "%", false}
 )
 
-func (u unit) best(s side) float64 {
+func (u unit) best(s samples) float64 {
 	if u.lowerIsBetter {
 		return slices.Min(s.values)
 	}
 	return slices.Max(s.values)
 }
 
-func (u unit) cell(s side) string {
+func (u unit) cell(s samples) string {
 	if s.err != nil || len(s.values) == 0 {
 		return ""
 	}
@@ -89,14 +89,14 @@ func (u unit) cell(s side) string {
 	return text
 }
 
-// A target bounds the ratio of a row that has a reference, and otherwise our figure.
+// A target bounds the ratio of a row that has a reference, and otherwise our measurement.
 type target struct {
 	relation string
 	limit    float64
 	holds    func(float64) bool
 }
 
-// noTarget is for a row that only sets two figures side by side.
+// noTarget is for a row that only sets two measurements side by side.
 var noTarget target
 
 func atLeast(limit float64) target {
@@ -120,9 +120,9 @@ type row struct {
 	what   string
 	unit   unit
 	target target
-	ours   side
+	ours   samples
 	// reference is nil when the target is absolute.
-	reference *side
+	reference *samples
 }
 
 type outcome string
@@ -175,7 +175,10 @@ func (r row) String() string {
 	}
 	if r.reference == nil {
 		goal += r.unit.suffix
-	} else if reference = r.unit.cell(*r.reference); err == nil {
+	} else {
+		reference = r.unit.cell(*r.reference)
+	}
+	if r.reference != nil && err == nil {
 		ratio = fmt.Sprintf("%.3f", value)
 	}
 	if r.target.holds == nil {

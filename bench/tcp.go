@@ -18,7 +18,7 @@ const iperf3Block = 128 * kib
 func (b *bench) tcp() []row {
 	var rows []row
 	for _, connections := range []int{1, 4} {
-		whole := move{"R0C0", "R0E0", "R1C0", connections, defaults.Bytes}
+		whole := transferSpec{"R0C0", "R0E0", "R1C0", connections, defaults.Bytes}
 		block := whole
 		block.bytes = iperf3Block * int64(connections)
 		// Both move as much in an iteration.
@@ -36,12 +36,12 @@ func (b *bench) tcp() []row {
 			copying.add(func() (float64, error) { return b.runIperf3(connections) })
 		}
 		asItIs := func(rate float64) (float64, error) { return rate, nil }
-		plain, zeroCopy := copying.side(asItIs), lending.side(asItIs)
+		plain, zeroCopy := copying.samples(asItIs), lending.samples(asItIs)
 		repeated := fmt.Sprintf("%s, %d repeats", line{block}.label(), repeats)
 		rows = append(rows,
-			row{line{whole}.label(), gbps, atLeast(0.95), inMemory.side(executorRate.of(0)), &plain},
-			row{repeated, gbps, atLeast(0.95), inCache.side(executorRate.of(0)), &plain},
-			row{repeated + ", against `--zerocopy`", gbps, atLeast(0.95), inCache.side(executorRate.of(0)), &zeroCopy})
+			row{line{whole}.label(), gbps, atLeast(0.95), inMemory.samples(executorRate.of(0)), &plain},
+			row{repeated, gbps, atLeast(0.95), inCache.samples(executorRate.of(0)), &plain},
+			row{repeated + ", against `--zerocopy`", gbps, atLeast(0.95), inCache.samples(executorRate.of(0)), &zeroCopy})
 	}
 	return rows
 }

@@ -111,18 +111,18 @@ func (b *bench) workloads() []row {
 		torch.add(b.runTorch)
 		ceiling.add(func() (rates, error) { return b.runReference(&b.ceiling, parseCeiling) })
 	}
-	theirs := func(name string) *side { return new(torch.side(bestOf(name))) }
+	theirs := func(name string) *samples { return new(torch.samples(bestOf(name))) }
 
-	small, large := relu.side(rateOf(fmt.Sprint("elements=", 16*mib), result.OwnKernel)), relu.side(rateOf(fmt.Sprint("elements=", gib), result.OwnKernel))
+	small, large := relu.samples(rateOf(fmt.Sprint("elements=", 16*mib), result.OwnKernel)), relu.samples(rateOf(fmt.Sprint("elements=", gib), result.OwnKernel))
 	rows := []row{
 		{"`relu` at 16M, against PyTorch", gbps, above(1), small, theirs("relu int8 16M")},
 		{"`relu` at 1G, against PyTorch", gbps, above(1), large, theirs("relu int8 1G")},
-		{"`relu` at 1G, against the traffic of `ceiling.cu`'s best copy", gbps, atLeast(0.97), large, new(ceiling.side(copyTraffic))},
+		{"`relu` at 1G, against the traffic of `ceiling.cu`'s best copy", gbps, atLeast(0.97), large, new(ceiling.samples(copyTraffic))},
 	}
 	for _, p := range poolings() {
-		ours := pool.side(rateOf(p.shape, result.OwnKernel))
+		ours := pool.samples(rateOf(p.shape, result.OwnKernel))
 		rows = append(rows,
-			row{p.what + ", against the memory's peak", gbps, atLeast(p.share), ours, new(pool.side(peakOf(p.shape)))},
+			row{p.what + ", against the memory's peak", gbps, atLeast(p.share), ours, new(pool.samples(peakOf(p.shape)))},
 			row{p.what + ", against PyTorch", gbps, noTarget, ours, theirs(p.torchName)})
 	}
 	const bits, cube, torchProduct = "m=8192 k=8192 bits=8192", "m=16384 n=16384 k=16384", "bf16 product 16384"
@@ -130,10 +130,10 @@ func (b *bench) workloads() []row {
 	b.noteMethod("`gemm`", &library, cube)
 	b.noteMethod("`gemm --gemm-own-kernel`", &own, cube)
 	return append(rows,
-		row{"`bgemm`, against PyTorch's int8 product", tops, atLeast(3), binary.side(rateOf(bits, result.OwnKernel)), theirs("int8 product 8192")},
-		row{"`gemm` through cuBLASLt, against PyTorch", tflops, atLeast(0.98), library.side(rateOf(cube, result.CuBLASLt)), theirs(torchProduct)},
-		row{"The same, as the best of 5 batches of 40", tflops, atLeast(0.98), batched.side(bestBatchOf(cube, result.CuBLASLt)), theirs(torchProduct)},
-		row{"`gemm` by our own kernel, against PyTorch", tflops, atLeast(0.5), own.side(rateOf(cube, result.OwnKernel)), theirs(torchProduct)})
+		row{"`bgemm`, against PyTorch's int8 product", tops, atLeast(3), binary.samples(rateOf(bits, result.OwnKernel)), theirs("int8 product 8192")},
+		row{"`gemm` through cuBLASLt, against PyTorch", tflops, atLeast(0.98), library.samples(rateOf(cube, result.CuBLASLt)), theirs(torchProduct)},
+		row{"The same, as the best of 5 batches of 40", tflops, atLeast(0.98), batched.samples(bestBatchOf(cube, result.CuBLASLt)), theirs(torchProduct)},
+		row{"`gemm` by our own kernel, against PyTorch", tflops, atLeast(0.5), own.samples(rateOf(cube, result.OwnKernel)), theirs(torchProduct)})
 }
 
 func (b *bench) noteMethod(what string, r *runs[computed], shape string) {
@@ -177,10 +177,10 @@ func copyTraffic(r rates) (traffic float64, err error) {
 		}
 	}
 	// A run that ended early may not have come to its best.
-	if err = r.exit; traffic == 0 {
-		err = cmp.Or(err, errors.New("the reference has no valid figure for a copy of 1G"))
+	if traffic == 0 {
+		return 0, cmp.Or(r.exit, errors.New("the reference has no valid figure for a copy of 1G"))
 	}
-	return traffic, err
+	return traffic, r.exit
 }
 
 var (

@@ -78,7 +78,7 @@ read 1024M blk 132 reg 9000.0 x bulk 9000.0 x'`)
 		{func(d *result.Document) { d.Tests[2].Workloads[0].Validated = false }, python, []string{"≥ 0.97 | **failed**, because our data was not validated"}},
 		{func(d *result.Document) { d.Tests[2].Workloads[0].Status = result.Failed }, python, []string{"≥ 0.97 | **failed**, because our test failed"}},
 		{func(d *result.Document) { d.Tests[1].Workloads[0].Shape += "0" }, python, []string{"≥ 3 | **failed**, because our run has no figure"}},
-		{func(d *result.Document) { d.Tests[8].Workloads[0].Peak = result.Figure{} }, python, []string{"**failed**, because the memory's peak is unknown"}},
+		{func(d *result.Document) { d.Tests[8].Workloads[0].Peak = result.Number{} }, python, []string{"**failed**, because the memory's peak is unknown"}},
 		{func(d *result.Document) { d.Simulated = true }, python, []string{"**failed**, because the machine is simulated", "0 met, 0 missed, 0 skipped, 23 failed"}},
 	} {
 		d := everyWorkload()

@@ -102,7 +102,7 @@ func TestCompareAndFleetGiveOneFindingForEachFault(t *testing.T) {
 		return func(doc *result.Document) {
 			doc.Verdict, doc.Findings = result.Degraded, []result.Finding{}
 			for _, part := range parts {
-				doc.Findings = append(doc.Findings, result.Finding{Part: result.ParsePart(part), Kind: result.FindingKind(kind), Particulars: result.Particulars{Area: result.Area(area)}})
+				doc.Findings = append(doc.Findings, result.Finding{Part: result.ParsePart(part), Kind: result.FindingKind(kind), Details: result.Details{Area: result.Area(area)}})
 			}
 		}
 	}

@@ -127,7 +127,7 @@ func run(r *request, outputs *outputs) int {
 	end := outcome{machine: m}
 	if m != nil {
 		tests := runner.New(ctx, runner.Config{
-			Engine: m.engine, Machine: m.Topology, Facts: m.Attributes, RankFacts: m.RankAttributes, UnusableGPUs: m.UnusableGPUs,
+			Engine: m.engine, Machine: m.Topology, Attributes: m.Attributes, RankAttributes: m.RankAttributes, UnusableGPUs: m.UnusableGPUs,
 			Settings: values, Operands: operands, Program: line.program(), Stdin: os.Stdin,
 			Report: w, DryRun: dryRun, OwnCSV: ownCSV, Grace: runner.Grace,
 			Abort: r.stopper.contexts[cluster.Abort], Hung: r.stopper.contexts[cluster.DriverHang],

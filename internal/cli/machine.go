@@ -50,9 +50,9 @@ func openMachine(ctx context.Context, r *request, others *followers, w *render.W
 	}
 	w.Doc.Host, w.Doc.Machine = m.Topology.Host, result.NewMachine(m.Topology)
 	w.Doc.Machine.Faults = r.line.Fault
-	w.Doc.Machine.SetFacts(m.Attributes)
+	w.Doc.Machine.SetAttributes(0, m.Attributes)
 	for rank, attributes := range m.RankAttributes {
-		w.Doc.Machine.SetRankFacts(rank, attributes)
+		w.Doc.Machine.SetAttributes(rank, attributes)
 	}
 	return m, nil
 }

@@ -287,7 +287,7 @@ func circumstances(test result.Test, bytes int64) string {
 	return " [" + strings.Join(words, ", ") + "]"
 }
 
-func known(measurements []result.Figure) []float64 {
+func known(measurements []result.Number) []float64 {
 	values := make([]float64, 0, len(measurements))
 	for _, f := range measurements {
 		if value, ok := f.Value(); ok {
@@ -298,5 +298,5 @@ func known(measurements []result.Figure) []float64 {
 }
 
 func overNVLink(t result.Transfer) bool {
-	return !t.Staged && (strings.HasPrefix(t.SrcLink, "NV") || strings.HasPrefix(t.DstLink, "NV"))
+	return !t.Staged && (t.SrcLink.IsNVLink() || t.DstLink.IsNVLink())
 }

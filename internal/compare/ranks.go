@@ -50,7 +50,7 @@ func lostParts(older, newer *savedRun) (findings []result.Finding) {
 				return other.PCI == nic.PCI && (nic.PCI != "" || other.Device == nic.Device)
 			}) {
 				findings = append(findings, result.Finding{
-					Part: result.PartOf(nic.Name), Kind: result.KindMissing, Particulars: result.Particulars{Area: result.AreaNIC},
+					Part: result.PartOf(nic.Name), Kind: result.KindMissing, Details: result.Details{Area: result.AreaNIC},
 					Message: fmt.Sprintf("the machine shows %d of its %d NICs; %s is gone", len(is.nics), len(was.nics), nic.Device),
 				})
 			}

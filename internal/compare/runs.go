@@ -131,7 +131,7 @@ func (j *Judgement) test(before, after []measurement, threshold float64) (compar
 	for i, old := range before {
 		now := after[i]
 		r := comparison{metric: old.metric, nvlink: old.nvlink, value: now.value(), reference: old.value(), margin: threshold, outcome: result.Untested}
-		var p result.Figure
+		var p result.Number
 		if test := tests.choose(old.samples, now.samples); test != nil {
 			r.outcome = outcomeOf(r.lost(), threshold, func() bool {
 				chance, significant := test(old.samples, now.samples)

@@ -97,7 +97,7 @@ func (s *slowParts) addNetwork(comparisons []comparison) {
 // finding describes a slow part by the worst of its comparisons.
 func (s *slowParts) finding(part result.Part, area result.Area, worse []comparison) result.Finding {
 	worst := slices.MaxFunc(worse, func(a, b comparison) int { return cmp.Compare(a.lost(), b.lost()) })
-	f := result.Finding{Part: part, Kind: result.KindSlow, Particulars: result.Particulars{Area: area}}
+	f := result.Finding{Part: part, Kind: result.KindSlow, Details: result.Details{Area: area}}
 	f.Message = fmt.Sprintf("%s: %s is at %.4g %s, against %.4g %s (%s)", area, worst.name, worst.value, worst.unit,
 		worst.reference, s.basis, worst.change().Change.Times(100).Text("%+.1f%%"))
 	if len(worse) > 1 {

@@ -69,7 +69,7 @@ func MissingGPUs(rank result.Location, present, complete []string, want int) (mi
 	}
 	add := func(gpu int, detail string) {
 		missing = append(missing, result.Finding{
-			Part: result.PartOf(rank.GPU(gpu)), Kind: result.KindMissing, Particulars: result.Particulars{Area: result.AreaGPU, Advice: advice},
+			Part: result.PartOf(rank.GPU(gpu)), Kind: result.KindMissing, Details: result.Details{Area: result.AreaGPU, Advice: advice},
 			Message: fmt.Sprintf("the machine shows %s, and should have %d; %s", plural.Count(have, "GPU"), want, detail),
 		})
 	}

@@ -18,7 +18,7 @@ func oneOf[T ~string](values ...T) schema { return schema{"enum": values} }
 
 // ownEncodings has the types whose JSON does not follow from their kind.
 var ownEncodings = map[reflect.Type]schema{
-	reflect.TypeFor[result.Figure]():  {"type": []string{"number", "null"}},
+	reflect.TypeFor[result.Number]():  {"type": []string{"number", "null"}},
 	reflect.TypeFor[time.Time]():      {"type": "string", "format": "date-time"},
 	reflect.TypeFor[result.Verdict](): oneOf("pass", "incomplete", "degraded", "corrupt", "stuck"),
 	reflect.TypeFor[result.Status]():  oneOf(result.OK, result.Skipped, result.Failed),

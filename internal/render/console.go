@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"github.com/go-transferbench/transferbench/internal/result"
 )
 
 // A Console writes messages and the status line to stderr. It is safe for concurrent use.
@@ -48,4 +50,14 @@ func (c *Console) replaceStatus(text string, isStatus bool) {
 		fmt.Fprint(c.out, text)
 	}
 	c.showing = isStatus
+}
+
+// messagesOf prints the warnings and the errors of a result.
+func (c *Console) messagesOf(doc *result.Document) {
+	for _, message := range doc.Warnings {
+		c.Warn(message)
+	}
+	for _, message := range doc.Errors {
+		c.Error(message)
+	}
 }

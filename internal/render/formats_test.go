@@ -7,6 +7,7 @@ import (
 	"html"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func copied(src, dst string, bytes int64, gbps float64) result.Transfer {
 
 func notCopied(src, dst string, status result.Status) result.Transfer {
 	t := copied(src, dst, 1<<20, 0)
-	t.GBps, t.Status, t.Reason, t.Validated = result.Figure{}, status, "a reason", false
+	t.GBps, t.Status, t.Reason, t.Validated = result.Number{}, status, "a reason", false
 	return t
 }
 
@@ -44,7 +45,7 @@ func documentOf(transfers ...result.Transfer) *result.Document {
 func switchedMachine(gpus int) *result.Machine {
 	m := &result.Machine{Hardware: result.Hardware{Nodes: []result.Node{{Name: result.ParseLocation("C0")}}}}
 	for i := range gpus {
-		m.GPUs = append(m.GPUs, result.GPU{Name: result.ParseLocation(fmt.Sprint("G", i)), Node: result.Known(0), Links: strings.Fields(strings.Repeat("NV18 ", gpus))})
+		m.GPUs = append(m.GPUs, result.GPU{Name: result.ParseLocation(fmt.Sprint("G", i)), Node: result.Known(0), Links: slices.Repeat([]result.LinkName{"NV18"}, gpus)})
 	}
 	return m
 }
@@ -61,7 +62,7 @@ func hostileDocument() *result.Document {
 	doc.Errors, doc.Warnings, doc.Settings = []string{hostile}, []string{hostile}, map[string]any{hostile: hostile}
 	doc.Machine = switchedMachine(3)
 	doc.Machine.Profile, doc.Machine.GPUs[0].PCI, doc.Machine.GPUs[1].Model = hostile, hostile, hostile
-	doc.Findings = []result.Finding{{Part: result.ParsePart("G1"), Kind: hostile, Message: hostile, Particulars: result.Particulars{
+	doc.Findings = []result.Finding{{Part: result.ParsePart("G1"), Kind: hostile, Message: hostile, Details: result.Details{
 		Area: hostile, GPUs: []result.Identity{{Name: result.ParseLocation(hostile), UUID: hostile, PCI: hostile}}, Evidence: []string{hostile}, Advice: hostile, Reproduce: hostile,
 	}}}
 	return doc
@@ -77,7 +78,8 @@ func rendered(t *testing.T, format *Format, doc *result.Document) string {
 	out := &Output{Format: format, To: &text}
 	w := NewWriter(result.Document{}, Layout{Offline: true}, values, NewConsole(io.Discard, 0), []*Output{out})
 	w.Replay(doc)
-	if w.Close(out); out.Err() != nil {
+	w.Close(out)
+	if out.Err() != nil {
 		t.Fatal(out.Err())
 	}
 	return text.String()
@@ -190,7 +192,7 @@ func TestTopologyMarksThePartThatIsNamed(t *testing.T) {
 		"pair":      {result.Finding{Part: result.ParsePart("G2-G0"), Kind: "stuck"}, map[string]int{box: 0, wire + ` d="M81 .* 255 180"`: 1, `>✕ stuck<`: 1}},
 		"busy":      {result.Finding{Part: result.ParsePart("G0"), Kind: "busy"}, map[string]int{box: 0, `>\? busy<`: 1}},
 		"missing":   {result.Finding{Part: result.ParsePart("G1"), Kind: "missing"}, map[string]int{box + `.*\n.*>GPU<`: 1, box: 1}},
-		"elsewhere": {result.Finding{Part: result.ParsePart("G1"), Kind: "slow", Particulars: result.Particulars{Host: "node3"}}, map[string]int{box: 0, `<h3>node3: G1 slow<`: 1}},
+		"elsewhere": {result.Finding{Part: result.ParsePart("G1"), Kind: "slow", Details: result.Details{Host: "node3"}}, map[string]int{box: 0, `<h3>node3: G1 slow<`: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			doc := &result.Document{Verdict: result.Degraded, Machine: switchedMachine(3), Findings: []result.Finding{c.finding}}

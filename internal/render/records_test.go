@@ -33,7 +33,7 @@ func TestLinksAndPartsAcrossRanks(t *testing.T) {
 		}
 		measured := transfer.Result{Transfers: []transfer.TransferResult{{Transfer: test.Transfers[0], Stuck: true, Broken: "no answer", DstAdapter: 1}}}
 		record, finding := result.Ran(job, test, measured, "stuck").Transfers[0], result.Findings(job, measured)[0]
-		if got := strings.Join([]string{record.SrcLink, record.DstLink, finding.Part.String()}, " "); got != want {
+		if got := strings.Join([]string{string(record.SrcLink), string(record.DstLink), finding.Part.String()}, " "); got != want {
 			t.Errorf("%s gave %s, want %s", route, got, want)
 		}
 		if record.Broken != "no answer" || finding.Message != record.Route()+" never finished: no answer" {
@@ -68,19 +68,19 @@ func TestFindingsNameThePart(t *testing.T) {
 }
 
 func TestFigures(t *testing.T) {
-	figures := []result.Figure{result.Known(0), result.Known(math.NaN()), result.Known(math.Inf(1)), result.Known(4)}
+	figures := []result.Number{result.Known(0), result.Known(math.NaN()), result.Known(math.Inf(1)), result.Known(4)}
 	encoded, err := json.Marshal(figures)
 	if err != nil || string(encoded) != "[0,null,null,4]" {
 		t.Fatalf("got %s, %v", encoded, err)
 	}
-	var decoded []result.Figure
+	var decoded []result.Number
 	if err := json.Unmarshal(encoded, &decoded); err != nil || !slices.Equal(decoded, figures) {
 		t.Errorf("read back %v, %v", decoded, err)
 	}
 	if got, want := result.Summarise(figures), (result.Stats{Min: result.Known(0), Max: result.Known(4), Mean: result.Known(2), Deviation: result.Known(2)}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if result.Summarise(figures[1:3]) != (result.Stats{}) || result.Sum(figures...) != (result.Figure{}) || result.Sum() != (result.Figure{}) {
+	if result.Summarise(figures[1:3]) != (result.Stats{}) || result.Sum(figures...) != (result.Number{}) || result.Sum() != (result.Number{}) {
 		t.Error("a figure was made from unknown ones")
 	}
 }

@@ -21,7 +21,7 @@ func awkwardDocuments() map[string]*result.Document {
 	everyMetric := documentOf(twice, twice, result.Transfer{Status: result.OK, Pong: &result.Pong{}, MeanSeconds: result.Known(2e-6)})
 	everyMetric.Tests[0].Executors = []result.Executor{{Exe: result.ParseLocation("G0"), Transfers: []int{0, 0}, GBps: result.Known(100)}}
 	everyMetric.AddTest(result.Test{Status: result.OK, Probe: &result.Probe{Figures: []result.Series{{Unit: "ns", Mean: result.Known(1)}, {Unit: "count", Mean: result.Known(1)}}}})
-	everyMetric.Checks = []result.Check{{Name: "a check", GBps: result.Known(1), ExpectedGBps: result.Known(2), FloorGBps: result.Known(1.5)}}
+	everyMetric.Checks = []result.Check{{Name: "a check", GBps: result.Known(1), ExpectedGBps: result.Known(2), ThresholdGBps: result.Known(1.5)}}
 	everyMetric.Changes = []result.Change{{Name: "a figure", Unit: "GB/s", Change: result.Known(-0.1), Outcome: result.Worse}}
 	return map[string]*result.Document{"hostile": hostileDocument(), "large": largeDocument(), "every metric": everyMetric}
 }

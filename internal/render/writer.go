@@ -1,3 +1,5 @@
+// Package render sends the results of a run to its outputs. A [Writer] collects the document, streams
+// text and CSV as tests finish, and writes the other formats at the end. Each format has a package in this folder.
 package render
 
 import (
@@ -59,7 +61,7 @@ type Writer struct {
 	tally    map[result.Status]int
 	loads    result.LoadTally
 	warned   map[string]bool
-	found    map[fault]bool
+	found    map[findingKey]bool
 	// These count all that were added, kept or not.
 	tests, warnings, errors int
 }
@@ -71,7 +73,7 @@ func NewWriter(doc result.Document, layout Layout, values *settings.Values, cons
 	return &Writer{
 		Doc: doc, Style: text.NewStyle(values), Console: console,
 		layout: layout, values: values, outputs: outputs,
-		tally: map[result.Status]int{}, warned: map[string]bool{}, found: map[fault]bool{},
+		tally: map[result.Status]int{}, warned: map[string]bool{}, found: map[findingKey]bool{},
 	}
 }
 
@@ -80,7 +82,8 @@ func (w *Writer) Warn(message string) {
 	if w.warned[message] {
 		return
 	}
-	if w.warnings++; w.warnings <= maxMessages {
+	w.warnings++
+	if w.warnings <= maxMessages {
 		w.warned[message] = true
 	}
 	w.Doc.Warnings = addMessage(w.Doc.Warnings, message, w.warnings)
@@ -110,15 +113,15 @@ func (w *Writer) Fail(verdict result.Verdict, message string) {
 	}
 }
 
-// A fault is what tells one finding from another.
-type fault struct {
+// A findingKey is what tells one finding from another.
+type findingKey struct {
 	part result.Part
 	kind result.FindingKind
 }
 
 // Find records a finding, unless the part already has one of that kind.
 func (w *Writer) Find(finding result.Finding) {
-	if f := (fault{finding.Part, finding.Kind}); !w.found[f] {
+	if f := (findingKey{finding.Part, finding.Kind}); !w.found[f] {
 		w.found[f] = true
 		w.Doc.Findings = append(w.Doc.Findings, finding)
 	}
@@ -128,7 +131,7 @@ func (w *Writer) Find(finding result.Finding) {
 func (w *Writer) SetFindings(findings []result.Finding) {
 	clear(w.found)
 	for _, finding := range findings {
-		w.found[fault{finding.Part, finding.Kind}] = true
+		w.found[findingKey{finding.Part, finding.Kind}] = true
 	}
 	w.Doc.Findings = append([]result.Finding{}, findings...)
 }
@@ -253,7 +256,9 @@ func (w *Writer) Close(o *Output) {
 		w.write(o, w.opening(o.Format))
 	}
 	if o.Format == Text && o.Saved {
-		w.write(o, w.messages())
+		var messages bytes.Buffer
+		NewConsole(&messages, 0).messagesOf(&w.Doc)
+		w.write(o, messages.Bytes())
 	}
 	if o.Format == Text && !w.layout.Bare {
 		w.write(o, []byte(w.loads.String()+text.Footer(&w.Doc, w.tally)))
@@ -269,14 +274,19 @@ func (w *Writer) recordSettings() {
 	}
 }
 
-func (w *Writer) messages() []byte {
-	var text bytes.Buffer
-	console := NewConsole(&text, 0)
-	for _, message := range w.Doc.Warnings {
-		console.Warn(message)
+// Replay makes a saved result the whole of the output. Nothing may have been printed before.
+// A preset's own view is not saved, so the text and the CSV have layouts that suit any.
+func (w *Writer) Replay(doc *result.Document) {
+	w.Doc, w.replayed = *doc, true
+	w.Console.messagesOf(doc)
+	for _, test := range doc.Tests {
+		w.tally[test.Status]++
+		w.loads.Add(test)
 	}
-	for _, message := range w.Doc.Errors {
-		console.Error(message)
+	columns, rows := csv.SavedRows(doc)
+	w.layout.Columns, w.layout.Bare = columns, doc.JudgesNothing() && !doc.DryRun
+	w.Rows(rows...)
+	if w.Wants(Text) {
+		w.Print(text.Saved(doc, w.Style, w.layout.Bare, !settings.HideEnv.Get(w.values)))
 	}
-	return text.Bytes()
 }

@@ -62,7 +62,8 @@ func TestOneFailedOutputLeavesTheOthers(t *testing.T) {
 		t.Errorf("stdout: %v; lost: %v; file:\n%s", stdout.Err(), w.Lost(), &saved)
 	}
 	alone := newTestWriter(t, &Output{Format: Text, To: fullDisk{}})
-	if alone.Print("row\n"); !alone.Lost() {
+	alone.Print("row\n")
+	if !alone.Lost() {
 		t.Error("the only output failed, and the results are not lost")
 	}
 }

@@ -1,19 +1,19 @@
 package result
 
-// A Change is one figure set against the same figure of an earlier result, or of other machines.
+// A Change is one measurement set against the same measurement of an earlier result, or of other machines.
 type Change struct {
 	// Host is set where the changes of several machines stand together.
 	Host string `json:"host,omitempty"`
 	Name string `json:"name"`
 	// Unit is that of a rate, such as "GB/s", or of a time.
 	Unit Unit `json:"unit"`
-	// Reference is the old result's median or the fleet's, and Value the median that is held to it.
+	// Reference is the old result's median or the fleet's, and Value the median that is compared with it.
 	Reference float64 `json:"reference"`
 	Value     float64 `json:"value"`
 	// Change is Value over Reference, less 1.
-	Change Figure `json:"change"`
+	Change Number `json:"change"`
 	// P is the chance of so clear a difference from noise alone, where two results were tested for one.
-	P       Figure  `json:"p"`
+	P       Number  `json:"p"`
 	Outcome Outcome `json:"outcome"`
 }
 

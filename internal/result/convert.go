@@ -42,7 +42,7 @@ func Ran(machine transfer.Topology, test transfer.Test, result transfer.Result, 
 		record.Status = Failed
 	}
 	record.Iterations = result.Iterations
-	record.AggregateGBps, record.AggregateSeconds = figures(result.Aggregate)
+	record.AggregateGBps, record.AggregateSeconds = rateAndTime(result.Aggregate)
 	for _, t := range result.Transfers {
 		record.Transfers = append(record.Transfers, ranTransfer(machine, t))
 	}
@@ -54,7 +54,7 @@ func Ran(machine transfer.Topology, test transfer.Test, result transfer.Result, 
 		if machine.NumRanks() > 1 {
 			each.Name, each.Host = fmt.Sprintf("Rank %d %s", e.Exe.Rank, each.Name), machine.Rank(e.Exe.Rank).Host
 		}
-		each.GBps, each.MeanSeconds = figures(e.Timing)
+		each.GBps, each.MeanSeconds = rateAndTime(e.Timing)
 		for _, i := range e.Transfers {
 			if t := &record.Transfers[i]; t.Pong == nil {
 				t.ExecutorGBps = each.GBps
@@ -102,12 +102,13 @@ func ranTransfer(machine transfer.Topology, result transfer.TransferResult) Tran
 		src, dst := fabric.Adapters(result)
 		t.SrcAdapter, t.DstAdapter = ExeLocation(n, src), ExeLocation(n, dst)
 	}
-	switch t.Status, t.Reason, t.Mismatch = outcomeOf(n, result); {
+	t.Status, t.Reason, t.Mismatch = outcomeOf(n, result)
+	switch {
 	case result.Stuck && t.Mismatch == nil:
 		t.Stuck, t.Broken = true, result.Broken
 	case t.Status == OK:
 		t.Validated, t.StartSeconds = result.Validated, Known(result.Start)
-		t.GBps, t.MeanSeconds = figures(result.Timing)
+		t.GBps, t.MeanSeconds = rateAndTime(result.Timing)
 		t.Seconds = newTimes(result.Seconds)
 		if len(t.Seconds) > 1 {
 			times := t.TimeStats()
@@ -146,9 +147,9 @@ func placesUsed(result transfer.TransferResult) (sources, destinations []transfe
 	return sources, destinations
 }
 
-func figures(timing transfer.Timing) (gbps, seconds Figure) {
+func rateAndTime(timing transfer.Timing) (gbps, seconds Number) {
 	if !timing.Measured() {
-		return Figure{}, Figure{}
+		return Number{}, Number{}
 	}
 	if timing.Bytes > 0 {
 		gbps = Known(timing.GBps())
@@ -157,17 +158,17 @@ func figures(timing transfer.Timing) (gbps, seconds Figure) {
 }
 
 func newBuffer(n transfer.Notation, b transfer.Buffer, source bool) Buffer {
-	buffer := Buffer{Mem: MemLocation(n, b.Mem), Role: "dst", Address: fmt.Sprintf("%#x", b.Address), Node: IndexFigure(b.Node), Verified: b.Verified}
+	buffer := Buffer{Mem: MemLocation(n, b.Mem), Role: "dst", Address: fmt.Sprintf("%#x", b.Address), Node: KnownIndex(b.Node), Verified: b.Verified}
 	if source {
 		buffer.Role = "src"
 	}
 	return buffer
 }
 
-// IndexFigure returns an index as a Figure, which is unknown for -1.
-func IndexFigure(i int) Figure {
+// KnownIndex returns an index as a Number, which is unknown for -1.
+func KnownIndex(i int) Number {
 	if i < 0 {
-		return Figure{}
+		return Number{}
 	}
 	return Known(float64(i))
 }

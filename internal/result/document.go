@@ -1,3 +1,8 @@
+// Package result is the typed document of a run: its records, the conversion of the engine's results
+// to them, its reading and writing as JSON, and its statistics. The other formats are under internal/render.
+//
+// A [Location], a [Part], a [Unit], a [FindingKind] and a [SkipReason] are types. Their text forms
+// are for people and for JSON, and are parsed only when a saved result is read.
 package result
 
 import (
@@ -41,16 +46,16 @@ type Document struct {
 	Settings map[string]any `json:"settings"`
 	// Listing holds the rows of a command that lists things instead of measuring them.
 	Listing []map[string]string `json:"listing,omitempty"`
-	// Checks holds the figures that a health check judged.
+	// Checks holds the measurements that a health check judged.
 	Checks []Check `json:"checks,omitempty"`
-	// Changes holds the figures that were compared with other results, and Groups the kinds of machine in a fleet.
+	// Changes holds the measurements that were compared with other results, and Groups the kinds of machine in a fleet.
 	Changes []Change `json:"changes,omitempty"`
 	Groups  []Group  `json:"groups,omitempty"`
 	// Overlaps holds what transfers and workloads were found to cost each other.
 	Overlaps []Overlap `json:"overlaps,omitempty"`
-	// SpeedOfLight holds rated figures, and what was measured or estimated by them.
+	// SpeedOfLight holds rated measurements, and what was measured or estimated by them.
 	SpeedOfLight *SpeedOfLight `json:"sol,omitempty"`
-	// Tests must stay last, for renderJSON. While a long run is written, it holds only the latest.
+	// Tests must stay last, for [WriteJSON]. While a long run is written, it holds only the latest.
 	Tests []Test `json:"tests"`
 
 	// earlier holds the tests before those, as elements of the JSON list with a comma after each.
@@ -69,7 +74,7 @@ func (d *Document) AddTest(test Test) {
 	if d.earlier == nil {
 		d.earlier = &Spool{}
 	}
-	// A test that cannot be encoded stays, for renderJSON to report.
+	// A test that cannot be encoded stays, for [WriteJSON] to report.
 	if writeTest(d.earlier, d.Tests[0], ",") == nil {
 		d.Tests = slices.Delete(d.Tests, 0, 1)
 	}

@@ -9,7 +9,7 @@ type Explanation struct {
 	// Outcome is "limited" if some resource is named, "independent" if no transfer was slowed, or "unknown".
 	Outcome string `json:"outcome"`
 	// AloneGBps follows the order of [Test.Transfers]. These runs are not among the document's tests.
-	AloneGBps []Figure `json:"alone_gbps"`
+	AloneGBps []Number `json:"alone_gbps"`
 	Limits    []Limit  `json:"limits"`
 }
 
@@ -20,13 +20,13 @@ type Limit struct {
 	// Resource is nil if it cannot be told. Suspects then lists what it could be.
 	Resource    *fabric.Resource  `json:"resource"`
 	Suspects    []fabric.Resource `json:"suspects,omitempty"`
-	CarriedGBps Figure            `json:"carried_gbps"`
-	PeakGBps    Figure            `json:"peak_gbps"`
+	CarriedGBps Number            `json:"carried_gbps"`
+	PeakGBps    Number            `json:"peak_gbps"`
 	Reason      string            `json:"reason"`
 }
 
 // NewExplanation returns the record of some causes, whose transfers are positions in the test.
-func NewExplanation(alone []Figure, causes []fabric.Cause) *Explanation {
+func NewExplanation(alone []Number, causes []fabric.Cause) *Explanation {
 	e := &Explanation{Outcome: "independent", AloneGBps: alone, Limits: []Limit{}}
 	if len(causes) > 0 {
 		e.Outcome = "unknown"

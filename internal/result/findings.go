@@ -15,14 +15,14 @@ type Finding struct {
 	Part    Part        `json:"part"`
 	Kind    FindingKind `json:"kind"`
 	Message string      `json:"message"`
-	Particulars
+	Details
 }
 
 // Subject returns the finding's part, after its host if it has one.
 func (f Finding) Subject() string { return strings.TrimSpace(f.Host + " " + f.Part.String()) }
 
-// Particulars are what a finding adds for whoever has to act on it.
-type Particulars struct {
+// Details are what a finding adds for whoever has to act on it.
+type Details struct {
 	// Host is set where findings of several machines stand together.
 	Host         string      `json:"host,omitempty"`
 	Area         Area        `json:"area,omitempty"`
@@ -139,7 +139,7 @@ func WorkloadFindings(machine transfer.Topology, test Test) (findings []Finding)
 }
 
 func newFinding(machine transfer.Topology, part Part, kind FindingKind, message string) Finding {
-	return Finding{Part: part, Kind: kind, Message: message, Particulars: Particulars{Evidence: Whereabouts(machine, part)}}
+	return Finding{Part: part, Kind: kind, Message: message, Details: Details{Evidence: Whereabouts(machine, part)}}
 }
 
 // LostRanks returns a finding for each rank that an error says was lost.

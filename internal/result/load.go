@@ -3,6 +3,7 @@ package result
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -14,17 +15,17 @@ type Load struct {
 	Exe    Location `json:"exe"`
 	Method string   `json:"method,omitempty"`
 	// Rate is in Unit, over the Passes that ran beside the timed iterations. Duty is the
-	// share of those passes' time for which transfers were running.
+	// fraction of those passes' time for which transfers were running.
 	Unit   Unit   `json:"unit"`
-	Rate   Figure `json:"rate"`
+	Rate   Number `json:"rate"`
 	Passes int    `json:"passes"`
-	Duty   Figure `json:"duty"`
+	Duty   Number `json:"duty"`
 	// It was seen running from StartSeconds to StopSeconds, and the timed iterations lay between 0 and
-	// TimedStopSeconds. Overlap is the share of their time for which the GPU is known to have had it.
-	StartSeconds     Figure `json:"start_seconds"`
-	StopSeconds      Figure `json:"stop_seconds"`
-	TimedStopSeconds Figure `json:"timed_stop_seconds"`
-	Overlap          Figure `json:"overlap"`
+	// TimedStopSeconds. Overlap is the fraction of their time for which the GPU is known to have had it.
+	StartSeconds     Number `json:"start_seconds"`
+	StopSeconds      Number `json:"stop_seconds"`
+	TimedStopSeconds Number `json:"timed_stop_seconds"`
+	Overlap          Number `json:"overlap"`
 
 	Validated bool      `json:"validated"`
 	Mismatch  *Mismatch `json:"mismatch,omitempty"`
@@ -55,7 +56,7 @@ func (t *Test) SetLoad(name string) {
 	}
 }
 
-// UnderLoad labels a figure, unless there was no load.
+// UnderLoad labels a measurement, unless there was no load.
 func UnderLoad(name string) string {
 	if name == "" {
 		return ""
@@ -63,9 +64,9 @@ func UnderLoad(name string) string {
 	return "under load " + name
 }
 
-// Percent formats a share. It rounds down, so that only the whole is 100.0%.
-func Percent(share Figure) string {
-	return Figure{float64(int(1000*share.value+1e-6)) / 10, share.known}.Text("%.1f%%")
+// Percent formats a fraction. It rounds down, so that only the whole is 100.0%.
+func Percent(share Number) string {
+	return Number{float64(int(1000*share.value+1e-6)) / 10, share.known}.Text("%.1f%%")
 }
 
 // Summary says in one phrase how it went.
@@ -92,7 +93,7 @@ type loadRange struct {
 	unit  Unit
 	tests int
 	// least and most are rates, and overlap is the least.
-	least, most, overlap Figure
+	least, most, overlap Number
 }
 
 func (t *LoadTally) Add(test Test) {
@@ -107,16 +108,13 @@ func (t *LoadTally) Add(test Test) {
 	r := &(*t)[at]
 	r.tests++
 	for _, l := range test.Loads {
-		rates := Summarise([]Figure{r.least, r.most, l.Rate})
-		r.least, r.most, r.overlap = rates.Min, rates.Max, Summarise([]Figure{r.overlap, l.Overlap}).Min
+		rates := Summarise([]Number{r.least, r.most, l.Rate})
+		r.least, r.most, r.overlap = rates.Min, rates.Max, Summarise([]Number{r.overlap, l.Overlap}).Min
 	}
 }
 
 func (r loadRange) String() string {
-	rates := r.least.Text("%.1f")
-	if most := r.most.Text("%.1f"); most != rates {
-		rates += " to " + most
-	}
+	rates := strings.Join(slices.Compact([]string{r.least.Text("%.1f"), r.most.Text("%.1f")}), " to ")
 	return fmt.Sprintf("%s ran beside %s, at %s %s on a GPU, with an overlap of at least %s",
 		r.name, plural.Count(r.tests, "test"), rates, r.unit, Percent(r.overlap))
 }

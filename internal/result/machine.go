@@ -47,9 +47,9 @@ type Adapter struct {
 	Device string   `json:"device"`
 	PCI    string   `json:"pci,omitempty"`
 	// Node is the position of the nearest node in [Hardware.Nodes].
-	Node     Figure `json:"node"`
+	Node     Number `json:"node"`
 	Protocol string `json:"protocol"`
-	LineGBps Figure `json:"line_gbps"`
+	LineGBps Number `json:"line_gbps"`
 	Down     string `json:"down,omitempty"`
 }
 
@@ -62,7 +62,7 @@ type Node struct {
 	AllCPUs     int   `json:"all_cpus"`
 	MemoryBytes int64 `json:"memory_bytes"`
 	// Distances follow the order of [Hardware.Nodes].
-	Distances []Figure `json:"distances"`
+	Distances []Number `json:"distances"`
 	Hidden    bool     `json:"hidden"`
 }
 
@@ -73,17 +73,17 @@ type GPU struct {
 	UUID  string   `json:"uuid"`
 	PCI   string   `json:"pci"`
 	// Node is the position of the nearest node in [Hardware.Nodes].
-	Node              Figure `json:"node"`
+	Node              Number `json:"node"`
 	ComputeCapability string `json:"compute_capability"`
 	SMs               int    `json:"sms"`
 	MemoryBytes       int64  `json:"memory_bytes"`
 	// Peers and Links follow the order of [Hardware.GPUs].
-	Peers []bool   `json:"peers"`
-	Links []string `json:"links"`
+	Peers []bool     `json:"peers"`
+	Links []LinkName `json:"links"`
 	// NICs are the positions of the nearest in [Hardware.NICs], in the order of their slots.
 	NICs []int `json:"nics,omitempty"`
-	// Facts is nil if the GPU told none.
-	Facts *Facts `json:"facts,omitempty"`
+	// Attributes is nil if the GPU reported none.
+	Attributes *Attributes `json:"facts,omitempty"`
 }
 
 // NewMachine returns the record of a topology.
@@ -104,7 +104,7 @@ func newHardware(topology transfer.Topology, rank int, notation transfer.Notatio
 		for i, a := range topology.Adapters(kind) {
 			records = append(records, Adapter{
 				Name: ExeLocation(notation, transfer.Exe{Rank: rank, Kind: kind, Index: i}), Device: a.Name, PCI: a.PCI,
-				Node: IndexFigure(a.Node), Protocol: a.Protocol, LineGBps: positive(a.LineGBps), Down: a.Down,
+				Node: KnownIndex(a.Node), Protocol: a.Protocol, LineGBps: positive(a.LineGBps), Down: a.Down,
 			})
 		}
 		return records
@@ -116,7 +116,7 @@ func newHardware(topology transfer.Topology, rank int, notation transfer.Notatio
 	for i, n := range topology.Nodes {
 		node := Node{
 			Name: DeviceLocation(notation, Device{Index: i, Rank: rank}), ID: n.ID, CPUs: append([]int{}, n.CPUs...), AllCPUs: n.AllCPUs,
-			MemoryBytes: n.MemoryBytes, Hidden: n.Hidden, Distances: make([]Figure, len(topology.Nodes)),
+			MemoryBytes: n.MemoryBytes, Hidden: n.Hidden, Distances: make([]Number, len(topology.Nodes)),
 		}
 		for j, other := range topology.Nodes {
 			if distance, ok := n.Distances[other.ID]; ok {
@@ -127,12 +127,12 @@ func newHardware(topology transfer.Topology, rank int, notation transfer.Notatio
 	}
 	for i, g := range topology.GPUs {
 		gpu := GPU{
-			Name: DeviceLocation(notation, Device{GPU: true, Index: i, Rank: rank}), Model: g.Name, UUID: g.UUID, PCI: g.PCI, Node: IndexFigure(g.Node),
+			Name: DeviceLocation(notation, Device{GPU: true, Index: i, Rank: rank}), Model: g.Name, UUID: g.UUID, PCI: g.PCI, Node: KnownIndex(g.Node),
 			ComputeCapability: fmt.Sprintf("%d.%d", g.Major, g.Minor), SMs: g.SMs, MemoryBytes: g.MemoryBytes, NICs: g.NICs,
 		}
 		for j := range topology.GPUs {
 			gpu.Peers = append(gpu.Peers, i == j || j < len(g.Peers) && g.Peers[j])
-			gpu.Links = append(gpu.Links, link(topology, Device{GPU: true, Index: i}, Device{GPU: true, Index: j}))
+			gpu.Links = append(gpu.Links, LinkName(link(topology, Device{GPU: true, Index: i}, Device{GPU: true, Index: j})))
 		}
 		m.GPUs = append(m.GPUs, gpu)
 	}

@@ -7,29 +7,29 @@ import (
 	"github.com/go-transferbench/transferbench/internal/workload"
 )
 
-// Overlap is what a transfer and a workload cost each other. Its shares are of their rates alone.
+// Overlap is what a transfer and a workload cost each other. Its fractions are of their rates alone.
 type Overlap struct {
 	Workload string `json:"workload"`
 	// Route is the transfer's, such as "P0->D0->G0".
 	Route string `json:"route"`
 	// Test is the number of the test in which the two ran together.
 	Test int `json:"test"`
-	// Status is ok only with both shares, and Reason says why one is missing.
+	// Status is ok only with both fractions, and Reason says why one is missing.
 	Status Status `json:"status"`
 	Reason string `json:"reason,omitempty"`
 
-	TransferAloneGBps Figure `json:"transfer_alone_gbps"`
-	TransferGBps      Figure `json:"transfer_gbps"`
-	TransferKeeps     Figure `json:"transfer_keeps"`
+	TransferAloneGBps Number `json:"transfer_alone_gbps"`
+	TransferGBps      Number `json:"transfer_gbps"`
+	TransferKeeps     Number `json:"transfer_keeps"`
 	// The workload's rates are in Unit, and those of the GPU Exe, on which it kept least.
 	Exe           Location `json:"exe,omitzero"`
 	Unit          Unit     `json:"unit"`
-	WorkloadAlone Figure   `json:"workload_alone"`
-	WorkloadRate  Figure   `json:"workload_rate"`
-	WorkloadKeeps Figure   `json:"workload_keeps"`
+	WorkloadAlone Number   `json:"workload_alone"`
+	WorkloadRate  Number   `json:"workload_rate"`
+	WorkloadKeeps Number   `json:"workload_keeps"`
 }
 
-// leastDuty is the share of a load's time that transfers must cover to give it a true rate.
+// leastDuty is the fraction of a load's time that transfers must cover to give it a true rate.
 const leastDuty = 0.95
 
 // leastSeconds is the time from which the cost of a launch is about 1% of a transfer's or less.
@@ -52,7 +52,7 @@ func NewOverlap(transferAlone, workloadAlone, together Test) Overlap {
 		return o
 	}
 	// Both list the GPUs in the order of their indices.
-	overlap, duty, least := 1.0, 1.0, Figure{}
+	overlap, duty, least := 1.0, 1.0, Number{}
 	for i, load := range together.Loads {
 		own := workloadAlone.Workloads[i]
 		overlap, duty = min(overlap, load.Overlap.value), min(duty, load.Duty.value)
@@ -62,16 +62,16 @@ func NewOverlap(transferAlone, workloadAlone, together Test) Overlap {
 	}
 	o.TransferGBps, o.TransferKeeps, o.WorkloadKeeps = loaded.GBps, loaded.GBps.Times(1/alone.GBps.value), least
 	if overlap < workload.MinOverlap {
-		o.TransferKeeps, o.WorkloadKeeps, o.Status = Figure{}, Figure{}, Skipped
+		o.TransferKeeps, o.WorkloadKeeps, o.Status = Number{}, Number{}, Skipped
 		o.Reason = "the workload is known to have run for only " + Percent(Known(overlap)) + " of the transfer's time"
 		return o
 	}
 	var short, sparse string
 	if alone.MeanSeconds.value < leastSeconds {
-		o.TransferKeeps, short = Figure{}, fmt.Sprintf("the transfer takes under %g ms, so its launch would count", 1e3*leastSeconds)
+		o.TransferKeeps, short = Number{}, fmt.Sprintf("the transfer takes under %g ms, so its launch would count", 1e3*leastSeconds)
 	}
 	if duty < leastDuty {
-		o.WorkloadKeeps, sparse = Figure{}, "transfers ran for only "+Percent(Known(duty))+" of the workload's time"
+		o.WorkloadKeeps, sparse = Number{}, "transfers ran for only "+Percent(Known(duty))+" of the workload's time"
 	}
 	if cmp.Or(short, sparse) != "" {
 		o.Status, o.Reason = Skipped, JoinNonEmpty(", and ", short, sparse)+"; try a larger size"
@@ -79,7 +79,7 @@ func NewOverlap(transferAlone, workloadAlone, together Test) Overlap {
 	return o
 }
 
-// Cell formats a share, and says FAILED if a test behind it did.
-func (o Overlap) Cell(share Figure) string {
+// Cell formats a fraction, and says FAILED if a test behind it did.
+func (o Overlap) Cell(share Number) string {
 	return Test{Status: o.Status}.Cell("%.1f%%", share.Times(100))
 }

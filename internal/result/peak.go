@@ -23,12 +23,12 @@ func (t *Transfer) SetPeak(peak fabric.Peak) {
 	}
 }
 
-// PeakShares says what share of their peaks some transfers reached, in a phrase for each path.
+// PeakShares says what fraction of their peaks some transfers reached, in a phrase for each path.
 type PeakShares []pathShares
 
 type pathShares struct {
 	path        string
-	peak        Figure
+	peak        Number
 	least, most float64
 	// These bound the counts of transfers that shared the path. They are 0 for a path that was not shared.
 	fewestUsers, mostUsers int
@@ -68,7 +68,7 @@ func fromTo[T int | float64](format string, least, most T) string {
 	return strings.Join(slices.Compact([]string{fmt.Sprintf(format, least), fmt.Sprintf(format, most)}), " to ")
 }
 
-// SharesOfPeak says what share of their peaks some transfers reached, such as "85% of peak 63.0 (PCIe 5 x16)".
+// SharesOfPeak says what fraction of their peaks some transfers reached, such as "85% of peak 63.0 (PCIe 5 x16)".
 func SharesOfPeak(transfers ...Transfer) []string {
 	var r PeakShares
 	r.Add(transfers...)
@@ -76,4 +76,4 @@ func SharesOfPeak(transfers ...Transfer) []string {
 }
 
 // positive returns a number for which 0 means unknown.
-func positive[T int | float64](x T) Figure { return Figure{float64(x), x > 0} }
+func positive[T int | float64](x T) Number { return Number{float64(x), x > 0} }

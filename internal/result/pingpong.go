@@ -26,7 +26,7 @@ func (p *Pong) String() string {
 }
 
 // RoundTrips returns the mean round trip of a ping-pong in microseconds, and that of each iteration.
-func (t Transfer) RoundTrips() (mean Figure, each []Figure) {
+func (t Transfer) RoundTrips() (mean Number, each []Number) {
 	for _, seconds := range t.Seconds {
 		each = append(each, Known(seconds*1e6))
 	}
@@ -57,7 +57,7 @@ func halfLinks(machine transfer.Topology, exe transfer.Exe, buffers []transfer.M
 }
 
 // joinLinks names each link that either half crosses.
-func joinLinks(ping, pong []string) string {
+func joinLinks(ping, pong []string) LinkName {
 	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(ping, pong))))
 	if len(names) == 0 {
 		return noLink
@@ -65,7 +65,7 @@ func joinLinks(ping, pong []string) string {
 	if len(names) > 1 {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == localLink })
 	}
-	return strings.Join(names, "+")
+	return LinkName(strings.Join(names, "+"))
 }
 
 // sourceCount returns how many of the buffers of a result are sources.

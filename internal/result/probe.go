@@ -20,10 +20,10 @@ type Probe struct {
 type Series struct {
 	Name    string   `json:"name"`
 	Unit    Unit     `json:"unit"`
-	Min     Figure   `json:"min"`
-	Mean    Figure   `json:"mean"`
-	Max     Figure   `json:"max"`
-	Samples []Figure `json:"samples"`
+	Min     Number   `json:"min"`
+	Mean    Number   `json:"mean"`
+	Max     Number   `json:"max"`
+	Samples []Number `json:"samples"`
 }
 
 // Series returns one of the quantities that the probe measures.
@@ -41,7 +41,7 @@ func Probed(d probe.Description, result probe.Result, status Status, reason stri
 		record.Probe.Parameters[parameter.Name] = parameter.Value
 	}
 	for i, quantity := range d.Quantities {
-		samples := []Figure{}
+		samples := []Number{}
 		if status == OK {
 			samples = knownAll(result.Samples[i])
 		}

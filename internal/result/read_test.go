@@ -18,7 +18,7 @@ func savedResult(t testing.TB) string {
 	return asJSON(t, &Document{
 		Schema: Schema, Host: "nœud", Verdict: Corrupt, Findings: []Finding{{Part: ParsePart("G0"), Kind: "corrupt", Message: "G0->G1"}},
 		Settings: map[string]any{"SWEEP_SEED": int64(1<<62 + 1), "GFX_UNROLL": nil},
-		Machine:  &Machine{Hardware: Hardware{GPUs: []GPU{{Peers: []bool{true}, Links: []string{localLink}}}}},
+		Machine:  &Machine{Hardware: Hardware{GPUs: []GPU{{Peers: []bool{true}, Links: []LinkName{localLink}}}}},
 		Tests: []Test{{
 			Status: Failed, Executors: []Executor{{Transfers: []int{0}}},
 			Transfers: []Transfer{{Status: OK, Bytes: 4096, GBps: Known(1.0 / 3), Seconds: []float64{1e-7}}},

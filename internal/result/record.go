@@ -58,8 +58,8 @@ type Test struct {
 	Cause error `json:"-"`
 
 	Iterations       int        `json:"iterations"`
-	AggregateGBps    Figure     `json:"aggregate_gbps"`
-	AggregateSeconds Figure     `json:"aggregate_seconds"`
+	AggregateGBps    Number     `json:"aggregate_gbps"`
+	AggregateSeconds Number     `json:"aggregate_seconds"`
 	Transfers        []Transfer `json:"transfers"`
 	Executors        []Executor `json:"executors,omitempty"`
 	// Memory is what a dry run found that the test needs.
@@ -88,20 +88,20 @@ type Transfer struct {
 	// Load names the workload that ran beside it.
 	Load string `json:"load,omitempty"`
 
-	GBps         Figure `json:"gbps"`
-	ExecutorGBps Figure `json:"executor_gbps"`
-	PeakGBps     Figure `json:"peak_gbps"`
-	MeanSeconds  Figure `json:"mean_seconds"`
-	StartSeconds Figure `json:"start_seconds"`
-	// Spread is the standard deviation of Seconds as a share of their mean.
-	Spread    Figure `json:"spread"`
+	GBps         Number `json:"gbps"`
+	ExecutorGBps Number `json:"executor_gbps"`
+	PeakGBps     Number `json:"peak_gbps"`
+	MeanSeconds  Number `json:"mean_seconds"`
+	StartSeconds Number `json:"start_seconds"`
+	// Spread is the standard deviation of Seconds as a fraction of their mean.
+	Spread    Number `json:"spread"`
 	Seconds   Times  `json:"seconds"`
 	Validated bool   `json:"validated"`
 
 	// PeakPath is the hardware that sets PeakGBps, and PeakShare is how full that was. If several transfers used it,
-	// PeakSharedBy counts them and PeakShare is of them all. AbovePeak flags a share above 1 that no cache accounts for.
+	// PeakSharedBy counts them and PeakShare is of them all. AbovePeak flags a fraction above 1 that no cache accounts for.
 	PeakPath     string `json:"peak_path,omitempty"`
-	PeakShare    Figure `json:"peak_share"`
+	PeakShare    Number `json:"peak_share"`
 	PeakSharedBy int    `json:"peak_shared_by,omitempty"`
 	AbovePeak    bool   `json:"above_peak,omitempty"`
 
@@ -109,8 +109,8 @@ type Transfer struct {
 	Signature fabric.Signature `json:"-"`
 
 	// SrcLink and DstLink name the paths between the executor and each end.
-	SrcLink string `json:"src_link"`
-	DstLink string `json:"dst_link"`
+	SrcLink LinkName `json:"src_link"`
+	DstLink LinkName `json:"dst_link"`
 	// SrcAdapter and DstAdapter are those that a networked transfer used, such as "R1I0".
 	SrcAdapter Location `json:"src_adapter,omitzero"`
 	DstAdapter Location `json:"dst_adapter,omitzero"`
@@ -134,17 +134,17 @@ func (t Transfer) Route() string {
 }
 
 // Rates returns the bandwidth of each iteration.
-func (t Transfer) Rates() []Figure {
-	rates := make([]Figure, len(t.Seconds))
+func (t Transfer) Rates() []Number {
+	rates := make([]Number, len(t.Seconds))
 	for i, seconds := range t.Seconds {
 		rates[i] = t.Rate(seconds)
 	}
 	return rates
 }
 
-func (t Transfer) Rate(seconds float64) Figure {
+func (t Transfer) Rate(seconds float64) Number {
 	if t.Pong != nil {
-		return Figure{}
+		return Number{}
 	}
 	return Known(float64(t.Bytes) / 1e9 / seconds)
 }
@@ -160,8 +160,8 @@ type Executor struct {
 	Host string `json:"host,omitempty"`
 	// Transfers are positions in [Test.Transfers].
 	Transfers   []int  `json:"transfers"`
-	GBps        Figure `json:"gbps"`
-	MeanSeconds Figure `json:"mean_seconds"`
+	GBps        Number `json:"gbps"`
+	MeanSeconds Number `json:"mean_seconds"`
 }
 
 // Mismatch describes the wrong data of a transfer.
@@ -172,7 +172,7 @@ type Mismatch struct {
 	// Want and Got are in hex, because a checksum does not fit a JSON number.
 	Want   string `json:"want"`
 	Got    string `json:"got"`
-	Words  Figure `json:"words"`
+	Words  Number `json:"words"`
 	Origin string `json:"origin,omitempty"`
 }
 
@@ -183,7 +183,7 @@ type Buffer struct {
 	Role    string `json:"role"`
 	Address string `json:"address"`
 	// Node is the kernel's number of the NUMA node, and unknown for GPU memory.
-	Node     Figure `json:"node"`
+	Node     Number `json:"node"`
 	Verified bool   `json:"verified"`
 }
 

@@ -9,7 +9,7 @@ import (
 
 // Local reports that the transfer's data never left its executor's device.
 func (t Transfer) Local() bool {
-	local := func(link string) bool { return link == localLink || link == noLink }
+	local := func(link LinkName) bool { return link == localLink || link == noLink }
 	return local(t.SrcLink) && local(t.DstLink)
 }
 
@@ -47,7 +47,7 @@ func LinkAndRemarks(t Transfer) string {
 
 // LinksCrossed names the links that a transfer's data crosses.
 func LinksCrossed(t Transfer) string {
-	links := slices.DeleteFunc([]string{t.SrcLink, t.DstLink}, func(name string) bool { return name == localLink || name == noLink })
+	links := slices.DeleteFunc([]string{string(t.SrcLink), string(t.DstLink)}, func(name string) bool { return name == localLink || name == noLink })
 	return cmp.Or(strings.Join(links, "-"), localLink)
 }
 
@@ -58,7 +58,7 @@ func FormatBytes(bytes int64) string {
 	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }
 
-// Remarks says in one cell why some transfers have no figure, or what to know of it, and what share of its peak it is.
+// Remarks says in one cell why some transfers have no measurement, or what to know of it, and what fraction of its peak it is.
 func Remarks(transfers ...Transfer) string {
 	all := append([]string{StableRemarks(transfers...)}, SharesOfPeak(transfers...)...)
 	return JoinNonEmpty("; ", all...)
@@ -82,7 +82,7 @@ func StableRemarks(transfers ...Transfer) string {
 	return strings.Join(all, "; ")
 }
 
-// Caveats lists what may keep a transfer's figure from meaning what it seems to.
+// Caveats lists what may keep a transfer's measurement from meaning what it seems to.
 func Caveats(t Transfer) []string {
 	var list []string
 	if t.Load != "" {
@@ -109,8 +109,8 @@ func Caveats(t Transfer) []string {
 	return list
 }
 
-// Cell formats a figure that comes from the test, and says FAILED if the test did.
-func (t Test) Cell(format string, figure Figure) string {
+// Cell formats a measurement that comes from the test, and says FAILED if the test did.
+func (t Test) Cell(format string, figure Number) string {
 	if t.Status == Failed {
 		return FailedCell
 	}
@@ -119,9 +119,9 @@ func (t Test) Cell(format string, figure Figure) string {
 
 const FailedCell = "FAILED"
 
-// Cell formats a figure that comes from some transfers. It says FAILED if one of
+// Cell formats a measurement that comes from some transfers. It says FAILED if one of
 // them did, so that a fault is not taken for a cell that was skipped.
-func Cell(format string, figure Figure, from ...Transfer) string {
+func Cell(format string, figure Number, from ...Transfer) string {
 	for _, t := range from {
 		if t.Status == Failed {
 			return FailedCell
@@ -135,7 +135,7 @@ func JoinNonEmpty(separator string, words ...string) string {
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), separator)
 }
 
-// Cell formats one of its figures, and says FAILED if it did.
-func (w Workload) Cell(format string, figure Figure) string {
+// Cell formats one of its measurements, and says FAILED if it did.
+func (w Workload) Cell(format string, figure Number) string {
 	return Test{Status: w.Status}.Cell(format, figure)
 }

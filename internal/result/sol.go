@@ -20,12 +20,12 @@ type Roofline struct {
 	Notes  []string `json:"notes,omitempty"`
 }
 
-// Attained is a measured figure beside the rated one. It has no share of one that is doubtful.
+// Attained is a measured measurement beside the rated one. It has no fraction of one that is doubtful.
 type Attained struct {
-	Rated    Figure `json:"rated"`
+	Rated    Number `json:"rated"`
 	Doubtful bool   `json:"doubtful"`
-	Measured Figure `json:"measured"`
-	Share    Figure `json:"share"`
+	Measured Number `json:"measured"`
+	Share    Number `json:"share"`
 }
 
 // A Rating is the dense rates of one kind of GPU, by data type.
@@ -34,7 +34,7 @@ type Rating struct {
 	Part     string            `json:"part"`
 	SMs      int               `json:"sms"`
 	BoostMHz int               `json:"boost_mhz"`
-	TFLOPS   map[string]Figure `json:"tflops"`
+	TFLOPS   map[string]Number `json:"tflops"`
 	// Doubtful lists the types whose rates are, and "sms" if that count is.
 	Doubtful []string `json:"doubtful,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
@@ -44,14 +44,14 @@ type Rating struct {
 type Estimate struct {
 	GPU     string `json:"gpu"`
 	Terms   []Term `json:"terms"`
-	Seconds Figure `json:"seconds"`
+	Seconds Number `json:"seconds"`
 	// Doubtful means that some term's rate is.
 	Doubtful bool `json:"doubtful"`
 	// Tokens is how many the work is for, if it is for any. Share is of the most tokens a second.
-	Tokens              Figure   `json:"tokens"`
-	MostTokensPerSecond Figure   `json:"most_tokens_per_second"`
-	TokensPerSecond     Figure   `json:"tokens_per_second"`
-	Share               Figure   `json:"share"`
+	Tokens              Number   `json:"tokens"`
+	MostTokensPerSecond Number   `json:"most_tokens_per_second"`
+	TokensPerSecond     Number   `json:"tokens_per_second"`
+	Share               Number   `json:"share"`
 	Notes               []string `json:"notes,omitempty"`
 }
 
@@ -60,8 +60,8 @@ type Term struct {
 	Work       string  `json:"work"`
 	Type       string  `json:"type"`
 	Operations float64 `json:"operations"`
-	TFLOPS     Figure  `json:"tflops"`
-	Seconds    Figure  `json:"seconds"`
+	TFLOPS     Number  `json:"tflops"`
+	Seconds    Number  `json:"seconds"`
 	Doubtful   bool    `json:"doubtful"`
 }
 

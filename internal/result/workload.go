@@ -27,12 +27,12 @@ type Workload struct {
 	// is their mean, or the least of them if Best is set.
 	Seconds     Times  `json:"seconds"`
 	Best        bool   `json:"best"`
-	PassSeconds Figure `json:"pass_seconds"`
+	PassSeconds Number `json:"pass_seconds"`
 	// Rate and Peak are in Unit: "GB/s", "TOP/s" or "TFLOP/s".
 	Unit      Unit   `json:"unit"`
-	Rate      Figure `json:"rate"`
-	Peak      Figure `json:"peak"`
-	PeakShare Figure `json:"peak_share"`
+	Rate      Number `json:"rate"`
+	Peak      Number `json:"peak"`
+	PeakShare Number `json:"peak_share"`
 	AbovePeak bool   `json:"above_peak,omitempty"`
 
 	Cached    bool      `json:"cached"`
@@ -45,8 +45,8 @@ type Workload struct {
 func (w Workload) String() string { return JoinNonEmpty(" ", w.Name, w.Exe.String(), w.Shape) }
 
 // Rates returns the rate of each iteration.
-func (w Workload) Rates() []Figure {
-	rates := make([]Figure, len(w.Seconds))
+func (w Workload) Rates() []Number {
+	rates := make([]Number, len(w.Seconds))
 	for i, seconds := range w.Seconds {
 		rates[i] = Known(w.Amount / seconds)
 	}
@@ -100,16 +100,18 @@ func PlannedCompute(machine transfer.Topology, tasks []workload.Task, plan trans
 }
 
 // Computed returns the record of workloads that ran. Failure is why they failed, or "". With best,
-// each one's figure is that of its fastest iteration.
+// each one's measurement is that of its fastest iteration.
 func Computed(machine transfer.Topology, tasks []workload.Task, result transfer.Result, best bool, failure string) Test {
 	record := NotComputed(machine, tasks, OK, failure)
-	if record.Iterations = result.Iterations; failure != "" {
+	record.Iterations = result.Iterations
+	if failure != "" {
 		record.Status = Failed
 	}
 	for i, each := range result.Transfers {
 		w := &record.Workloads[i]
 		w.Method, w.Cached, w.Stuck, w.Best = ParseMethod(each.Method), each.Cached, each.Stuck, best
-		if w.Status, w.Reason, w.Mismatch = outcomeOf(machine.Notation(), each); w.Status != OK {
+		w.Status, w.Reason, w.Mismatch = outcomeOf(machine.Notation(), each)
+		if w.Status != OK {
 			continue
 		}
 		seconds := each.Mean
@@ -121,12 +123,12 @@ func Computed(machine transfer.Topology, tasks []workload.Task, result transfer.
 	return record
 }
 
-// Caveats lists what may keep the figure from meaning what it seems to.
+// Caveats lists what may keep the measurement from meaning what it seems to.
 func (w Workload) Caveats() []string {
 	return Caveats(Transfer{AbovePeak: w.AbovePeak, Cached: w.fromCache(), Validated: w.Validated})
 }
 
-// Remarks says why there is no figure, or what to know of it.
+// Remarks says why there is no measurement, or what to know of it.
 func (w Workload) Remarks() string {
 	if w.Status != OK {
 		return string(w.Status) + ": " + w.Reason
@@ -134,7 +136,7 @@ func (w Workload) Remarks() string {
 	return strings.Join(w.Caveats(), "; ")
 }
 
-// Statistic says which iterations the figure is of.
+// Statistic says which iterations the measurement is of.
 func (w Workload) Statistic() string {
 	if w.Best {
 		return "best"

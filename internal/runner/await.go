@@ -9,9 +9,9 @@ import (
 // Grace is how long a blocked call is waited for once the run has been told to stop.
 const Grace = 3 * time.Second
 
-// proportionate, as a grace, grows with the time that the call has run. An endless test still
+// proportionalGrace, as a grace, grows with the time that the call has run. An endless test still
 // has to end its iteration and validate it, neither of which takes longer than all before.
-const proportionate time.Duration = -1
+const proportionalGrace time.Duration = -1
 
 // Await returns what call returns. If ctx ends and call has not returned within
 // grace, it leaves call behind and returns an error that wraps the cause of ctx.
@@ -33,7 +33,7 @@ func Await[T any](ctx context.Context, grace time.Duration, call func() (T, erro
 		return o.value, o.err
 	case <-ctx.Done():
 	}
-	if grace == proportionate {
+	if grace == proportionalGrace {
 		grace = Grace + 2*time.Since(began)
 	}
 	select {

@@ -14,29 +14,29 @@ import (
 // Compute is like Run for workloads, which take the place of the case's test and run at the same
 // time. The record has one in Workloads for each task. A sub-iteration is one pass, and there is no load.
 func (r *Runner) Compute(tasks []workload.Task, c Case) result.Test {
-	return r.conduct(computing{r, tasks, c.Best}, c)
+	return r.runJob(workloadJob{r, tasks, c.Best}, c)
 }
 
-// computing is the job of some workloads.
-type computing struct {
+// A workloadJob is the job of some workloads.
+type workloadJob struct {
 	*Runner
 	tasks []workload.Task
 	best  bool
 }
 
-func (c computing) check() error { return c.config.Engine.CheckCompute(c.tasks, c.Options) }
+func (c workloadJob) check() error { return c.config.Engine.CheckCompute(c.tasks, c.Options) }
 
-func (c computing) brief() string { return c.notRun(result.Skipped, "").Line }
+func (c workloadJob) brief() string { return c.notRun(result.Skipped, "").Line }
 
-func (c computing) configLine() string { return "# " + c.brief() }
+func (c workloadJob) configLine() string { return "# " + c.brief() }
 
-func (computing) lineTransfers() []transfer.Transfer { return nil }
+func (workloadJob) lineTransfers() []transfer.Transfer { return nil }
 
-func (c computing) notRun(status result.Status, reason string) result.Test {
+func (c workloadJob) notRun(status result.Status, reason string) result.Test {
 	return result.NotComputed(c.Machine, c.tasks, status, reason)
 }
 
-func (c computing) plan() (result.Test, result.Verdict) {
+func (c workloadJob) plan() (result.Test, result.Verdict) {
 	options := c.Options
 	return c.planned(c, len(c.tasks),
 		func() (transfer.Plan, error) { return c.config.Engine.PlanCompute(c.tasks, options) },
@@ -45,7 +45,7 @@ func (c computing) plan() (result.Test, result.Verdict) {
 		})
 }
 
-func (c computing) measure() (result.Test, result.Verdict) {
+func (c workloadJob) measure() (result.Test, result.Verdict) {
 	options := c.Options
 	measured, err := c.await(options, func(ctx context.Context) (transfer.Result, error) {
 		return c.config.Engine.Compute(ctx, c.tasks, options)
@@ -56,7 +56,8 @@ func (c computing) measure() (result.Test, result.Verdict) {
 	c.find(result.WorkloadFindings(c.Machine, record), err)
 	for i, task := range c.tasks {
 		w := &record.Workloads[i]
-		if w.SetPeak(c.peak(task.Exe, w.Unit)); w.AbovePeak {
+		w.SetPeak(c.peak(task.Exe, w.Unit))
+		if w.AbovePeak {
 			c.Warn(fmt.Sprintf("%s on %s measured above its peak of %s %s, so the figure or the peak may be wrong", w.Name, w.Exe, w.Peak.Text("%.1f"), w.Unit))
 		}
 	}
@@ -64,7 +65,7 @@ func (c computing) measure() (result.Test, result.Verdict) {
 }
 
 // peak returns the most that an executor can reach in a workload's unit, or 0 if that is unknown.
-func (c computing) peak(exe transfer.Exe, unit result.Unit) float64 {
+func (c workloadJob) peak(exe transfer.Exe, unit result.Unit) float64 {
 	at := fabric.ExeDevice(exe)
 	switch gpu := fabric.FindGPU(&c.Machine, at); {
 	case gpu == nil:

@@ -81,13 +81,13 @@ func TestWorkloadPeaks(t *testing.T) {
 	for unit, want := range map[string]string{"GB": "400 0.25, N/A N/A, ", "TFLOP": "312 0.32, N/A N/A, ", "TOP": "N/A N/A, N/A N/A, "} {
 		r, _ := newRunner(t, nil, nil, computes(nil, computedWell, computedWell))
 		r.Machine.GPUs = []transfer.GPU{{Name: "NVIDIA A100-SXM4-80GB", SMs: 108}, {Name: "Another"}}
-		r.config.Facts = []telemetry.GPU{{MemoryMHz: 1000, MemoryBits: 1600}, {MemoryMHz: 1000, MemoryBits: 1600, MIG: true}}
+		r.config.Attributes = []telemetry.GPU{{MemoryMHz: 1000, MemoryBits: 1600}, {MemoryMHz: 1000, MemoryBits: 1600, MIG: true}}
 		var got string
 		for _, w := range r.Compute(onTwoGPUs(unit), Case{}).Workloads {
 			got += fmt.Sprintf("%s %s, ", w.Peak.Text("%.0f"), w.PeakShare.Text("%.2f"))
 		}
 		if got != want {
-			t.Errorf("in %s the peaks and shares are %q, want %q", unit, got, want)
+			t.Errorf("in %s the peaks and describeSlices are %q, want %q", unit, got, want)
 		}
 	}
 }

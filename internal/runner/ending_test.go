@@ -16,7 +16,8 @@ func TestTheLimitOfAnEndlessRunLetsItsTestFinish(t *testing.T) {
 		result.Corrupt: failWith(transfer.ErrMismatch),
 	} {
 		r, doc := newRunner(t, nil, nil, succeed, func(ctx context.Context, reachLimit func()) (transfer.Result, error) {
-			if reachLimit(); ctx.Err() != nil {
+			reachLimit()
+			if ctx.Err() != nil {
 				return transfer.Result{}, ctx.Err()
 			}
 			return finish(ctx, nil)
@@ -37,7 +38,8 @@ func TestUnusableGPUsSpoilOnlyARunThatTestsSomething(t *testing.T) {
 		for range tests {
 			r.Run(oneCopy)
 		}
-		if r.Finish(); doc.Verdict != want {
+		r.Finish()
+		if doc.Verdict != want {
 			t.Errorf("after %d tests the verdict is %s", tests, doc.Verdict)
 		}
 	}

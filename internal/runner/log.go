@@ -22,8 +22,8 @@ type testLog struct {
 	part int
 	// size is that of the whole entries in the file.
 	size configSize
-	// promised means that the run does not pass without the whole log.
-	promised bool
+	// required means that the run does not pass without the whole log.
+	required bool
 }
 
 // Log writes every further test that is given to the engine to the file at path, as a
@@ -33,7 +33,7 @@ func (r *Runner) Log(path, comment string) error { return r.openLog(path, commen
 // Dump is Log for a file that the run is meant to give, so that losing part of it is an error and not a warning.
 func (r *Runner) Dump(path, comment string) error { return r.openLog(path, comment, true) }
 
-func (r *Runner) openLog(path, comment string, promised bool) error {
+func (r *Runner) openLog(path, comment string, required bool) error {
 	if path == os.DevNull {
 		return nil
 	}
@@ -41,7 +41,7 @@ func (r *Runner) openLog(path, comment string, promised bool) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be written: %w", path, err)
 	}
-	log := &testLog{file: file, path: path, part: 1, promised: promised}
+	log := &testLog{file: file, path: path, part: 1, required: required}
 	if err := log.add("# "+comment+"\n", nil); err != nil {
 		return errors.Join(err, file.Close())
 	}
@@ -89,7 +89,7 @@ func (r *Runner) log(j job) {
 }
 
 func (r *Runner) logFailed(log *testLog, message string) {
-	if log.promised {
+	if log.required {
 		r.report.Fail(result.Incomplete, message)
 	} else {
 		r.Warn(message)
@@ -143,7 +143,7 @@ func openOwn(path string, user int) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644)
 	if err != nil {
 		if info, statErr := os.Lstat(path); statErr == nil {
-			if reason := unfit(info, user); reason != nil {
+			if reason := whyNotOverwrite(info, user); reason != nil {
 				return nil, reason
 			}
 		}
@@ -161,7 +161,7 @@ func claim(file *os.File, user int) error {
 	if err != nil {
 		return err
 	}
-	if err := unfit(info, user); err != nil {
+	if err := whyNotOverwrite(info, user); err != nil {
 		return err
 	}
 	// Any other error means a file system without locks.
@@ -171,8 +171,8 @@ func claim(file *os.File, user int) error {
 	return file.Truncate(0)
 }
 
-// unfit says why a file must not be overwritten.
-func unfit(info fs.FileInfo, user int) error {
+// whyNotOverwrite says why a file must not be overwritten.
+func whyNotOverwrite(info fs.FileInfo, user int) error {
 	switch stat := info.Sys().(*syscall.Stat_t); {
 	case info.Mode()&fs.ModeSymlink != 0:
 		return errors.New("it is a symbolic link")

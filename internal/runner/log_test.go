@@ -103,7 +103,7 @@ func TestALongLogGoesOnInFilesThatCanBeRead(t *testing.T) {
 			if err := r.logs[0].add(c.padding, nil); err != nil {
 				t.Fatal(err)
 			}
-			r.log(transfers{r, c.test})
+			r.log(transferJob{Runner: r, test: c.test})
 		}
 		r.Close()
 		if first, second := testsIn(t, path), testsIn(t, path+".2"); first+second != c.tests || second > 2 || doc.Verdict != result.Pass {
@@ -119,7 +119,7 @@ func TestATestThatNoLineHoldsLeavesTheLogReadable(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, count := range []int{maxLineTransfers, maxLineTransfers + 1} {
-		r.log(transfers{r, transfer.Test{Transfers: slices.Repeat(oneCopy.Test.Transfers, count)}})
+		r.log(transferJob{Runner: r, test: transfer.Test{Transfers: slices.Repeat(oneCopy.Test.Transfers, count)}})
 	}
 	r.Close()
 	if tests := testsIn(t, path); tests != 1 || doc.Verdict != result.Incomplete {

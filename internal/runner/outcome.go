@@ -14,7 +14,7 @@ import (
 func (r *Runner) await(options transfer.Options, loop func(context.Context) (transfer.Result, error)) (transfer.Result, error) {
 	ctx, grace := r.testContext(options), r.config.Grace
 	if options.Iterations < 0 {
-		grace = proportionate
+		grace = proportionalGrace
 	}
 	result, err := Await(ctx, grace, func() (transfer.Result, error) {
 		// However long the grace is, a hung driver is not worth waiting for.
@@ -26,7 +26,7 @@ func (r *Runner) await(options transfer.Options, loop func(context.Context) (tra
 
 // find records the findings of a test that ended with err.
 func (r *Runner) find(findings []result.Finding, err error) {
-	lost := r.lose(err)
+	lost := r.recordLostRanks(err)
 	for _, finding := range findings {
 		// Transfers that wait for a lost rank are no faults of their own.
 		if !lost || finding.Kind != result.KindStuck {
@@ -81,7 +81,7 @@ func (r *Runner) withoutResult(j job, err error) (result.Test, result.Verdict) {
 		r.ending.skipped = true
 		return j.notRun(result.Skipped, r.stopReason()), result.Pass
 	}
-	if r.lose(err) {
+	if r.recordLostRanks(err) {
 		return j.notRun(result.Failed, err.Error()), result.Stuck
 	}
 	status := result.Failed
@@ -93,8 +93,8 @@ func (r *Runner) withoutResult(j job, err error) (result.Test, result.Verdict) {
 	return record, result.Incomplete
 }
 
-// lose reports whether an error is of lost ranks. It then gives each a finding, and halts the run.
-func (r *Runner) lose(err error) bool {
+// recordLostRanks reports whether an error is of lost ranks. It then gives each a finding, and halts the run.
+func (r *Runner) recordLostRanks(err error) bool {
 	findings := result.LostRanks(err)
 	for _, finding := range findings {
 		finding.Evidence = result.Whereabouts(r.Machine, finding.Part)

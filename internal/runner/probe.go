@@ -25,36 +25,36 @@ func (r *Runner) Probe(p probe.Probe, c Case) result.Test {
 	if r.Options.Load != "" {
 		r.Warn(fmt.Sprintf("--%s does not apply to a %s, which runs on an idle GPU", settings.Load.Describe().Flag(), description.Name))
 	}
-	return r.conduct(probing{r, description, probe.Request{
+	return r.runJob(probeJob{r, description, probe.Request{
 		Probe: p, Warmups: settings.Warmups.Get(r.Settings), Iterations: iterations,
 		StallLimit: r.Options.StallLimit,
 	}}, c)
 }
 
-// probing is the job of a probe.
-type probing struct {
+// A probeJob is the job of a probe.
+type probeJob struct {
 	*Runner
 	description probe.Description
 	request     probe.Request
 }
 
-func (p probing) check() error { return p.request.Check(p.Machine) }
+func (p probeJob) check() error { return p.request.Check(p.Machine) }
 
-func (p probing) brief() string { return p.description.String() }
+func (p probeJob) brief() string { return p.description.String() }
 
-func (p probing) configLine() string { return "# " + p.brief() }
+func (p probeJob) configLine() string { return "# " + p.brief() }
 
-func (probing) lineTransfers() []transfer.Transfer { return nil }
+func (probeJob) lineTransfers() []transfer.Transfer { return nil }
 
-func (p probing) notRun(status result.Status, reason string) result.Test {
+func (p probeJob) notRun(status result.Status, reason string) result.Test {
 	return result.Probed(p.description, probe.Result{}, status, reason)
 }
 
-func (p probing) plan() (result.Test, result.Verdict) {
+func (p probeJob) plan() (result.Test, result.Verdict) {
 	return p.skip(p, result.DryRun), result.Pass
 }
 
-func (p probing) measure() (result.Test, result.Verdict) {
+func (p probeJob) measure() (result.Test, result.Verdict) {
 	measured, err := Await(p.ctx, p.config.Grace, func() (probe.Result, error) { return p.config.Engine.Probe(p.ctx, p.request) })
 	p.warn(measured.Warnings)
 	switch {

@@ -41,10 +41,10 @@ type Engine interface {
 type Config struct {
 	Engine  Engine
 	Machine transfer.Topology
-	// Facts has an entry for each GPU of rank 0, or is nil. RankFacts has the same for each of several ranks.
-	Facts     []telemetry.GPU
-	RankFacts [][]telemetry.GPU
-	Settings  *settings.Values
+	// Attributes has an entry for each GPU of rank 0, or is nil. RankAttributes has the same for each of several ranks.
+	Attributes     []telemetry.GPU
+	RankAttributes [][]telemetry.GPU
+	Settings       *settings.Values
 	// Operands are the arguments that are not settings, such as a file's name.
 	Operands []string
 	// Program is how a command line for this machine begins: the program's name, and the flags that simulate it.
@@ -128,7 +128,7 @@ type Case struct {
 	Explain bool
 	// Optional leaves it to the preset what to make of a test that cannot be set up, which is then skipped.
 	Optional bool
-	// Best takes a workload's figure from its fastest iteration, not from the mean.
+	// Best takes a workload's measurement from its fastest iteration, not from the mean.
 	Best bool
 }
 
@@ -150,10 +150,7 @@ func (r *Runner) Check(test transfer.Test) error { return r.config.Engine.Check(
 // Run runs a test, records it and returns the record, which has a transfer for
 // each of the test's. A test that the machine refuses is skipped.
 func (r *Runner) Run(c Case) result.Test {
-	if c.Explain {
-		return r.conduct(explained{transfers{r, c.Test}}, c)
-	}
-	return r.conduct(transfers{r, c.Test}, c)
+	return r.runJob(transferJob{r, c.Test, c.Explain}, c)
 }
 
 // A job is what a test consists of: transfers, workloads or a probe.
@@ -171,8 +168,8 @@ type job interface {
 	measure() (result.Test, result.Verdict)
 }
 
-// conduct does a job, and records it with what the case says of it.
-func (r *Runner) conduct(j job, c Case) result.Test {
+// runJob does a job, and records it with what the case says of it.
+func (r *Runner) runJob(j job, c Case) result.Test {
 	r.onlyNetwork = false
 	record, failure := r.attempt(j, c.Skip)
 	if c.Optional && record.Cause != nil {
@@ -213,7 +210,7 @@ func (r *Runner) attempt(j job, skip string) (result.Test, result.Verdict) {
 	var refusal *transfer.Refusal
 	if err := j.check(); errors.As(err, &refusal) {
 		return r.skip(j, r.refusalReason(j, refusal)), result.Pass
-	} else if r.lose(err) {
+	} else if r.recordLostRanks(err) {
 		return j.notRun(result.Failed, err.Error()), result.Stuck
 	} else if err != nil {
 		return j.notRun(result.Skipped, err.Error()), result.Incomplete

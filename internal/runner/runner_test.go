@@ -157,14 +157,15 @@ func TestOnlySkipsIsNoPass(t *testing.T) {
 
 func TestBadOptionsAreNotAQuietSkip(t *testing.T) {
 	r, doc := newRunner(t, nil, errors.New("option Bytes is 3"))
-	if r.Run(oneCopy); doc.Verdict != result.Incomplete {
+	r.Run(oneCopy)
+	if doc.Verdict != result.Incomplete {
 		t.Errorf("the verdict is %s", doc.Verdict)
 	}
 }
 
 func TestProgress(t *testing.T) {
 	start := time.Now()
-	p, job := progress{total: 10}, transfers{&Runner{}, oneCopy.Test}
+	p, job := progress{total: 10}, transferJob{Runner: &Runner{}, test: oneCopy.Test}
 	lines := []string{p.line(job.brief(), start)}
 	p.done = 2
 	lines = append(lines, p.line(job.brief(), start.Add(10*time.Second)))

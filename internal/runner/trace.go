@@ -27,24 +27,24 @@ func (r *Runner) trace(result transfer.Result) {
 			r.Inform(fmt.Sprintf("Transfer %d: %s", i, placement(notation, t)))
 		}
 		if settings.Debug.Get(r.Settings) {
-			r.Inform(fmt.Sprintf("Transfer %d of test %d, %s: %s", i, r.progress.done+1, notation.Transfer(t.Transfer), shares(t.Transfer, r.Options)))
+			r.Inform(fmt.Sprintf("Transfer %d of test %d, %s: %s", i, r.progress.done+1, notation.Transfer(t.Transfer), describeSlices(t.Transfer, r.Options)))
 		}
 	}
 }
 
 func placement(notation transfer.Notation, t transfer.TransferResult) string {
-	facts := []string{t.Method}
+	details := []string{t.Method}
 	if len(t.CPUs) > 0 {
-		facts = append(facts, fmt.Sprintf("on CPUs %v", t.CPUs))
+		details = append(details, fmt.Sprintf("on CPUs %v", t.CPUs))
 	}
 	for _, buffer := range t.Buffers {
-		facts = append(facts, fmt.Sprintf("%s at %#x", notation.Mem(buffer.Mem), buffer.Address))
+		details = append(details, fmt.Sprintf("%s at %#x", notation.Mem(buffer.Mem), buffer.Address))
 	}
-	return strings.Join(facts, "; ")
+	return strings.Join(details, "; ")
 }
 
-// shares says what part of a transfer each sub-executor has.
-func shares(t transfer.Transfer, options transfer.Options) string {
+// describeSlices says what part of a transfer each sub-executor has.
+func describeSlices(t transfer.Transfer, options transfer.Options) string {
 	switch kind := t.Exe.Kind; {
 	case kind == transfer.CopyEngine, kind == transfer.Kernel && options.UseCopyEngine:
 		return fmt.Sprintf("the copy engine has all %d bytes", t.Bytes)

@@ -10,15 +10,16 @@ import (
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
-// transfers is the job of an ordinary test.
-type transfers struct {
+// A transferJob is the job of an ordinary test.
+type transferJob struct {
 	*Runner
-	test transfer.Test
+	test    transfer.Test
+	explain bool
 }
 
-func (t transfers) check() error { return t.Check(t.test) }
+func (t transferJob) check() error { return t.Check(t.test) }
 
-func (t transfers) brief() string {
+func (t transferJob) brief() string {
 	first := t.Machine.Notation().Transfer(t.test.Transfers[0])
 	if more := len(t.test.Transfers) - 1; more > 0 {
 		return fmt.Sprintf("%s and %d more", first, more)
@@ -26,29 +27,32 @@ func (t transfers) brief() string {
 	return first
 }
 
-func (t transfers) configLine() string {
+func (t transferJob) configLine() string {
 	return t.Machine.Notation().Test(sized(t.test, t.Options.Bytes))
 }
 
-func (t transfers) lineTransfers() []transfer.Transfer { return t.test.Transfers }
+func (t transferJob) lineTransfers() []transfer.Transfer { return t.test.Transfers }
 
-func (t transfers) notRun(status result.Status, reason string) result.Test {
+func (t transferJob) notRun(status result.Status, reason string) result.Test {
 	return result.NotRun(t.Machine, t.test, t.Options.Bytes, status, reason)
 }
 
-func (t transfers) measure() (result.Test, result.Verdict) {
+func (t transferJob) measure() (result.Test, result.Verdict) {
+	if t.explain {
+		return t.measureAndExplain()
+	}
 	_, record, verdict := t.execute(t.Options)
 	return record, verdict
 }
 
 // execute runs a test on the engine and says what came of it. The engine's call may
 // outlive it, so it takes a copy of the options, which a preset can change.
-func (t transfers) execute(options transfer.Options) (transfer.Result, result.Test, result.Verdict) {
+func (t transferJob) execute(options transfer.Options) (transfer.Result, result.Test, result.Verdict) {
 	r, test := t.Runner, t.test
 	measured, err := r.await(options, func(ctx context.Context) (transfer.Result, error) { return r.config.Engine.Run(ctx, test, options) })
 	r.trace(measured)
 	for _, pair := range measured.NoPeer {
-		// Whoever has a copy of the topology shares these slices, and so plans and judges by what is now known.
+		// Whoever has a copy of the topology describeSlices these slices, and so plans and judges by what is now known.
 		lockstep.Separate(&r.Machine, pair[0].Rank, pair[0].Index, pair[1].Index)
 	}
 	r.onlyNetwork = errors.Is(err, transfer.ErrNetwork)
@@ -66,7 +70,7 @@ func (t transfers) execute(options transfer.Options) (transfer.Result, result.Te
 }
 
 // plan asks the engine what a test would take.
-func (t transfers) plan() (result.Test, result.Verdict) {
+func (t transferJob) plan() (result.Test, result.Verdict) {
 	options := t.Options
 	return t.planned(t, len(t.test.Transfers),
 		func() (transfer.Plan, error) { return t.config.Engine.Plan(t.test, options) },

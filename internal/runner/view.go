@@ -70,3 +70,18 @@ func (r *Runner) AddOverlap(o result.Overlap) {
 		r.Rows(csv.OverlapRow(o))
 	}
 }
+
+// Answer gives the result of the preset sol, with its text. One without rooflines is a listing.
+func (r *Runner) Answer(text string, answer result.SpeedOfLight) {
+	columns, rows := csv.SpeedOfLightTable(&answer)
+	switch {
+	case len(answer.Rooflines) == 0:
+		r.List(text, columns, nil)
+	case r.config.DryRun:
+		return
+	default:
+		r.Print(text)
+	}
+	r.report.Doc.SpeedOfLight = &answer
+	r.report.Rows(rows...)
+}

@@ -45,7 +45,7 @@ type pairSweep struct {
 	// best is the shape whose slowest GPU was fastest.
 	best struct {
 		threads, unroll, blocks int
-		rate                    result.Figure
+		rate                    result.Number
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *pairSweep) cells(blocks int) []string {
 	test, records := shared.RunTogether(s.Runner, transfers,
 		shared.Labels([]string{settings.BlockSize.Name, blocksPerTransfer.Name, settings.Unroll.Name}, threads, blocks, unroll))
 	s.notes.Add(result.Test{Transfers: records})
-	var rates []result.Figure
+	var rates []result.Number
 	missed := false
 	for i, t := range records {
 		if shared.MissedLink(pairs[i], t) {

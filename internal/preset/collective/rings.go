@@ -141,7 +141,7 @@ func ringColumns(c shared.GPUCopier, e *shared.Exchange, number int, ring []shar
 		for _, t := range records {
 			cells = append(cells, result.Cell("%.2f", t.GBps, t))
 		}
-		for _, rate := range []result.Figure{stats.Min, stats.Mean, stats.Max, shared.TotalRate(counted)} {
+		for _, rate := range []result.Number{stats.Min, stats.Mean, stats.Max, shared.TotalRate(counted)} {
 			cells = append(cells, result.Cell("%.2f", rate, counted...))
 		}
 		for i, cell := range cells {

@@ -55,7 +55,7 @@ func checkRecord(task health.Task) result.Check {
 	if rates := ratesOf(j); task.Class().Kind == health.Gemm {
 		c.TFLOPS = &rates
 	} else {
-		c.GBps, c.Attempts, c.ExpectedGBps, c.FloorGBps = rates.Measured, rates.Attempts, rates.Expected, rates.Floor
+		c.GBps, c.Attempts, c.ExpectedGBps, c.ThresholdGBps = rates.Measured, rates.Attempts, rates.Expected, rates.Threshold
 	}
 	if j.Threshold > 0 {
 		c.Status, c.Reason, c.Basis = statusOK, "", j.Basis
@@ -72,7 +72,7 @@ func ratesOf(j health.Judgement) result.CheckRates {
 		rates.Measured = result.Known(j.Rate)
 	}
 	if j.Threshold > 0 {
-		rates.Expected, rates.Floor = result.Known(j.Expected), result.Known(j.Threshold)
+		rates.Expected, rates.Threshold = result.Known(j.Expected), result.Known(j.Threshold)
 	}
 	return rates
 }
@@ -217,14 +217,14 @@ func (r checkRun) overview(tasks []health.Task, checks []result.Check) string {
 			table.Row("Check", "By", "Count", "Lowest "+string(unit), "Highest "+string(unit), "Result")
 			table.Rule()
 		}
-		var rates []result.Figure
+		var rates []result.Number
 		counts := map[string]int{}
 		for _, c := range byClass[class] {
 			counts[c.Status]++
 			own := c.Rates()
 			rates = append(rates, own.Measured)
 			if len(own.Attempts) > 1 {
-				fmt.Fprintf(&repeated, "Measured again: %s: %s %s, against a floor of %s: %s\n", c.Name, result.Rates(own.Attempts), class.Unit(), own.Floor.Text("%.1f"), c.Status)
+				fmt.Fprintf(&repeated, "Measured again: %s: %s %s, against a floor of %s: %s\n", c.Name, result.Rates(own.Attempts), class.Unit(), own.Threshold.Text("%.1f"), c.Status)
 			}
 		}
 		stats := result.Summarise(rates)

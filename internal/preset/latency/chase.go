@@ -45,7 +45,7 @@ func runChase(r *runner.Runner) error {
 	r.Printf("Latency of one load in ns, along a chain of %d bytes with a link every %d\n%s", r.Options.Bytes, abi.LinkBytes, matrix.Header(`GPU\MEMORY`))
 	var (
 		notes text.Footnotes
-		means [3][]result.Figure
+		means [3][]result.Number
 	)
 	for _, gpu := range gpus {
 		tests := make([]result.Test, len(places))
@@ -55,13 +55,13 @@ func runChase(r *runner.Runner) error {
 				means[reach] = append(means[reach], ChaseLatency(tests[i]).Mean)
 			}
 		}
-		row := func(label string, pick func(result.Series) result.Figure) {
+		row := func(label string, pick func(result.Series) result.Number) {
 			r.Print(matrix.Row(label, func(i int) string { return tests[i].Cell("%.2f", pick(ChaseLatency(tests[i]))) }))
 		}
-		row(gpu.Name(), func(s result.Series) result.Figure { return s.Mean })
+		row(gpu.Name(), func(s result.Series) result.Number { return s.Mean })
 		if r.Style().Iterations {
-			row("min", func(s result.Series) result.Figure { return s.Min })
-			row("max", func(s result.Series) result.Figure { return s.Max })
+			row("min", func(s result.Series) result.Number { return s.Min })
+			row("max", func(s result.Series) result.Number { return s.Max })
 		}
 	}
 	mean := func(reach int) string { return shared.SummariseAll(means[reach]).Mean.Text("%.2f") }

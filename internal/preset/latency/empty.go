@@ -105,7 +105,7 @@ func launchCells(test result.Test, shown int, cell shared.CellWriter) []string {
 	var cells []string
 	for _, clock := range launchClocks {
 		series := test.Probe.Series(clock.quantity)
-		figures := make([]result.Figure, shown)
+		figures := make([]result.Number, shown)
 		copy(figures, series.Samples)
 		for _, figure := range append(figures, series.Min, series.Mean, series.Max) {
 			cells = append(cells, cell("%.3f", figure))

@@ -64,7 +64,7 @@ type pingPongs struct {
 	cells map[shared.Pair]result.Transfer
 	notes text.Footnotes
 	// between has the round trips of different GPUs that were not skipped.
-	between []result.Figure
+	between []result.Number
 }
 
 func (p *pingPongs) pairByPair() error {
@@ -165,18 +165,18 @@ func (p *pingPongs) begin(how string, tests int) {
 }
 
 func (p *pingPongs) printRow(from int) {
-	row := func(mark string, figure func(mean result.Figure, iterations result.Stats) result.Figure) {
+	row := func(mark string, figure func(mean result.Number, iterations result.Stats) result.Number) {
 		p.Print(p.matrix.Row(p.matrix[from].Name()+" "+mark, func(to int) string {
 			t := p.cells[shared.Pair{From: from, To: to}]
 			mean, each := t.RoundTrips()
 			return result.Cell(roundTripFormat, figure(mean, result.Summarise(each)), t)
 		}))
 	}
-	row("<->", func(mean result.Figure, _ result.Stats) result.Figure { return mean })
+	row("<->", func(mean result.Number, _ result.Stats) result.Number { return mean })
 	if p.Style().Iterations {
-		row("min", func(_ result.Figure, s result.Stats) result.Figure { return s.Min })
-		row("max", func(_ result.Figure, s result.Stats) result.Figure { return s.Max })
-		row(" sd", func(_ result.Figure, s result.Stats) result.Figure { return s.Deviation })
+		row("min", func(_ result.Number, s result.Stats) result.Number { return s.Min })
+		row("max", func(_ result.Number, s result.Stats) result.Number { return s.Max })
+		row(" sd", func(_ result.Number, s result.Stats) result.Number { return s.Deviation })
 	}
 }
 

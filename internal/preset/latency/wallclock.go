@@ -61,7 +61,7 @@ func runWallClock(r *runner.Runner) error {
 	table := text.Table{Borders: r.Style().Borders, Groups: []int{3, 6}}
 	table.Heading(clockColumns...)
 	var notes text.Footnotes
-	var spreads []result.Figure
+	var spreads []result.Number
 	for _, gpu := range gpus {
 		test := r.Probe(probe.WallClock{
 			GPU: gpu.Index, Blocks: cmp.Or(clockBlocks.Get(r.Settings), r.Machine.GPUs[gpu.Index].SMs),
@@ -71,15 +71,15 @@ func runWallClock(r *runner.Runner) error {
 		if test.Status != result.Skipped {
 			spreads = append(spreads, test.Probe.Series(probe.ClockSpread).Mean)
 		}
-		row := func(label string, pick func(result.Series) result.Figure) {
+		row := func(label string, pick func(result.Series) result.Number) {
 			keys := append(shared.Itoas(0, gpu.Index), label)
 			table.Row(slices.Concat(keys, clockCells(test, pick, test.Cell))...)
 			r.Rows(slices.Concat(keys, clockCells(test, pick, shared.CSVCell)))
 		}
 		for i := 0; r.Style().Iterations && i < test.Iterations; i++ {
-			row(fmt.Sprint(i), func(s result.Series) result.Figure { return s.Samples[i] })
+			row(fmt.Sprint(i), func(s result.Series) result.Number { return s.Samples[i] })
 		}
-		row("AVG", func(s result.Series) result.Figure { return s.Mean })
+		row("AVG", func(s result.Series) result.Number { return s.Mean })
 	}
 	table.Rule()
 	all := shared.SummariseAll(spreads)
@@ -87,14 +87,14 @@ func runWallClock(r *runner.Runner) error {
 	return nil
 }
 
-func clockCells(test result.Test, pick func(result.Series) result.Figure, cell shared.CellWriter) []string {
-	of := func(quantity probe.Quantity) result.Figure { return pick(test.Probe.Series(quantity)) }
+func clockCells(test result.Test, pick func(result.Series) result.Number, cell shared.CellWriter) []string {
+	of := func(quantity probe.Quantity) result.Number { return pick(test.Probe.Series(quantity)) }
 	return []string{
 		cell("%.2f", of(probe.ClockSpread)), cell("%.2f", of(probe.ClockSpread).Times(microsecondsInCycle)),
 		cell("%.4f", of(probe.ClockRead).Times(microsecondsInCycle)), cell("%.0f", of(probe.ClockTick)), cell("%.0f", of(probe.ClockSMs)),
 	}
 }
 
-func cycles(f result.Figure) string {
+func cycles(f result.Number) string {
 	return fmt.Sprintf("%s cycles (%s usec)", f.Text("%.2f"), f.Times(microsecondsInCycle).Text("%.2f"))
 }

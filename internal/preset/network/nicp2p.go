@@ -107,7 +107,7 @@ func runNICPeers(r *runner.Runner) error {
 // meanToOtherRanks returns the mean rate between an endpoint and those of other ranks. It has failed only if
 // nothing was measured, since one bad adapter takes a cell from every other.
 func (w *pairwise) meanToOtherRanks(i int) shared.Cell {
-	var rates []result.Figure
+	var rates []result.Number
 	failed := false
 	for j, other := range w.sources {
 		if other.Mem.Rank != w.sources[i].Mem.Rank {
@@ -116,7 +116,7 @@ func (w *pairwise) meanToOtherRanks(i int) shared.Cell {
 		}
 	}
 	mean := result.Summarise(rates).Mean
-	return shared.Cell{Rate: mean, Failed: failed && mean == (result.Figure{})}
+	return shared.Cell{Rate: mean, Failed: failed && mean == (result.Number{})}
 }
 
 const extremeCount = 10

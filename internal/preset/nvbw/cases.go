@@ -24,7 +24,7 @@ type testCase struct {
 // its suffix, are nvbandwidth's, because scripts look for them.
 type resultTable struct {
 	suffix, title, unit string
-	figure              func(result.Test) result.Figure
+	figure              func(result.Test) result.Number
 }
 
 // An cellPlan has transfers, or else the memory in which the GPU chaser follows a chain.
@@ -92,7 +92,7 @@ func (by copyMethod) cases() []testCase {
 	}
 }
 
-func (by copyMethod) table(rows, arrow, part string, figure func(result.Test) result.Figure) resultTable {
+func (by copyMethod) table(rows, arrow, part string, figure func(result.Test) result.Number) resultTable {
 	return resultTable{
 		title: fmt.Sprintf("memcpy %s %s(row) %s GPU(column) %sbandwidth (GB/s)", by.title, rows, arrow, part),
 		unit:  "GB/s", figure: figure,
@@ -162,7 +162,7 @@ func (by copyMethod) pairCase(access peerAccess) testCase {
 
 // exchangeCase copies both ways between two GPUs.
 func (by copyMethod) exchangeCase(access peerAccess) testCase {
-	part := func(suffix, title string, figure func(result.Test) result.Figure) resultTable {
+	part := func(suffix, title string, figure func(result.Test) result.Number) resultTable {
 		table := by.table("GPU", "<->", title+" ", figure)
 		table.suffix = "_" + suffix
 		return table
@@ -174,7 +174,7 @@ func (by copyMethod) exchangeCase(access peerAccess) testCase {
 		tables: []resultTable{
 			part(access.name+"1", access.title+"1", transferRate(0)),
 			part(access.name+"2", access.title+"2", transferRate(1)),
-			part("total", "Total", func(t result.Test) result.Figure { return result.Sum(transferRate(0)(t), transferRate(1)(t)) }),
+			part("total", "Total", func(t result.Test) result.Number { return result.Sum(transferRate(0)(t), transferRate(1)(t)) }),
 		},
 		cell: func(m planner, row, column int) cellPlan {
 			return cellPlan{
@@ -220,7 +220,7 @@ func (by copyMethod) fanCase(family, arrow string, access peerAccess, inward boo
 }
 
 func latencyTables(title string) []resultTable {
-	return []resultTable{{title: title, unit: "ns", figure: func(t result.Test) result.Figure { return latency.ChaseLatency(t).Mean }}}
+	return []resultTable{{title: title, unit: "ns", figure: func(t result.Test) result.Number { return latency.ChaseLatency(t).Mean }}}
 }
 
 func hostLatencyCase() testCase {
@@ -255,8 +255,8 @@ func localCopyCase() testCase {
 }
 
 // transferRate returns the way to read one transfer's rate by events, as nvbandwidth times it.
-func transferRate(position int) func(result.Test) result.Figure {
-	return func(test result.Test) result.Figure {
+func transferRate(position int) func(result.Test) result.Number {
+	return func(test result.Test) result.Number {
 		t := test.Transfers[position]
 		for _, e := range test.Executors {
 			if slices.Equal(e.Transfers, []int{position}) {
@@ -268,7 +268,7 @@ func transferRate(position int) func(result.Test) result.Figure {
 }
 
 // wholeRate is all bytes over the time until the last arrived. The GPUs share no clock, so for several it is the host's.
-func wholeRate(test result.Test) result.Figure {
+func wholeRate(test result.Test) result.Number {
 	if len(test.Executors) == 1 {
 		return test.Executors[0].GBps
 	}

@@ -224,9 +224,9 @@ func (n suiteRun) showNotes(entries []*cellRun) {
 }
 
 // of returns a cell's measurement, which is unknown unless its whole test passed.
-func (t resultTable) of(e *cellRun) result.Figure {
+func (t resultTable) of(e *cellRun) result.Number {
 	if e.test.Status != result.OK {
-		return result.Figure{}
+		return result.Number{}
 	}
 	return t.figure(*e.test)
 }
@@ -235,7 +235,7 @@ func (t resultTable) of(e *cellRun) result.Figure {
 func (t resultTable) text(entries []*cellRun, columns int) string {
 	var (
 		text    strings.Builder
-		figures []result.Figure
+		figures []result.Number
 	)
 	text.WriteString(t.title + "\n  ")
 	for column := range columns {

@@ -11,10 +11,10 @@ import (
 )
 
 // A CellWriter formats a measurement for text, as [result.Test.Cell] does, or for CSV.
-type CellWriter func(format string, figure result.Figure) string
+type CellWriter func(format string, figure result.Number) string
 
 // CSVCell is the [CellWriter] for CSV.
-func CSVCell(format string, figure result.Figure) string { return figure.Cell(format) }
+func CSVCell(format string, figure result.Number) string { return figure.Cell(format) }
 
 // JoinRemarks makes one CSV cell of the remarks that are not empty.
 func JoinRemarks(remarks ...string) string {

@@ -75,9 +75,9 @@ func (e *Exchange) Counted(pairs ...Pair) []result.Transfer {
 }
 
 // HostTimed returns the aggregate of the whole test, if that is one of links.
-func (e *Exchange) HostTimed() result.Figure {
+func (e *Exchange) HostTimed() result.Number {
 	if e.missedLink {
-		return result.Figure{}
+		return result.Number{}
 	}
 	return e.Test.AggregateGBps
 }
@@ -93,7 +93,7 @@ func (e *Exchange) RateMatrix(gpus []int) RateMatrix {
 	var (
 		s       RateMatrix
 		all     []result.Transfer
-		actuals []result.Figure
+		actuals []result.Number
 	)
 	received := make([][]result.Transfer, len(gpus)+min(len(e.NICRecords), 1))
 	for _, from := range gpus {
@@ -140,6 +140,6 @@ func (e *Exchange) PrintTotals(r *runner.Runner, clock string, matrices ...RateM
 }
 
 // PrintBandwidth prints one of the closing lines that scripts look for.
-func PrintBandwidth(r *runner.Runner, what, clock string, rate result.Figure) {
+func PrintBandwidth(r *runner.Runner, what, clock string, rate result.Number) {
 	r.Printf("%-9s bandwidth (%s Timed): %8s GB/s\n", what, clock, rate.Text("%.3f"))
 }

@@ -6,14 +6,14 @@ import (
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
-func transferRates(transfers []result.Transfer) []result.Figure {
-	return Map(transfers, func(t result.Transfer) result.Figure { return t.GBps })
+func transferRates(transfers []result.Transfer) []result.Number {
+	return Map(transfers, func(t result.Transfer) result.Number { return t.GBps })
 }
 
 // TotalRate returns the rate of some transfers together.
-func TotalRate(transfers []result.Transfer) result.Figure {
+func TotalRate(transfers []result.Transfer) result.Number {
 	rates := transferRates(transfers)
-	if slices.ContainsFunc(transfers, func(t result.Transfer) bool { return t.Queued }) && result.Sum(rates...) != (result.Figure{}) {
+	if slices.ContainsFunc(transfers, func(t result.Transfer) bool { return t.Queued }) && result.Sum(rates...) != (result.Number{}) {
 		// They took turns, and all ended with the slowest.
 		return result.Summarise(rates).Min.Times(float64(len(rates)))
 	}
@@ -21,7 +21,7 @@ func TotalRate(transfers []result.Transfer) result.Figure {
 }
 
 // SustainedRate is the slowest rate times the number of transfers.
-func SustainedRate(transfers []result.Transfer) result.Figure {
+func SustainedRate(transfers []result.Transfer) result.Number {
 	return RateStats(transfers).Min.Times(float64(len(transfers)))
 }
 
@@ -31,7 +31,7 @@ func RateStats(transfers []result.Transfer) result.Stats {
 }
 
 // SummariseAll is unknown if any measurement is, since the missing one may be the lowest.
-func SummariseAll(figures []result.Figure) result.Stats {
+func SummariseAll(figures []result.Number) result.Stats {
 	if !result.Sum(figures...).IsKnown() {
 		return result.Stats{}
 	}
@@ -45,14 +45,14 @@ func Unskipped(transfers ...result.Transfer) []result.Transfer {
 
 // A Cell is what a table keeps of some transfers. Their records would take too much room.
 type Cell struct {
-	Rate   result.Figure
+	Rate   result.Number
 	Failed bool
 }
 
 // NewCell returns the cell of a rate that comes from some transfers.
-func NewCell(rate result.Figure, from ...result.Transfer) Cell {
+func NewCell(rate result.Number, from ...result.Transfer) Cell {
 	if !rate.IsKnown() {
-		rate = result.Figure{}
+		rate = result.Number{}
 	}
 	return Cell{rate, slices.ContainsFunc(from, func(t result.Transfer) bool { return t.Status == result.Failed })}
 }
@@ -79,7 +79,7 @@ type CellSummary struct{ Min, Mean, Max, Sum Cell }
 
 // SummariseCells returns the lowest, the mean, the highest and the sum of some cells.
 func SummariseCells(entries []Cell) CellSummary {
-	var rates []result.Figure
+	var rates []result.Number
 	for _, c := range entries {
 		if c.Failed {
 			return CellSummary{c, c, c, c}
@@ -94,8 +94,8 @@ func SummariseCells(entries []Cell) CellSummary {
 
 // Best returns the position of the record with the highest rate. A failure comes before
 // all of them, since a GPU that gives wrong data has no best case.
-func Best[T any](records []T, outcome func(T) (result.Status, result.Figure)) (best int) {
-	var highest result.Figure
+func Best[T any](records []T, outcome func(T) (result.Status, result.Number)) (best int) {
+	var highest result.Number
 	for i, record := range records {
 		status, rate := outcome(record)
 		if status == result.Failed {

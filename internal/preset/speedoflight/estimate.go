@@ -175,7 +175,7 @@ func estimateOn(rating sol.Rating, terms []namedTerm, v *settings.Values) result
 	if tokenCount.Given(v) {
 		tokens = tokenCount.Get(v)
 	}
-	var times []result.Figure
+	var times []result.Number
 	for _, term := range terms {
 		term.Operations *= tokens
 		t := result.Term{Work: term.work, Type: string(term.Type), Operations: term.Operations}
@@ -231,7 +231,7 @@ func estimateText(e result.Estimate, borders text.Borders) string {
 }
 
 // longTime repeats a long time in a unit that is easier to grasp.
-func longTime(f result.Figure) string {
+func longTime(f result.Number) string {
 	hours, _ := f.Times(1 / time.Hour.Seconds()).Value()
 	switch {
 	case hours >= 48:

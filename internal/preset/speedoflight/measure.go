@@ -89,7 +89,7 @@ func roofline(gpu transfer.GPU, read result.Transfer, product result.Workload) r
 	rating := ratingOf(gpu)
 	memory, tensor := result.Attained{Rated: read.PeakGBps}, result.Attained{Measured: product.Rate}
 	if product.Method.Implementation == result.PlainKernel {
-		tensor.Measured = result.Figure{}
+		tensor.Measured = result.Number{}
 	}
 	if !read.Cached {
 		memory.Measured, memory.Share = read.GBps, read.GBps.Over(read.PeakGBps)

@@ -103,7 +103,7 @@ func runPeaks(r *runner.Runner) (err error) {
 	table.Heading(head...)
 	for _, rating := range ratings {
 		record := result.Rating{
-			Name: rating.Name, Part: rating.Part, SMs: rating.SMs, BoostMHz: rating.BoostMHz, TFLOPS: map[string]result.Figure{}, Notes: rating.Notes,
+			Name: rating.Name, Part: rating.Part, SMs: rating.SMs, BoostMHz: rating.BoostMHz, TFLOPS: map[string]result.Number{}, Notes: rating.Notes,
 		}
 		if rating.SMsDoubtful {
 			record.Doubtful = []string{"sms"}
@@ -125,14 +125,14 @@ func runPeaks(r *runner.Runner) (err error) {
 	return nil
 }
 
-func ratedFigure(rating sol.Rating, t sol.Type) (tflops result.Figure, doubtful bool) {
+func ratedFigure(rating sol.Rating, t sol.Type) (tflops result.Number, doubtful bool) {
 	if rate, ok := rating.Rates[t]; ok {
 		return result.Known(rate.TFLOPS), rate.Doubtful
 	}
-	return result.Figure{}, false
+	return result.Number{}, false
 }
 
-func ratedText(format string, f result.Figure, doubtful bool) string {
+func ratedText(format string, f result.Number, doubtful bool) string {
 	if doubtful {
 		format += "?"
 	}

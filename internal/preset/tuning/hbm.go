@@ -63,7 +63,7 @@ type reading struct {
 	shape []int
 	test  result.Test
 	// rates are the highest, the mean and the lowest.
-	rates [3]result.Figure
+	rates [3]result.Number
 }
 
 func runHBM(r *runner.Runner) error {
@@ -93,7 +93,7 @@ func runHBM(r *runner.Runner) error {
 				break
 			}
 		}
-		winner := readings[shared.Best(readings, func(each reading) (result.Status, result.Figure) {
+		winner := readings[shared.Best(readings, func(each reading) (result.Status, result.Number) {
 			return each.test.Status, each.rates[criterion.Get(r.Settings)]
 		})]
 		r.Rows(append(winner.cells(shared.CSVCell), result.Remarks(winner.test.Transfers...)))
@@ -134,7 +134,7 @@ func read(r *runner.Runner, gpu int, shape []int) reading {
 	// A transfer's rate counts the bytes of one source.
 	t, all := test.Transfers[0], float64(buffers)
 	stats := result.Summarise(t.Rates())
-	return reading{gpu, shape, test, [...]result.Figure{stats.Max.Times(all), t.GBps.Times(all), stats.Min.Times(all)}}
+	return reading{gpu, shape, test, [...]result.Number{stats.Max.Times(all), t.GBps.Times(all), stats.Min.Times(all)}}
 }
 
 func (r reading) cells(cell shared.CellWriter) []string {

@@ -121,7 +121,7 @@ func (s shapeSweep) apply(values *settings.Values, shape []int) *settings.Values
 type sweptCase struct {
 	shape        []int
 	subExecutors int
-	rate         result.Figure
+	rate         result.Number
 }
 
 var sweepRule = strings.Repeat("=", 87) + "\n"
@@ -137,7 +137,7 @@ func (s shapeSweep) run(r *runner.Runner) error {
 
 	var notes text.Footnotes
 	var best sweptCase
-	highest := make([]result.Figure, len(counts))
+	highest := make([]result.Number, len(counts))
 	for shape := range shared.UntilStopped(r, slices.Values(shapes)) {
 		options := s.apply(r.Settings, shape).Options()
 		r.Options.Kernel, r.Options.Bulk = options.Kernel, options.Bulk

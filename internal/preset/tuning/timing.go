@@ -36,7 +36,7 @@ func chooseTiming(values *settings.Values, transfers []transfer.Transfer) timing
 }
 
 // rate is unknown for a test in which any transfer failed.
-func (t timing) rate(test result.Test) (best result.Figure) {
+func (t timing) rate(test result.Test) (best result.Number) {
 	if t == byAggregate || test.Status != result.OK {
 		return test.AggregateGBps
 	}

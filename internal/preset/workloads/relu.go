@@ -82,7 +82,7 @@ func runRelu(w *workloadRun) error {
 			for _, i := range sweep {
 				records = append(records, w.measure(exe, works[i], fmt.Sprint("at ", shapes[i][0])))
 			}
-			at := shared.Best(records, func(each result.Workload) (result.Status, result.Figure) { return each.Status, each.Rate })
+			at := shared.Best(records, func(each result.Workload) (result.Status, result.Number) { return each.Status, each.Rate })
 			best, keys := records[at], shared.Itoas(shapes[sweep[at]]...)
 			if w.onCPU() {
 				keys[1], keys[2] = "-", "-"

@@ -1,3 +1,4 @@
+// Package csv writes results as CSV. Its rows also fill the tables of the text and the HTML.
 package csv
 
 import (
@@ -42,4 +43,12 @@ func Encode(rows [][]string, label string) []byte {
 	}
 	encoder.Flush()
 	return text.Bytes()
+}
+
+// Rows returns the row of each of some records.
+func Rows[T any](records []T, row func(T) []string) (rows [][]string) {
+	for _, record := range records {
+		rows = append(rows, row(record))
+	}
+	return rows
 }

@@ -16,17 +16,11 @@ func OwnRows(doc *result.Document) (columns []string, rows [][]string) {
 	case doc.SpeedOfLight != nil:
 		return SpeedOfLightTable(doc.SpeedOfLight)
 	case len(doc.Checks) > 0:
-		for _, c := range doc.Checks {
-			rows = append(rows, CheckRow(c))
-		}
-		return CheckColumns(), rows
+		return CheckColumns(), Rows(doc.Checks, CheckRow)
 	case len(doc.Overlaps) > 0:
-		return OverlapRows(doc.Overlaps)
+		return OverlapColumns(), Rows(doc.Overlaps, OverlapRow)
 	case doc.IsComparison():
-		for _, c := range doc.Changes {
-			rows = append(rows, ChangeRow(c))
-		}
-		return ChangeColumns(), rows
+		return ChangeColumns(), Rows(doc.Changes, ChangeRow)
 	}
 	return nil, nil
 }

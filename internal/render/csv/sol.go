@@ -9,8 +9,8 @@ import (
 	"github.com/go-transferbench/transferbench/internal/sol"
 )
 
-// RatedCell formats a figure that comes from a table of rates, in text or CSV.
-func RatedCell(format string, f result.Figure) string { return f.TextOr(format, "unknown") }
+// RatedCell formats a measurement that comes from a table of rates, in text or CSV.
+func RatedCell(format string, f result.Number) string { return f.TextOr(format, "unknown") }
 
 // SpeedOfLightTable returns the answer of the preset sol as CSV.
 func SpeedOfLightTable(s *result.SpeedOfLight) (columns []string, rows [][]string) {

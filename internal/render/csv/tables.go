@@ -30,7 +30,7 @@ func CheckColumns() []string {
 
 // CheckRow returns the check as CSV.
 func CheckRow(c result.Check) []string {
-	return []string{c.Name, c.Status, c.GBps.Cell("%.2f"), c.ExpectedGBps.Cell("%.2f"), c.FloorGBps.Cell("%.2f"), c.Basis, result.Rates(c.Attempts), result.JoinNonEmpty("; ", c.TFLOPS.InTFLOPS(), c.Reason)}
+	return []string{c.Name, c.Status, c.GBps.Cell("%.2f"), c.ExpectedGBps.Cell("%.2f"), c.ThresholdGBps.Cell("%.2f"), c.Basis, result.Rates(c.Attempts), result.JoinNonEmpty("; ", c.TFLOPS.InTFLOPS(), c.Reason)}
 }
 
 // ListingRows puts the columns in the order of their names, since JSON keeps no other.
@@ -67,13 +67,6 @@ func OverlapRow(o result.Overlap) []string {
 		o.Workload, o.Route, o.TransferAloneGBps.Cell(format), o.TransferGBps.Cell(format), o.TransferKeeps.Cell(format),
 		o.WorkloadAlone.Cell(format), o.WorkloadRate.Cell(format), string(o.Unit), o.WorkloadKeeps.Cell(format), remarks,
 	}
-}
-
-func OverlapRows(overlaps []result.Overlap) (columns []string, rows [][]string) {
-	for _, o := range overlaps {
-		rows = append(rows, OverlapRow(o))
-	}
-	return OverlapColumns(), rows
 }
 
 func GroupRows(groups []result.Group) (columns []string, rows [][]string) {

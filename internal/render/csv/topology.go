@@ -47,7 +47,7 @@ func NodeRows(m *result.Hardware, corner string) [][]string {
 		}
 		var nearest []string
 		for g, gpu := range m.GPUs {
-			if gpu.Node == result.IndexFigure(i) {
+			if gpu.Node == result.KnownIndex(i) {
 				nearest = append(nearest, fmt.Sprint(g))
 			}
 		}
@@ -71,7 +71,7 @@ func GPURows(m *result.Hardware, corner, nodeHeading string) [][]string {
 			case !gpu.Peers[j]:
 				link += "*"
 			}
-			row = append(row, link)
+			row = append(row, string(link))
 		}
 		rows = append(rows, append(row, gpu.PCI, gpu.Node.Cell("%.0f")))
 	}

@@ -20,7 +20,7 @@ func TransferColumns() []string {
 func TransferRows(test result.Test, options transfer.Options) [][]string {
 	const all = "ALL"
 	var rows [][]string
-	add := func(bytes int64, src, exe, dst, count string, gbps result.Figure, time, description, srcAddress, dstAddress string) {
+	add := func(bytes int64, src, exe, dst, count string, gbps result.Number, time, description, srcAddress, dstAddress string) {
 		rows = append(rows, []string{
 			strconv.Itoa(test.Number), fmt.Sprint(bytes), src, exe, dst, count, gbps.Cell("%.3f"), time,
 			description, srcAddress, dstAddress, fmt.Sprint(options.ByteOffset), strconv.Itoa(max(options.Warmups, 0)), strconv.Itoa(test.Iterations),
@@ -52,12 +52,12 @@ func TransferRows(test result.Test, options transfer.Options) [][]string {
 	return rows
 }
 
-// description names a transfer's links and its peak, or says why it has no figure.
+// description names a transfer's links and its peak, or says why it has no measurement.
 func description(t result.Transfer) string {
 	if t.Status != result.OK {
 		return result.Remarks(t)
 	}
-	return strings.Join(slices.Concat([]string{t.SrcLink + "-" + t.DstLink + t.Between()}, result.Caveats(t), result.SharesOfPeak(t)), "; ")
+	return strings.Join(slices.Concat([]string{string(t.SrcLink+"-"+t.DstLink) + t.Between()}, result.Caveats(t), result.SharesOfPeak(t)), "; ")
 }
 
 func addresses(t result.Transfer, role string) string {

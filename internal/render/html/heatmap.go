@@ -14,13 +14,13 @@ import (
 // The most heat maps on a page, and the most rows or columns in one.
 const maxHeatMaps, maxHeatSide = 12, 32
 
-var moverNames = map[transfer.ExeKind]string{
+var executorNames = map[transfer.ExeKind]string{
 	transfer.CPU: "CPU", transfer.Kernel: "kernel", transfer.CopyEngine: "copy engine", transfer.Batch: "batched copy",
 	transfer.Bulk: "bulk copy", transfer.NIC: "RDMA", transfer.NearestNIC: "RDMA", transfer.TCP: "TCP",
 }
 
 // heatMaps sorts transfers into grids. What a GPU does on its own has one grid with a column
-// for each GPU. The rest have a grid of sources and destinations for each place and mover.
+// for each GPU. The rest have a grid of sources and destinations for each place and executor.
 type heatMaps struct {
 	scale   scale
 	grids   []*grid
@@ -30,17 +30,17 @@ type heatMaps struct {
 type grid struct {
 	title, corner string
 	scale         scale
-	cells         map[square]*reading
+	cells         map[position]*heatCell
 	// rows and columns are in the order that they came.
 	rows, columns     []heading
 	repeated, cropped bool
 }
 
-type square struct{ row, column heading }
+type position struct{ row, column heading }
 
-// A reading is what a cell shows. It is shaded against others of its class.
-type reading struct {
-	gbps                  result.Figure
+// A heatCell is what a cell shows. It is shaded against others of its class.
+type heatCell struct {
+	gbps                  result.Number
 	status                result.Status
 	bytes                 int64
 	class, route, remarks string
@@ -58,8 +58,8 @@ func (h *heatMaps) add(test result.Test) {
 		if t.Pong != nil || kind == 0 {
 			continue
 		}
-		r := reading{t.GBps, t.Status, t.Bytes, lettersOf(t.Src) + " → " + lettersOf(t.Dst), result.JoinNonEmpty(", ", append([]string{result.DetailedRoute(t)}, result.SharesOfPeak(t)...)...), result.StableRemarks(t)}
-		mover, gpu := moverNames[kind], t.Exe.GPU(t.Exe.Index)
+		r := heatCell{t.GBps, t.Status, t.Bytes, lettersOf(t.Src) + " → " + lettersOf(t.Dst), result.JoinNonEmpty(", ", append([]string{result.DetailedRoute(t)}, result.SharesOfPeak(t)...)...), result.StableRemarks(t)}
+		executor, gpu := executorNames[kind], t.Exe.GPU(t.Exe.Index)
 		nearGPU := gpu.With(byte(transfer.PinnedNearGPU), gpu.Index)
 		own := func(end result.End) bool {
 			return len(end) == 0 || len(end) == 1 && (end[0] == gpu || end[0] == nearGPU)
@@ -69,42 +69,42 @@ func (h *heatMaps) add(test result.Test) {
 		case kind.Networked():
 			// One that never ran has no adapters.
 			if t.SrcAdapter.IsAdapter() {
-				title := result.JoinNonEmpty(", ", cmp.Or(table, place), r.class, "by "+mover)
+				title := result.JoinNonEmpty(", ", cmp.Or(table, place), r.class, "by "+executor)
 				r.class += result.LinksCrossed(t) + fmt.Sprint(stays(t.Src) && stays(t.Dst))
 				h.putPair(title, result.End{t.SrcAdapter}, result.End{t.DstAdapter}, r)
 			}
 		case h.scale.block > 0 && stays(t.Src) && stays(t.Dst) && place != "all-to-all":
-			r.class = result.JoinNonEmpty(", ", cmp.Or(table, place), mover, r.class, result.LinksCrossed(t))
+			r.class = result.JoinNonEmpty(", ", cmp.Or(table, place), executor, r.class, result.LinksCrossed(t))
 			h.putOwn(gpu, r)
 		case laidOut && test.Labels["row"] != "":
-			// The preset has chosen each cell's mover.
+			// The preset has chosen each cell's executor.
 			r.class += result.LinksCrossed(t)
 			h.putPair(table, t.Src, t.Dst, r)
 		case place == "all-to-all":
 			// Under load a GPU's transfers share its links unevenly, and only their total means much.
-			r.class, r.gbps, r.route = result.JoinNonEmpty(", ", place, mover, "all sent"), t.ExecutorGBps, t.Exe.String()
+			r.class, r.gbps, r.route = result.JoinNonEmpty(", ", place, executor, "all sent"), t.ExecutorGBps, t.Exe.String()
 			h.putOwn(gpu, r)
 		case kind != transfer.CPU && own(t.Src) && own(t.Dst):
-			r.class = result.JoinNonEmpty(", ", place, mover, r.class)
+			r.class = result.JoinNonEmpty(", ", place, executor, r.class)
 			h.putOwn(gpu, r)
 		default:
 			if slices.Equal(t.Dst, result.End{gpu}) && len(t.Src) == 1 && t.Src[0].IsGPU() {
-				mover += " at the destination"
+				executor += " at the destination"
 			}
 			r.class += result.LinksCrossed(t)
-			h.putPair(result.JoinNonEmpty(", ", place, "by "+mover), t.Src, t.Dst, r)
+			h.putPair(result.JoinNonEmpty(", ", place, "by "+executor), t.Src, t.Dst, r)
 		}
 	}
 }
 
-// putPair adds a reading to a grid of sources and destinations.
-func (h *heatMaps) putPair(title string, from, to result.End, r reading) {
-	h.grid(title, "from \\ to").put(square{h.scale.heading(from...), h.scale.heading(to...)}, r)
+// putPair adds a heatCell to a grid of sources and destinations.
+func (h *heatMaps) putPair(title string, from, to result.End, r heatCell) {
+	h.grid(title, "from \\ to").put(position{h.scale.heading(from...), h.scale.heading(to...)}, r)
 }
 
-// putOwn adds a reading of what one GPU does on its own.
-func (h *heatMaps) putOwn(gpu result.Location, r reading) {
-	h.grid(ownTitle, "").put(square{heading{text: r.class}, h.scale.heading(gpu)}, r)
+// putOwn adds a heatCell of what one GPU does on its own.
+func (h *heatMaps) putOwn(gpu result.Location, r heatCell) {
+	h.grid(ownTitle, "").put(position{heading{text: r.class}, h.scale.heading(gpu)}, r)
 }
 
 func (h *heatMaps) grid(title, corner string) *grid {
@@ -112,13 +112,13 @@ func (h *heatMaps) grid(title, corner string) *grid {
 		h.byTitle = map[string]*grid{}
 	}
 	if h.byTitle[title] == nil {
-		h.byTitle[title] = &grid{title: title, corner: corner, scale: h.scale, cells: map[square]*reading{}}
+		h.byTitle[title] = &grid{title: title, corner: corner, scale: h.scale, cells: map[position]*heatCell{}}
 		h.grids = append(h.grids, h.byTitle[title])
 	}
 	return h.byTitle[title]
 }
 
-func (g *grid) put(at square, r reading) {
+func (g *grid) put(at position, r heatCell) {
 	if earlier := g.cells[at]; earlier != nil {
 		g.repeated = g.repeated || r.gbps != earlier.gbps
 		if r.replaces(*earlier, g.scale) {
@@ -141,9 +141,9 @@ func withName[T comparable](names []T, name T) []T {
 	return append(names, name)
 }
 
-// replaces never lets a figure hide a failure. Of figures, it keeps the best at the largest size,
+// replaces never lets a measurement hide a failure. Of measurements, it keeps the best at the largest size,
 // TextOr the worst where a cell stands for many parts.
-func (r reading) replaces(earlier reading, s scale) bool {
+func (r heatCell) replaces(earlier heatCell, s scale) bool {
 	if r.status != earlier.status {
 		return r.status == result.Failed || earlier.status == result.Skipped
 	}
@@ -166,14 +166,15 @@ func (h *heatMaps) draw(findings []result.Finding) (list page.List[page.HeatMap]
 	return list
 }
 
-// worthDrawing reports whether the grid has two like results to compare.
+// worthDrawing reports whether the grid has two comparable results to compare.
 func (g *grid) worthDrawing() bool {
 	results := map[string]int{}
 	for _, r := range g.cells {
 		if r.status == result.Skipped {
 			continue
 		}
-		if results[r.class]++; results[r.class] > 1 {
+		results[r.class]++
+		if results[r.class] > 1 {
 			return true
 		}
 	}
@@ -198,7 +199,7 @@ func (g *grid) draw(marked marks) page.HeatMap {
 	for _, name := range g.rows {
 		row := page.HeatRow{Heading: label(name), Cells: make([]page.Cell, len(g.columns))}
 		for i, column := range g.columns {
-			r := g.cells[square{name, column}]
+			r := g.cells[position{name, column}]
 			if r == nil {
 				continue
 			}
@@ -226,7 +227,7 @@ func (g *grid) draw(marked marks) page.HeatMap {
 	return heat
 }
 
-func (r reading) cell(best float64) page.Cell {
+func (r heatCell) cell(best float64) page.Cell {
 	cell := page.Cell{Text: r.gbps.Text("%.1f"), Tooltip: result.JoinNonEmpty(", ", r.route, page.Size(r.bytes), r.remarks)}
 	switch {
 	case r.status == result.Failed:

@@ -1,3 +1,4 @@
+// Package html writes a result as one HTML page. It decides what the page says, and package page draws it.
 package html
 
 import (
@@ -40,18 +41,17 @@ func Write(w io.Writer, doc *result.Document) error {
 	listingColumns, listing := csv.ListingRows(doc.Listing)
 	solColumns, solRows := csv.SpeedOfLightTable(doc.SpeedOfLight)
 	groupColumns, groups := csv.GroupRows(doc.Groups)
-	overlapColumns, overlaps := csv.OverlapRows(doc.Overlaps)
 	p := page.Page{
 		Outcome: doc.Verdict.String(), Headline: result.JoinNonEmpty(": ", "Verdict", doc.Verdict.String(), doc.Summary),
 		Simulated: text.SimulatedLine(doc), Facts: runFacts(doc, tally, loads),
 		Leading: []page.Table{
 			messageTable("Errors", doc.Errors), messageTable("Warnings", doc.Warnings), changed,
 			pageTable("Groups of like machines", groupColumns, groups), pageTable("Listing", listingColumns, listing),
-			pageTable("What transfers and workloads keep together", overlapColumns, overlaps),
+			pageTable("What transfers and workloads keep together", csv.OverlapColumns(), csv.Rows(doc.Overlaps, csv.OverlapRow)),
 			pageTable("Speed of light", solColumns, solRows), tests.workloads, tests.probes, tests.explanations,
 		},
 		HeatMaps: heat.draw(findings), Curves: curves.draw(), Diagram: diagram(doc.Machine, findings),
-		Trailing: slices.Concat([]page.Table{checkTable(doc.Checks), unchanged, tests.failed, tests.measured, tests.loads, tests.skipped},
+		Trailing: slices.Concat([]page.Table{pageTable("Checks", csv.CheckColumns(), csv.Rows(result.FailuresFirst(doc.Checks), csv.CheckRow)), unchanged, tests.failed, tests.measured, tests.loads, tests.skipped},
 			machineTables(doc.Machine), []page.Table{settingTable(doc.Settings)}),
 	}
 	if doc.JudgesNothing() {
@@ -142,14 +142,6 @@ func changeTables(changes []result.Change) (beyond, rest page.Table) {
 		pageTable("Other figures", csv.ChangeColumns(), slices.Concat(rows[result.Untested], rows[result.Same]))
 }
 
-func checkTable(checks []result.Check) page.Table {
-	table := page.Table{Title: "Checks", Columns: csv.CheckColumns()}
-	for _, c := range result.FailuresFirst(checks) {
-		table.Rows.Add(csv.CheckRow(c), maxPageRows)
-	}
-	return table
-}
-
 // machineTables lists the ranks, the GPUs and the adapters.
 func machineTables(m *result.Machine) []page.Table {
 	if m == nil {
@@ -165,7 +157,7 @@ func machineTables(m *result.Machine) []page.Table {
 			adapters.Rows.Add([]string{a.Name.String(), a.Device, a.Protocol, a.LineGBps.Cell("%.4g"), a.PCI, a.State()}, maxPageRows)
 		}
 	}
-	ranks := text.RankRows(m, text.LikeRanks(m))
+	ranks := text.RankRows(m, text.GroupRanks(m))
 	return []page.Table{pageTable("Ranks", ranks[0], ranks[1:]), gpus, adapters}
 }
 
@@ -223,7 +215,8 @@ func (tables *testTables) add(test result.Test) {
 		}
 	}
 	for _, l := range test.Loads {
-		if row(&tables.loads, l.Name+" "+l.Exe.String(), l.Summary()); l.Mismatch != nil {
+		row(&tables.loads, l.Name+" "+l.Exe.String(), l.Summary())
+		if l.Mismatch != nil {
 			row(&tables.failed, "load "+l.Name+" "+l.Exe.String(), l.Mismatch.Origin)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // The most curves on a page, and the most points of one that are drawn.
 const maxCurves, maxCurvePoints = 24, 200
 
-// sizeCurves gathers the figures of each transfer that is run again with only its size changed.
+// sizeCurves gathers the measurements of each transfer that is run again with only its size changed.
 type sizeCurves struct {
 	curves []sizeCurve
 	// byName holds positions in curves.
@@ -52,7 +52,7 @@ func (s *sizeCurves) add(test result.Test) {
 	}
 }
 
-// draw returns the curves that have figures for several sizes.
+// draw returns the curves that have measurements for several sizes.
 func (s *sizeCurves) draw() (list page.List[page.Curve]) {
 	for _, curve := range s.curves {
 		sizes := map[int64]bool{}

@@ -3,7 +3,6 @@ package html
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/render/html/page"
@@ -36,10 +35,10 @@ func diagram(m *result.Machine, findings []result.Finding) *page.Diagram {
 func hardwareDiagram(m *result.Hardware, marked []result.Finding) *page.Diagram {
 	d := &page.Diagram{}
 	// drawnAt maps a node's position in the machine to that in the diagram.
-	drawnAt := map[result.Figure]int{}
+	drawnAt := map[result.Number]int{}
 	for i, node := range m.Nodes {
 		if !node.Hidden && len(d.Nodes) < maxDrawnParts {
-			drawnAt[result.IndexFigure(i)] = len(d.Nodes)
+			drawnAt[result.KnownIndex(i)] = len(d.Nodes)
 			d.Nodes = append(d.Nodes, page.Part{Name: node.Name.String(), Detail: plural.Count(len(node.CPUs), "CPU")})
 		}
 	}
@@ -68,8 +67,8 @@ func hardwareDiagram(m *result.Hardware, marked []result.Finding) *page.Diagram 
 func drawNVLinks(d *page.Diagram, gpus []result.GPU) {
 	for a, gpu := range gpus {
 		for b, name := range gpu.Links[:min(a, len(gpu.Links))] {
-			if strings.HasPrefix(name, "NV") {
-				d.Links = append(d.Links, page.Link{A: a, B: b, Name: name})
+			if name.IsNVLink() {
+				d.Links = append(d.Links, page.Link{A: a, B: b, Name: string(name)})
 			}
 		}
 	}

@@ -34,9 +34,9 @@ func newExposition(common ...label) *exposition {
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// add adds a sample if its figure is known. From the second with the same labels on, the
+// add adds a sample if its measurement is known. From the second with the same labels on, the
 // label "repeat" counts them. Unknown ones count too, so that a failure renames no later series.
-func (e *exposition) add(g gauge, figure result.Figure, labels ...label) {
+func (e *exposition) add(g gauge, figure result.Number, labels ...label) {
 	var pairs []string
 	for _, l := range slices.Concat(e.common, labels) {
 		if l.value != "" {
@@ -44,7 +44,8 @@ func (e *exposition) add(g gauge, figure result.Figure, labels ...label) {
 		}
 	}
 	series := metricPrefix + g.name + "{" + strings.Join(pairs, ",")
-	if e.seen[series]++; e.seen[series] > 1 {
+	e.seen[series]++
+	if e.seen[series] > 1 {
 		series += fmt.Sprintf(`,repeat="%d"`, e.seen[series])
 	}
 	if !figure.IsKnown() {

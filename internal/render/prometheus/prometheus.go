@@ -1,3 +1,4 @@
+// Package prometheus writes a result as metrics in Prometheus's text format.
 package prometheus
 
 import (
@@ -100,7 +101,7 @@ func (e *exposition) addCheck(c result.Check) {
 	rates, name := c.Rates(), label{"check", c.Name}
 	e.add(gauge{"check_" + unit, "What a health check measured."}, rates.Measured.Times(scale), name)
 	e.add(gauge{"check_expected_" + unit, "What a healthy part reaches in a health check."}, rates.Expected.Times(scale), name)
-	e.add(gauge{"check_floor_" + unit, "The least that passes a health check."}, rates.Floor.Times(scale), name)
+	e.add(gauge{"check_floor_" + unit, "The least that passes a health check."}, rates.Threshold.Times(scale), name)
 }
 
 func (e *exposition) addOutcome(doc *result.Document) {
@@ -140,7 +141,7 @@ func partHost(doc *result.Document, f result.Finding) string {
 	return f.Host
 }
 
-// remarksLabel carries the caveats of a figure. Why a transfer has none is no part of its name.
+// remarksLabel carries the caveats of a measurement. Why a transfer has none is no part of its name.
 func remarksLabel(transfers ...result.Transfer) label {
 	measured := slices.DeleteFunc(transfers, func(t result.Transfer) bool { return t.Status != result.OK })
 	return label{"remarks", result.StableRemarks(measured...)}
@@ -185,7 +186,7 @@ func (e *exposition) addTest(test result.Test) {
 }
 
 func (e *exposition) addWorkloads(test result.Test, place label) {
-	addRate := func(gauges map[bool]gauge, rate result.Figure, unit result.Unit, labels ...label) {
+	addRate := func(gauges map[bool]gauge, rate result.Number, unit result.Unit, labels ...label) {
 		e.add(gauges[unit == result.GBPerSecond], rate.Times(unit.Scale()), labels...)
 	}
 	for _, w := range test.Workloads {

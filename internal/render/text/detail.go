@@ -31,12 +31,12 @@ func Detail(test result.Test, style Style) string {
 	table := Table{Borders: style.Borders, Left: []int{4}}
 	table.Rule()
 	var total int64
-	var longest result.Figure
+	var longest result.Number
 	for _, executor := range test.Executors {
 		total += executorRows(&table, test, executor, style)
 		longest = result.Known(max(longest.OrZero(), executor.MeanSeconds.OrZero()))
 	}
-	var overhead result.Figure
+	var overhead result.Number
 	if total > 0 {
 		overhead = result.Sum(test.AggregateSeconds, longest.Times(-1))
 	}
@@ -59,7 +59,7 @@ func noResult(test result.Test) string {
 
 // executorRows adds an executor and its transfers, and returns the bytes that they move.
 func executorRows(table *Table, test result.Test, executor result.Executor, style Style) (bytes int64) {
-	var rates []result.Figure
+	var rates []result.Number
 	for _, i := range executor.Transfers {
 		if t := test.Transfers[i]; t.Pong == nil {
 			rates, bytes = append(rates, t.GBps), bytes+t.Bytes
@@ -109,10 +109,10 @@ func sampleRows(table *Table, t result.Transfer, style Style) {
 	}
 }
 
-func milliseconds(seconds result.Figure) string { return seconds.Times(1e3).Text(timeFormat) }
+func milliseconds(seconds result.Number) string { return seconds.Times(1e3).Text(timeFormat) }
 
 // transferTime formats one of a transfer's times. Those of a ping-pong are in microseconds.
-func transferTime(t result.Transfer, seconds result.Figure) string {
+func transferTime(t result.Transfer, seconds result.Number) string {
 	if t.Pong != nil {
 		return seconds.Times(1e6).Text(roundTripFormat)
 	}

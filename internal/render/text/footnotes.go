@@ -15,7 +15,7 @@ const (
 )
 
 // Footnotes gathers what the bare numbers of a matrix leave out: why cells are
-// empty, which figures need a caveat, and how they compare with their peaks.
+// empty, which measurements need a caveat, and how they compare with their peaks.
 type Footnotes struct {
 	notes    []string
 	subjects map[string][]string
@@ -77,7 +77,7 @@ func (f *Footnotes) Note(note, subject string) {
 
 func (f *Footnotes) String() string { return f.Notes() + f.Reached() }
 
-// Reached returns a line for each path, with the share of its peak that the transfers reached.
+// Reached returns a line for each path, with the fraction of its peak that the transfers reached.
 func (f *Footnotes) Reached() string {
 	var text strings.Builder
 	for _, phrase := range f.reached.Phrases() {
@@ -98,7 +98,7 @@ func (f *Footnotes) Notes() string {
 	return text.String()
 }
 
-// AddOverlap notes why a share is missing.
+// AddOverlap notes why a fraction is missing.
 func (f *Footnotes) AddOverlap(o result.Overlap) {
 	f.outcome(o.Route+" under "+o.Workload, o.Status, o.Reason, nil)
 }

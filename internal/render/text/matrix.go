@@ -32,14 +32,14 @@ func (m Matrix) Row(label string, cell func(column int) string) string {
 // Rates returns a row with the bandwidth of a transfer in each column, labelled with name
 // and mark. Where the style shows iterations, their lowest, highest and deviation follow.
 func (m Matrix) Rates(name, mark string, style Style, at func(column int) result.Transfer) string {
-	row := func(mark string, figure func(result.Transfer) result.Figure) string {
+	row := func(mark string, figure func(result.Transfer) result.Number) string {
 		return m.Row(name+" "+mark, func(column int) string { return result.Cell("%.2f", figure(at(column)), at(column)) })
 	}
-	text := row(mark, func(t result.Transfer) result.Figure { return t.GBps })
+	text := row(mark, func(t result.Transfer) result.Number { return t.GBps })
 	if style.Iterations {
-		text += row("min", func(t result.Transfer) result.Figure { return result.Summarise(t.Rates()).Min })
-		text += row("max", func(t result.Transfer) result.Figure { return result.Summarise(t.Rates()).Max })
-		text += row(" sd", func(t result.Transfer) result.Figure { return result.Summarise(t.Rates()).Deviation })
+		text += row("min", func(t result.Transfer) result.Number { return result.Summarise(t.Rates()).Min })
+		text += row("max", func(t result.Transfer) result.Number { return result.Summarise(t.Rates()).Max })
+		text += row(" sd", func(t result.Transfer) result.Number { return result.Summarise(t.Rates()).Deviation })
 	}
 	return text
 }

@@ -14,11 +14,11 @@ import (
 // A rankGroup is the numbers of ranks that are alike, in order.
 type rankGroup []int
 
-// LikeRanks groups the ranks, the largest group first.
-func LikeRanks(m *result.Machine) (groups []rankGroup) {
+// GroupRanks groups the ranks, the largest group first.
+func GroupRanks(m *result.Machine) (groups []rankGroup) {
 	at := map[string]int{}
 	for i, rank := range m.Ranks {
-		key := likeness(&rank.Hardware)
+		key := hardwareKey(&rank.Hardware)
 		if _, seen := at[key]; !seen {
 			at[key], groups = len(groups), append(groups, nil)
 		}
@@ -28,16 +28,16 @@ func LikeRanks(m *result.Machine) (groups []rankGroup) {
 	return groups
 }
 
-// likeness leaves out what differs between sound machines of one kind: addresses, the names of
+// hardwareKey leaves out what differs between healthy machines of one kind: addresses, the names of
 // interfaces, and the exact size of a node.
-func likeness(m *result.Hardware) string {
+func hardwareKey(m *result.Hardware) string {
 	var key strings.Builder
 	fmt.Fprintln(&key, m.CUDADriver, m.NoGPU, m.NoNIC)
 	for _, node := range m.Nodes {
 		fmt.Fprintln(&key, len(node.CPUs), node.Hidden, node.Distances)
 	}
 	for _, gpu := range m.GPUs {
-		fmt.Fprintln(&key, gpu.Model, gpu.SMs, result.FormatBytes(gpu.MemoryBytes), gpu.Node, gpu.Peers, gpu.Links, gpu.NICs, gpu.Facts)
+		fmt.Fprintln(&key, gpu.Model, gpu.SMs, result.FormatBytes(gpu.MemoryBytes), gpu.Node, gpu.Peers, gpu.Links, gpu.NICs, gpu.Attributes)
 	}
 	for _, nic := range m.NICs {
 		fmt.Fprintln(&key, nic.Device, nic.Node, nic.Protocol, nic.LineGBps, nic.Down)

@@ -1,3 +1,4 @@
+// Package text writes results for a terminal. Presets build their own views from [Table], [Matrix] and [Footnotes].
 package text
 
 import (
@@ -99,7 +100,7 @@ func Simulation(doc *result.Document) string {
 func Footer(doc *result.Document, tally map[result.Status]int) string {
 	var text strings.Builder
 	for _, finding := range doc.Findings {
-		fmt.Fprintf(&text, "Finding: %s %s: %s\n%s", finding.Subject(), finding.Kind, finding.Message, particularLines(finding.Particulars))
+		fmt.Fprintf(&text, "Finding: %s %s: %s\n%s", finding.Subject(), finding.Kind, finding.Message, detailLines(finding.Details))
 	}
 	for _, outlier := range doc.Outliers[:min(len(doc.Outliers), maxShownOutliers)] {
 		fmt.Fprintf(&text, "Outlier: %s: %s\n", outlier.Subject(), outlier.Message)
@@ -146,8 +147,8 @@ func Scope(d *result.Document) string {
 	return fmt.Sprintf("%s; clearly slower than comparable parts: %s", d.Scope, firstOf(parts, maxShownOutliers))
 }
 
-// particularLines returns the text that stands under a finding.
-func particularLines(p result.Particulars) string {
+// detailLines returns the text that stands under a finding.
+func detailLines(p result.Details) string {
 	var text strings.Builder
 	add := func(label, line string) {
 		if line != "" {

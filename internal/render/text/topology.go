@@ -19,7 +19,7 @@ func Topology(m *result.Machine) string {
 	if len(m.Ranks) == 0 {
 		return text.String() + describeHardware(&m.Hardware)
 	}
-	groups := LikeRanks(m)
+	groups := GroupRanks(m)
 	fmt.Fprintf(&text, "  %s\n\n%s", jobSummary(m), asciiTable(RankRows(m, groups[:min(len(groups), maxNamedGroups)])))
 	for _, group := range groups[:min(len(groups), maxDescribedGroups)] {
 		rank := m.Ranks[group[0]]
@@ -53,8 +53,8 @@ func describeHardware(m *result.Hardware) string {
 	for i, gpu := range m.GPUs {
 		fmt.Fprintf(&text, " %s | %s (compute capability %s, %d SMs, %s)\n",
 			result.Device{GPU: true, Index: i}.Name(), gpu.Model, gpu.ComputeCapability, gpu.SMs, result.FormatBytes(gpu.MemoryBytes))
-		if gpu.Facts != nil {
-			fmt.Fprintf(&text, "        | %s\n", gpu.Facts)
+		if gpu.Attributes != nil {
+			fmt.Fprintf(&text, "        | %s\n", gpu.Attributes)
 		}
 	}
 	fmt.Fprintf(&text, "\n%s", asciiTable(csv.GPURows(m, "", "Closest NUMA")))
@@ -68,4 +68,3 @@ const linkLegend = `
 NV18 is 18 NVLinks. Over PCIe, PIX crosses one switch, PXB several, PHB a host bridge,
 NODE two host bridges and SYS the link between sockets. ???? is unknown. * is no peer access.
 `
-

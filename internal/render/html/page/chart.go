@@ -15,7 +15,7 @@ type Curve struct {
 	Points []Point
 }
 
-// A Point is one size. Without a figure it leaves a gap in its curve.
+// A Point is one size. Without a measurement it leaves a gap in its curve.
 type Point struct {
 	Bytes    int64
 	GBps     float64
@@ -28,7 +28,7 @@ const plotLeft, plotRight, plotTop, plotBottom = 56, 616, 24, 256
 const (
 	// curvesPerChart is the number of strokes in the style sheet, each with dashes of its own.
 	curvesPerChart = 6
-	// leastHeight is the share of a chart below which a curve would look flat.
+	// leastHeight is the fraction of a chart below which a curve would look flat.
 	leastHeight  = 0.125
 	maxSizeTicks = 10
 	maxDots      = 40

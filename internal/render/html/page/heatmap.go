@@ -2,7 +2,7 @@ package page
 
 import "fmt"
 
-// A HeatMap is a grid of figures, each shaded by how far it falls short of its like.
+// A HeatMap is a grid of measurements, each shaded by how far it falls short of comparable cells.
 type HeatMap struct {
 	Title, Corner string
 	Columns       []Heading
@@ -22,15 +22,15 @@ type HeatRow struct {
 	Cells []Cell
 }
 
-// A Cell is one figure, or a word in its place. The zero Cell is blank.
+// A Cell is one measurement, or a word in its place. The zero Cell is blank.
 type Cell struct {
 	Text, Tooltip string
-	// Share is the figure over the best of its like, and 0 when there is no figure.
+	// Share is the measurement over the best of comparable cells, and 0 when there is no measurement.
 	Share  float64
 	Failed bool
 }
 
-// shades holds the least share of each shade but the darkest.
+// shades holds the least fraction of each shade but the darkest.
 var shades = []float64{0.95, 0.85, 0.7, 0.45}
 
 // Class names the cell's style.
@@ -48,7 +48,7 @@ func (c Cell) Class() string {
 	return fmt.Sprint("shade", shade)
 }
 
-// Shortfall says in figures what a shade says in colour.
+// Shortfall says in measurements what a shade says in colour.
 func (c Cell) Shortfall() string {
 	if c.Share == 0 || c.Share >= shades[0] {
 		return ""

@@ -1,6 +1,6 @@
 // Package page draws a result as one HTML file that has no script and fetches nothing.
 //
-// It knows shapes and not measurements: package report decides what a [Page] says.
+// It knows shapes and not measurements: package html decides what a [Page] says.
 // Every string is text, and reaches the file only through html/template's escaping.
 package page
 

@@ -35,6 +35,12 @@ func memDevice(machine transfer.Topology, m transfer.Mem) Device {
 	return node
 }
 
+// A LinkName names the path between two devices, such as "NV18", "PIX" or "IB". A plus sign joins the names of several paths.
+type LinkName string
+
+// IsNVLink reports whether the path, or the first of several, consists of NVLinks.
+func (n LinkName) IsNVLink() bool { return strings.HasPrefix(string(n), "NV") }
+
 // Names of paths, beside those between GPUs that nvidia-smi uses and the protocols of adapters.
 const (
 	localLink   = "LOCAL"
@@ -44,7 +50,7 @@ const (
 )
 
 // links names the paths between a transfer's executor and its sources, and its destinations.
-func links(machine transfer.Topology, exe transfer.Exe, sources, destinations []transfer.Mem) (src, dst string) {
+func links(machine transfer.Topology, exe transfer.Exe, sources, destinations []transfer.Mem) (src, dst LinkName) {
 	switch {
 	case !exe.Kind.Networked():
 		return endLink(machine, exe, sources), endLink(machine, exe, destinations)
@@ -55,7 +61,7 @@ func links(machine transfer.Topology, exe transfer.Exe, sources, destinations []
 }
 
 // networkLink names the protocol of a networked executor's own adapter.
-func networkLink(machine transfer.Topology, exe transfer.Exe) string {
+func networkLink(machine transfer.Topology, exe transfer.Exe) LinkName {
 	if exe.Kind == transfer.NearestNIC {
 		gpu := fabric.FindGPU(&machine, fabric.ExeDevice(exe))
 		if gpu == nil || exe.Slot >= len(gpu.NICs) {
@@ -67,11 +73,11 @@ func networkLink(machine transfer.Topology, exe transfer.Exe) string {
 	if protocol == "InfiniBand" {
 		return "IB"
 	}
-	return cmp.Or(protocol, unknownLink)
+	return LinkName(cmp.Or(protocol, unknownLink))
 }
 
 // endLink names the paths between an executor and one end of its transfer.
-func endLink(machine transfer.Topology, exe transfer.Exe, end []transfer.Mem) string {
+func endLink(machine transfer.Topology, exe transfer.Exe, end []transfer.Mem) LinkName {
 	var names []string
 	for _, m := range end {
 		if name := link(machine, fabric.ExeDevice(exe), memDevice(machine, m)); !slices.Contains(names, name) {
@@ -81,7 +87,7 @@ func endLink(machine transfer.Topology, exe transfer.Exe, end []transfer.Mem) st
 	if len(names) == 0 {
 		return noLink
 	}
-	return strings.Join(names, "+")
+	return LinkName(strings.Join(names, "+"))
 }
 
 func link(machine transfer.Topology, a, b Device) string {

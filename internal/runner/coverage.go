@@ -18,7 +18,7 @@ type coverage struct {
 
 // add counts the test of a job. A probe that reads memory always checks what it read, and any other has no data to check.
 func (c *coverage) add(j job, test result.Test, validation transfer.Validation) {
-	probe, isProbe := j.(probing)
+	probe, isProbe := j.(probeJob)
 	switch {
 	case test.Status != result.OK:
 	case isProbe:

@@ -8,41 +8,38 @@ import (
 	"github.com/go-transferbench/transferbench/internal/plural"
 )
 
-// Facts is what a GPU says of itself, from which peaks follow.
-type Facts struct {
-	MemoryMHz  Figure `json:"memory_mhz"`
-	MemoryBits Figure `json:"memory_bits"`
+// Attributes are the fixed properties that NVML reports of a GPU, from which its peaks follow.
+type Attributes struct {
+	MemoryMHz  Number `json:"memory_mhz"`
+	MemoryBits Number `json:"memory_bits"`
 	// MemoryGBps is for reads and writes together.
-	MemoryGBps Figure `json:"memory_gbps"`
+	MemoryGBps Number `json:"memory_gbps"`
 	// HostLink is the link at its best, such as "PCIe 5 x16" or "NVLink-C2C".
 	HostLink     string `json:"host_link,omitempty"`
-	HostLinkGBps Figure `json:"host_link_gbps"`
+	HostLinkGBps Number `json:"host_link_gbps"`
 	// PCIeWidth is as negotiated. The generation is left out, since an idle GPU lowers it.
-	PCIeWidth       Figure   `json:"pcie_width"`
+	PCIeWidth       Number   `json:"pcie_width"`
 	Bridges         []string `json:"bridges,omitempty"`
 	NVLinks         int      `json:"nvlinks"`
-	NVLinkGBps      Figure   `json:"nvlink_gbps"`
+	NVLinkGBps      Number   `json:"nvlink_gbps"`
 	InactiveNVLinks []int    `json:"inactive_nvlinks,omitempty"`
 	MIG             bool     `json:"mig"`
 	Confidential    bool     `json:"confidential"`
 }
 
-// SetFacts is SetRankFacts for rank 0.
-func (m *Machine) SetFacts(gpus []telemetry.GPU) { m.SetRankFacts(0, gpus) }
-
-// SetRankFacts records the facts of each GPU of a rank of which NVML told any.
-func (m *Machine) SetRankFacts(rank int, gpus []telemetry.GPU) {
+// SetAttributes records the attributes of each GPU of a rank for which NVML reported any.
+func (m *Machine) SetAttributes(rank int, gpus []telemetry.GPU) {
 	if rank == 0 {
-		m.setFacts(gpus)
+		m.setAttributes(gpus)
 	}
 	if rank < len(m.Ranks) {
-		m.Ranks[rank].setFacts(gpus)
+		m.Ranks[rank].setAttributes(gpus)
 	}
 }
 
-func (m *Hardware) setFacts(gpus []telemetry.GPU) {
+func (m *Hardware) setAttributes(gpus []telemetry.GPU) {
 	for i, v := range gpus[:min(len(gpus), len(m.GPUs))] {
-		f := Facts{
+		f := Attributes{
 			MemoryMHz: positive(v.MemoryMHz), MemoryBits: positive(v.MemoryBits), MemoryGBps: positive(v.MemoryGBps()),
 			Bridges: v.Bridges, NVLinks: v.NVLinks, NVLinkGBps: positive(v.NVLinkGBps), InactiveNVLinks: v.InactiveNVLinks,
 			MIG: v.MIG, Confidential: v.Confidential,
@@ -53,12 +50,12 @@ func (m *Hardware) setFacts(gpus []telemetry.GPU) {
 			f.HostLink, f.HostLinkGBps, f.PCIeWidth = v.PCIeMax.String(), Known(v.PCIeMax.GBps()), positive(v.PCIe.Width)
 		}
 		if f.String() != "" {
-			m.GPUs[i].Facts = &f
+			m.GPUs[i].Attributes = &f
 		}
 	}
 }
 
-func (f *Facts) String() string {
+func (f *Attributes) String() string {
 	var parts []string
 	say := func(known bool, format string, args ...any) {
 		if known {

@@ -133,7 +133,7 @@ func TestLinks(t *testing.T) {
 		"G1 D1 G0": "LOCAL-????", "G0G1G1 G0 G9": "LOCAL+NV18-????", "C0 G2 G2": "C2C-LOCAL",
 	} {
 		each := result.NotRun(testMachine, parse(t, "1 1 "+route), 0, result.Skipped, "").Transfers[0]
-		if got := each.SrcLink + "-" + each.DstLink; got != want {
+		if got := string(each.SrcLink + "-" + each.DstLink); got != want {
 			t.Errorf("%s: got %s, want %s", route, got, want)
 		}
 	}

@@ -38,7 +38,7 @@ func (r *Runner) TelemetryOf(rank int) []telemetry.GPU {
 	defer r.reading.Unlock()
 	switch name := r.Machine.Notation().Rank(rank); {
 	case err == nil || r.ctx.Err() != nil:
-	case r.lose(err):
+	case r.recordLostRanks(err):
 		r.failures++
 		r.report.Fail(result.Stuck, err.Error())
 	case name == "":
@@ -50,7 +50,7 @@ func (r *Runner) TelemetryOf(rank int) []telemetry.GPU {
 }
 
 func (r *Runner) fabric() fabric.Model {
-	return fabric.Model{Topology: r.Machine, Attributes: r.config.Facts, RankAttributes: r.config.RankFacts}
+	return fabric.Model{Topology: r.Machine, Attributes: r.config.Attributes, RankAttributes: r.config.RankAttributes}
 }
 
 // addPeaks gives each transfer of a record its peak and its signature, and warns of a rate above it.

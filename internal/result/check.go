@@ -5,32 +5,32 @@ import (
 	"strings"
 )
 
-// A Check is one figure of a health check, with what it was held to.
+// A Check is one measurement of a health check, with what it was compared with.
 type Check struct {
 	// Name says what was measured, such as "G1 to G2 by kernel". It is the same from run to run.
 	Name string `json:"name"`
 	// Host is set in a run with several ranks. Between two, it is the sender's, or the GPU's for GPUDirect.
 	Host string `json:"host,omitempty"`
-	// Status is "ok", "slow", or "skipped" where there is no figure or nothing to hold it to.
+	// Status is "ok", "slow", or "skipped" where there is no measurement or nothing to compare it with.
 	Status string `json:"status"`
 	Reason string `json:"reason,omitempty"`
 	// GBps is the best of the attempts, each of which is the median of its iterations.
-	GBps     Figure    `json:"gbps"`
+	GBps     Number    `json:"gbps"`
 	Attempts []float64 `json:"attempts_gbps"`
-	// ExpectedGBps is what a healthy part reaches, FloorGBps the least that passes, and Basis their source.
-	ExpectedGBps Figure `json:"expected_gbps"`
-	FloorGBps    Figure `json:"floor_gbps"`
-	Basis        string `json:"basis,omitempty"`
-	// TFLOPS takes the place of the figures in GB/s for a check of computation.
+	// ExpectedGBps is what a healthy part reaches, ThresholdGBps the least that passes, and Basis their source.
+	ExpectedGBps  Number `json:"expected_gbps"`
+	ThresholdGBps Number `json:"floor_gbps"`
+	Basis         string `json:"basis,omitempty"`
+	// TFLOPS takes the place of the measurements in GB/s for a check of computation.
 	TFLOPS *CheckRates `json:"tflops,omitempty"`
 }
 
-// CheckRates are the figures of a check in one unit.
+// CheckRates are the measurements of a check in one unit.
 type CheckRates struct {
-	Measured Figure    `json:"measured"`
-	Attempts []float64 `json:"attempts"`
-	Expected Figure    `json:"expected"`
-	Floor    Figure    `json:"floor"`
+	Measured  Number    `json:"measured"`
+	Attempts  []float64 `json:"attempts"`
+	Expected  Number    `json:"expected"`
+	Threshold Number    `json:"floor"`
 }
 
 // InTFLOPS puts those of a computation in one phrase, which is empty if there are none.
@@ -38,15 +38,15 @@ func (r *CheckRates) InTFLOPS() string {
 	if r == nil || len(r.Attempts) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s TFLOP/s (expected %s, floor %s, attempts %s)", r.Measured.Text("%.1f"), r.Expected.Text("%.1f"), r.Floor.Text("%.1f"), Rates(r.Attempts))
+	return fmt.Sprintf("%s TFLOP/s (expected %s, floor %s, attempts %s)", r.Measured.Text("%.1f"), r.Expected.Text("%.1f"), r.Threshold.Text("%.1f"), Rates(r.Attempts))
 }
 
-// Rates returns its figures, whichever their unit.
+// Rates returns its measurements, whichever their unit.
 func (c Check) Rates() CheckRates {
 	if c.TFLOPS != nil {
 		return *c.TFLOPS
 	}
-	return CheckRates{c.GBps, c.Attempts, c.ExpectedGBps, c.FloorGBps}
+	return CheckRates{c.GBps, c.Attempts, c.ExpectedGBps, c.ThresholdGBps}
 }
 
 // FailuresFirst puts the checks that did not pass before those that did, for a list that may be cut short.
