@@ -63,7 +63,7 @@ func differingSettings(a, b *savedRun) (names []string) {
 }
 
 // hardware is what a machine is built from. It leaves out the state of the links, so that a
-// machine with a bad one still counts as like the others.
+// machine with a bad one still counts as the same kind as the others.
 type hardware struct {
 	// platform is the CPU, or the profile of a simulated machine, with the number of NUMA nodes.
 	platform string

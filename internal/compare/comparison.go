@@ -15,20 +15,20 @@ type comparison struct {
 	outcome result.Outcome
 }
 
-func (r comparison) lost() float64 { return r.loss(r.value, r.reference) }
+func (c comparison) lost() float64 { return c.loss(c.value, c.reference) }
 
 // share returns what is left of the reference's speed.
-func (r comparison) share() float64 {
-	if r.unit.IsRate() {
-		return 1 - r.lost()
+func (c comparison) share() float64 {
+	if c.unit.IsRate() {
+		return 1 - c.lost()
 	}
-	return 1 / (1 + max(r.lost(), 0))
+	return 1 / (1 + max(c.lost(), 0))
 }
 
-func (r comparison) change() result.Change {
+func (c comparison) change() result.Change {
 	return result.Change{
-		Name: r.name, Unit: r.unit, Reference: r.reference, Value: r.value,
-		Change: result.Known(r.value/r.reference - 1), Outcome: r.outcome,
+		Name: c.name, Unit: c.unit, Reference: c.reference, Value: c.value,
+		Change: result.Known(c.value/c.reference - 1), Outcome: c.outcome,
 	}
 }
 
@@ -46,16 +46,16 @@ func outcomeOf(loss, threshold float64, isClear func() bool) result.Outcome {
 }
 
 // state says how far a comparison speaks for or against its hardware.
-func (r comparison) state() diagnose.State {
+func (c comparison) state() diagnose.State {
 	switch {
-	case r.outcome == result.Worse:
+	case c.outcome == result.Worse:
 		return diagnose.Bad
-	case r.outcome == result.Noisy && r.lost() > 0:
+	case c.outcome == result.Noisy && c.lost() > 0:
 		return diagnose.Inconclusive
-	case r.lost() > 0 && r.lost() >= r.margin/2:
+	case c.lost() > 0 && c.lost() >= c.margin/2:
 		return diagnose.Marginal
 	}
 	return diagnose.Sound
 }
 
-func isWorse(r comparison) bool { return r.outcome == result.Worse }
+func isWorse(c comparison) bool { return c.outcome == result.Worse }

@@ -33,26 +33,26 @@ type metric struct {
 }
 
 // loss returns by what share of the reference a value is worse. It is negative for a gain.
-func (s metric) loss(value, reference float64) float64 {
+func (m metric) loss(value, reference float64) float64 {
 	switch {
 	case value == reference:
 		return 0
-	case s.unit.IsRate():
+	case m.unit.IsRate():
 		return (reference - value) / reference
 	}
 	return (value - reference) / math.Abs(reference)
 }
 
 // best returns the fastest of some values, and worst the slowest.
-func (s metric) best(values []float64) float64 {
-	if s.unit.IsRate() {
+func (m metric) best(values []float64) float64 {
+	if m.unit.IsRate() {
 		return slices.Max(values)
 	}
 	return slices.Min(values)
 }
 
-func (s metric) worst(values []float64) float64 {
-	if s.unit.IsRate() {
+func (m metric) worst(values []float64) float64 {
+	if m.unit.IsRate() {
 		return slices.Min(values)
 	}
 	return slices.Max(values)

@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/machine/fabric"
@@ -35,10 +34,10 @@ type peerGroup struct {
 	byName  map[string]int
 }
 
-// A member has the median of a measurement's samples as its value, and the best of them as its best.
+// A member is one route or executor. Its comparison has the median of its samples as the value.
 type member struct {
-	comparison
-	best float64
+	comparison comparison
+	bestSample float64
 }
 
 // Add takes in the transfers or the workloads of a test.
@@ -94,7 +93,7 @@ func (o *Outliers) add(key peerKey, name string, f measurement, share float64) {
 	switch i, again := group.byName[name]; {
 	case !again:
 		group.byName[name], group.members = len(group.members), append(group.members, m)
-	case f.loss(m.value, group.members[i].value) < 0:
+	case f.loss(m.comparison.value, group.members[i].comparison.value) < 0:
 		group.members[i] = m
 	}
 }
@@ -110,22 +109,24 @@ func (o *Outliers) Find(machine *result.Machine) []result.Finding {
 
 // comparisons sets each member against the group's median, or the faster of its two middle values.
 func (g *peerGroup) comparisons() (comparisons []comparison) {
-	first := g.members[0]
-	if !slices.ContainsFunc(g.members, func(m member) bool { return m.component != first.component }) {
+	first := g.members[0].comparison
+	if !slices.ContainsFunc(g.members, func(m member) bool { return m.comparison.component != first.component }) {
 		return nil
 	}
-	fastestFirst := slices.SortedFunc(slices.Values(g.members), func(a, b member) int {
-		return cmp.Compare(first.loss(a.value, first.value), first.loss(b.value, first.value))
-	})
-	usual := fastestFirst[(len(fastestFirst)-1)/2].value
+	var values []float64
 	for _, m := range g.members {
-		m.reference, m.outcome = usual, result.Same
-		atBest := m.comparison
-		atBest.value = m.best
-		if 1-atBest.share() > m.margin {
-			m.outcome = result.Worse
+		values = append(values, m.comparison.value)
+	}
+	usual, _ := middle(values, first.unit.IsRate())
+	for _, m := range g.members {
+		c := m.comparison
+		c.reference, c.outcome = usual, result.Same
+		atBest := c
+		atBest.value = m.bestSample
+		if 1-atBest.share() > c.margin {
+			c.outcome = result.Worse
 		}
-		comparisons = append(comparisons, m.comparison)
+		comparisons = append(comparisons, c)
 	}
 	return comparisons
 }

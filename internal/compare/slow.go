@@ -25,15 +25,15 @@ func findSlowParts(run *savedRun, comparisons []comparison, basis string) slowPa
 	if !slices.ContainsFunc(comparisons, isWorse) {
 		return found
 	}
-	networked := func(r comparison) bool { return inNetwork(r.component) }
-	rankOf := func(r comparison) result.Location { return r.component.Part.From.WholeRank() }
+	networked := func(c comparison) bool { return inNetwork(c.component) }
+	rankOf := func(c comparison) result.Location { return c.component.Part.From.WholeRank() }
 	for _, ofRank := range splitBy(slices.DeleteFunc(slices.Clone(comparisons), networked), rankOf) {
 		found.addRank(run, rankOf(ofRank[0]), ofRank)
 	}
 	// A GPU that is at fault holds back what the network reads from it or writes to it.
 	named := byPart(slices.Concat(found.findings, run.findings))
-	found.addNetwork(slices.DeleteFunc(slices.Clone(comparisons), func(r comparison) bool {
-		return !networked(r) || named[r.memory[0]] != nil || named[r.memory[1]] != nil
+	found.addNetwork(slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool {
+		return !networked(c) || named[c.memory[0]] != nil || named[c.memory[1]] != nil
 	}))
 	return found
 }
@@ -41,12 +41,12 @@ func findSlowParts(run *savedRun, comparisons []comparison, basis string) slowPa
 // addRank adds the slow parts within one rank.
 func (s *slowParts) addRank(run *savedRun, rank result.Location, comparisons []comparison) {
 	measurements := make([]diagnose.Measurement, len(comparisons))
-	for i, r := range comparisons {
+	for i, c := range comparisons {
 		measurements[i] = diagnose.Measurement{
-			Component: r.component, State: r.state(), Share: r.share(), NVLink: r.nvlink, MultiHop: r.multiHop, UnderLoad: r.shared,
+			Component: c.component, State: c.state(), Share: c.share(), NVLink: c.nvlink, MultiHop: c.multiHop, UnderLoad: c.shared,
 		}
-		if r.unit == result.GBPerSecond {
-			measurements[i].GBps, measurements[i].ExpectedGBps = r.value, r.reference
+		if c.unit == result.GBPerSecond {
+			measurements[i].GBps, measurements[i].ExpectedGBps = c.value, c.reference
 		}
 	}
 	faulty := slices.ContainsFunc(run.findings, func(own result.Finding) bool { return own.Part.From.WholeRank() == rank })
@@ -69,12 +69,12 @@ func (s *slowParts) addRank(run *savedRun, rank result.Location, comparisons []c
 
 // addNetwork adds the parts behind the worse links between adapters, or between the GPUs of two ranks.
 func (s *slowParts) addNetwork(comparisons []comparison) {
-	byLink := splitBy(comparisons, func(r comparison) diagnose.Component { return r.component })
+	byLink := splitBy(comparisons, func(c comparison) diagnose.Component { return c.component })
 	links := make([]diagnose.Link[diagnose.Location], len(byLink))
 	for i, ofLink := range byLink {
 		var states []diagnose.State
-		for _, r := range ofLink {
-			states = append(states, r.state())
+		for _, c := range ofLink {
+			states = append(states, c.state())
 		}
 		links[i] = diagnose.LinkOf(ofLink[0].component.Part, diagnose.Combine(states))
 	}
@@ -90,7 +90,7 @@ func (s *slowParts) addNetwork(comparisons []comparison) {
 		if area == result.AreaRoute || culprit.Scope == diagnose.OneRank {
 			area = culprit.Scope.Area()
 		}
-		s.findings = append(s.findings, s.finding(culprit.Part(), area, slices.DeleteFunc(against, func(r comparison) bool { return !isWorse(r) })))
+		s.findings = append(s.findings, s.finding(culprit.Part(), area, slices.DeleteFunc(against, func(c comparison) bool { return !isWorse(c) })))
 	}
 }
 

@@ -258,7 +258,7 @@ func (a analysis[E]) rankPairs(links []int) (pairs []Pair) {
 // rankPairExplains reports whether the failed links of an endpoint all lead to one rank, to which the whole route is bad.
 func (a analysis[E]) rankPairExplains(failed []int) bool {
 	pairs := a.rankPairs(failed)
-	return len(pairs) == 1 && a.badRoute(pairs[0]) != nil
+	return len(pairs) == 1 && len(a.filter(failed, Link[E].leavesRank)) == len(failed) && a.badRoute(pairs[0]) != nil
 }
 
 // badRoute returns the unexplained bad links between two ranks, if they have several

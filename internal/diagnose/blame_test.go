@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +25,9 @@ func TestBlameLinks(t *testing.T) {
 		"one of two ranks":    {2, func(l ends) bool { return has(l, "R1I0") }, "R1I0"},
 		"two adapters":        {3, func(l ends) bool { return has(l, "R0I0") || has(l, "R1I0") }, "R0I0 R1I0"},
 		"a rank":              {3, func(l ends) bool { return has(l, "R1I") }, "R1"},
+		"a rank of two":       {2, func(l ends) bool { return has(l, "R1I") }, "R1"},
+		"the route of two":    {2, func(l ends) bool { return has(l, "R0I") && has(l, "R1I") }, "R0-R1"},
+		"an end now and then": {6, func(l ends) bool { return l[0] == "R0I1" && slices.Contains([]string{"R1I0", "R2I0", "R4I1"}, l[1]) }, "R0I1"},
 		"a pair of ranks":     {11, func(l ends) bool { return has(l, "R10I") && has(l, "R2I") }, "R2-R10"},
 		"a rank and a link":   {3, func(l ends) bool { return has(l, "R1I") || l == ends{"R0I0", "R2I1"} }, "R1 R0I0-R2I1"},
 		"a pair with rank 0":  {3, func(l ends) bool { return has(l, "R0I") && has(l, "R2I") }, "R0-R2"},

@@ -13,7 +13,7 @@ func (gpuInUseCheck) Inspect(n *Node, d *Diagnosis) {
 			d.Add(n.GPUFinding(gpu, result.KindNoMemory, result.AreaGPU, "it was not checked: "+n.full[gpu]))
 		}
 		if reason := n.exemption(Measurement{Kind: ToGPU, GPU: gpu}); reason != "" {
-			d.Warn("%s, so its data is checked, but it is not held to a whole GPU's rates", reason)
+			d.Warn("%s, so its data is checked, but it need not reach a whole GPU's rates", reason)
 		}
 		if !n.Before[gpu].UseKnown {
 			d.Warn("the check for other processes was skipped, because NVML could not tell")

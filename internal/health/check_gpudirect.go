@@ -43,7 +43,7 @@ func (n *Node) gpuBeside(p *port) int {
 		return []int{len(n.Machine.GPUs[gpu].NICs), slices.Index(n.Machine.GPUs[gpu].NICs, p.index)}
 	}
 	for i, gpu := range n.Machine.GPUs {
-		across := gpu.Node >= 0 && p.Node >= 0 && gpu.Node != p.Node
+		across := gpu.Node >= 0 && p.adapter.Node >= 0 && gpu.Node != p.adapter.Node
 		if slices.Contains(gpu.NICs, p.index) && !across && n.exemption(Measurement{Kind: ToGPU, GPU: i}) == "" &&
 			(best < 0 || slices.Compare(distance(i), distance(best)) < 0) {
 			best = i

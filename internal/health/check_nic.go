@@ -31,9 +31,9 @@ func (nicCheck) connect(c *Cluster) *mesh {
 	inUse := func(p *port) bool { return p.up() || p.wanted != "" }
 	for _, g := range diagnose.Group(m.everyPort(), func(p *port) bool { return inUse(p) && !p.up() }, inUse) {
 		first := g.Endpoints[0]
-		c.inventory.Add(m.finding(g, result.KindLinkDown, fmt.Sprintf("%s is down, and %s: %s", first, first.wanted, first.Down)))
+		c.inventory.Add(m.finding(g, result.KindLinkDown, fmt.Sprintf("%s is down, and %s: %s", first, first.wanted, first.adapter.Down)))
 	}
-	if idle := m.portsThat(func(p *port) bool { return p.Down != "" && p.wanted == "" && !p.probablyWanted() }); len(idle) > 0 && c.nodes[0].site.NICs == 0 {
+	if idle := m.portsThat(func(p *port) bool { return p.adapter.Down != "" && p.wanted == "" && !p.probablyWanted() }); len(idle) > 0 && c.nodes[0].site.NICs == 0 {
 		c.inventory.Warn("ports that are down on most ranks or all are taken to be unused: %s; --expect-nics says how many should be up",
 			plural.AndOthers(idle[0].String(), len(idle), "port"))
 	}
@@ -71,7 +71,7 @@ func (m *mesh) assignRails(sameModel []*Node) {
 		places := railsOf(own, whole)
 		m.missing(n, whole, places)
 		for i, rail := range places {
-			p := &port{Adapter: own[i], node: n, kind: m.by, index: i, rail: rail, memory: n.hostMemory(own[i].Node)}
+			p := &port{adapter: own[i], node: n, kind: m.by, index: i, rail: rail, memory: n.hostMemory(own[i].Node)}
 			for len(rails) <= rail {
 				rails = append(rails, nil)
 			}
@@ -157,13 +157,13 @@ func (m *mesh) compareWithRail(rail []*port, site Site) {
 	if 2*len(up) < len(rail) && site.NICs == 0 {
 		m.cluster.gap("%s is up, and its rail is down on most ranks; --expect-nics says how many should be up", up[0])
 	}
-	usual, best := usualAndBest(up, func(p *port) float64 { return p.LineGBps })
-	if best.LineGBps > usual.LineGBps && usual.LineGBps > 0 && site.LineGBps == 0 {
+	usual, best := usualAndBest(up, func(p *port) float64 { return p.adapter.LineGBps })
+	if best.adapter.LineGBps > usual.adapter.LineGBps && usual.adapter.LineGBps > 0 && site.LineGBps == 0 {
 		m.cluster.gap("%s negotiated %s, and most ports of its rail %s or less; --expect-nic-rate says what they should",
-			best, gigabits(best.LineGBps), gigabits(usual.LineGBps))
+			best, gigabits(best.adapter.LineGBps), gigabits(usual.adapter.LineGBps))
 	}
 	for _, p := range rail {
-		p.line = max(p.LineGBps, usual.LineGBps)
+		p.line = max(p.adapter.LineGBps, usual.adapter.LineGBps)
 		if 2*len(up) >= len(rail) {
 			p.wanted = fmt.Sprintf("its rail is up on %d of %d ranks", len(up), len(rail))
 		}
@@ -178,7 +178,7 @@ func (p *port) probablyWanted() bool {
 	switch {
 	case p.kind == transfer.TCP:
 		return true
-	case slices.ContainsFunc(machine.NICs, func(a transfer.Adapter) bool { return a.Down == "" && card(a) == card(p.Adapter) }):
+	case slices.ContainsFunc(machine.NICs, func(a transfer.Adapter) bool { return a.Down == "" && card(a) == card(p.adapter) }):
 		return false
 	}
 	for _, gpu := range machine.GPUs {

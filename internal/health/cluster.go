@@ -199,7 +199,7 @@ func (c *Cluster) Coverage() string {
 		return ""
 	}
 	all := len(c.nodes) * (len(c.nodes) - 1) / 2
-	text := fmt.Sprintf("Network: %d of %s of ranks, each adapter with its like on the other rank only", c.meshes[0].pairs, plural.Count(all, "pair"))
+	text := fmt.Sprintf("Network: %d of %s of ranks, each adapter only with that of its rail on the other rank", c.meshes[0].pairs, plural.Count(all, "pair"))
 	if c.meshes[0].partial {
 		text += "; a fault of another pair needs --level acceptance"
 	}

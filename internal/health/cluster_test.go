@@ -111,7 +111,7 @@ func (r *rig) do(task Task) {
 		h.Refused(errors.New("no"))
 		h.Skip("no")
 	default:
-		line := min(h.ends[0].LineGBps, h.ends[1].LineGBps)
+		line := min(h.ends[0].adapter.LineGBps, h.ends[1].adapter.LineGBps)
 		if h.kind == Pod {
 			line = 0.9 * h.line()
 		} else if line == 0 {
@@ -234,7 +234,7 @@ func TestClusterDiagnoses(t *testing.T) {
 		"a NIC gone, on a fabric of rails": {ranks: 3, change: func(r *rig) {
 			r.ranks[1].NICs = r.ranks[1].NICs[1:]
 			r.share = func(h *hop) float64 {
-				return map[bool]float64{true: goodShare, false: neverEnds}[h.ends[0].PCI == h.ends[1].PCI]
+				return map[bool]float64{true: goodShare, false: neverEnds}[h.ends[0].adapter.PCI == h.ends[1].adapter.PCI]
 			}
 		}, want: "R1I0 missing"},
 		"a NIC gone, and no telling which": {ranks: 3, change: func(r *rig) {

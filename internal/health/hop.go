@@ -100,7 +100,9 @@ func (h *hop) streams() int { return min(h.cpus(), mostStreams) }
 
 func (h *hop) Transfers() []transfer.Transfer {
 	from, to := h.ends[0], h.ends[1]
-	memory := func(p *port) []transfer.Mem { return []transfer.Mem{p.node.inTurn(p.memory, p.Node, h.attempts)} }
+	memory := func(p *port) []transfer.Mem {
+		return []transfer.Mem{p.node.inTurn(p.memory, p.adapter.Node, h.attempts)}
+	}
 	t := transfer.Transfer{
 		Src: memory(from), Dst: memory(to), SubExecutors: queuePairs,
 		Exe: transfer.Exe{Rank: from.node.rank, Kind: h.mesh.by, Index: from.index, Sub: to.index, HasSub: true},
@@ -135,7 +137,7 @@ func (h *hop) resources() (needs []resource) {
 		switch {
 		case h.local():
 			// Its rate is not judged.
-			needs = append(needs, resource{host: p.node.location().String(), device: p.Name, node: p.index})
+			needs = append(needs, resource{host: p.node.location().String(), device: p.adapter.Name, node: p.index})
 			continue
 		case h.mesh.by == transfer.TCP:
 			needs = append(needs, resource{host: host})
@@ -144,8 +146,8 @@ func (h *hop) resources() (needs []resource) {
 		default:
 			needs = append(needs, resource{host: host, node: p.memory.Index})
 		}
-		if p.Name != "" {
-			needs = append(needs, resource{host: host, device: p.Name})
+		if p.adapter.Name != "" {
+			needs = append(needs, resource{host: host, device: p.adapter.Name})
 		}
 	}
 	return needs

@@ -20,7 +20,7 @@ func (h *hop) Judge() Judgement {
 	j := h.byRules()
 	for _, p := range h.ends {
 		if j.Slow && !p.onGPU() {
-			j = j.excused(p.node.excuseNode(p.Node))
+			j = j.excused(p.node.excuseNode(p.adapter.Node))
 		}
 	}
 	return j
@@ -123,7 +123,7 @@ type siblings struct {
 }
 
 func (h *hop) siblingGroup() hopGroup {
-	f := hopGroup{kind: h.kind, line: h.line(), protocol: h.ends[0].Protocol, models: [2]string{h.ends[0].node.model(), h.ends[1].node.model()}}
+	f := hopGroup{kind: h.kind, line: h.line(), protocol: h.ends[0].adapter.Protocol, models: [2]string{h.ends[0].node.model(), h.ends[1].node.model()}}
 	// Rails may differ in a rate that is unknown, and in how near their GPUs are.
 	if f.line == 0 || h.nic != nil {
 		f.rail = h.ends[0].rail
@@ -151,12 +151,12 @@ func (h *hop) bySiblings() Rule {
 			}
 			m.rates[f].rates, m.rates[f].parts[part] = append(m.rates[f].rates, slices.Max(other.attempts)), true
 		}
-		for _, like := range m.rates {
-			slices.Sort(like.rates)
+		for _, group := range m.rates {
+			slices.Sort(group.rates)
 		}
 	}
-	like := m.rates[h.siblingGroup()]
-	return h.loosened(amongSiblings(like.rates, len(like.parts)-1, thresholds.Steady.Siblings))
+	group := m.rates[h.siblingGroup()]
+	return h.loosened(amongSiblings(group.rates, len(group.parts)-1, thresholds.Steady.Siblings))
 }
 
 // warn says how far the rates of a mesh were judged.

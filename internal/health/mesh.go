@@ -36,7 +36,7 @@ type mesh struct {
 
 // A port is an adapter, or in a pod a GPU.
 type port struct {
-	transfer.Adapter
+	adapter     transfer.Adapter
 	node        *Node
 	kind        transfer.ExeKind
 	index, rail int
@@ -68,12 +68,14 @@ func (p *port) Position() diagnose.Position {
 
 func (p *port) modelRail() modelRail { return modelRail{p.node.model(), p.rail} }
 
-func (p *port) up() bool { return p.Down == "" }
+func (p *port) up() bool { return p.adapter.Down == "" }
 
 func (p *port) onGPU() bool { return p.memory.Kind == transfer.Device }
 
 // slowPort reports that it negotiated less than it is meant to.
-func (p *port) slowPort() bool { return p.up() && p.LineGBps > 0 && p.LineGBps < p.line }
+func (p *port) slowPort() bool {
+	return p.up() && p.adapter.LineGBps > 0 && p.adapter.LineGBps < p.line
+}
 
 // A link is both ways between two ports.
 type link struct {
@@ -127,7 +129,7 @@ func (m *mesh) connect(members []*Node) {
 			before := len(m.links)
 			for _, a := range m.ports[members[pair[0]].rank] {
 				for _, b := range m.ports[members[pair[1]].rank] {
-					if a.rail == b.rail && a.up() && b.up() && a.Protocol == b.Protocol {
+					if a.rail == b.rail && a.up() && b.up() && a.adapter.Protocol == b.adapter.Protocol {
 						m.join(a, b, round)
 					}
 				}

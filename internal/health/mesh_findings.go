@@ -109,7 +109,7 @@ func (a meshAnalysis) finding(culprit diagnose.Culprit[*port]) Finding {
 	}
 	f := a.withWorstHop(a.mesh.finding(culprit, a.fault, ""), hops)
 	if p := culprit.Endpoints[0]; a.fault == result.KindSlow && a.mesh.kind == Network && p.slowPort() {
-		f.Message = fmt.Sprintf("%s: %s negotiated %s, and should have %s", f.Area, p, gigabits(p.LineGBps), gigabits(p.line))
+		f.Message = fmt.Sprintf("%s: %s negotiated %s, and should have %s", f.Area, p, gigabits(p.adapter.LineGBps), gigabits(p.line))
 	}
 	if a.mesh.kind == ToNIC {
 		f.Evidence = append(f.Evidence, "the same NICs passed with host memory")
@@ -201,12 +201,12 @@ func (m *mesh) finding(culprit diagnose.Culprit[*port], fault result.FindingKind
 
 // state says what an adapter is and what it negotiated.
 func (p *port) state() string {
-	text := fmt.Sprintf("%s is %s of %s, %s", p, device(p.Adapter), p.node.Machine.Host, p.Protocol)
+	text := fmt.Sprintf("%s is %s of %s, %s", p, device(p.adapter), p.node.Machine.Host, p.adapter.Protocol)
 	switch {
 	case !p.up():
-		return text + ": " + p.Down
-	case p.LineGBps > 0:
-		return text + " at " + gigabits(p.LineGBps)
+		return text + ": " + p.adapter.Down
+	case p.adapter.LineGBps > 0:
+		return text + " at " + gigabits(p.adapter.LineGBps)
 	}
 	return text
 }

@@ -138,7 +138,7 @@ type Node struct {
 	checkOf map[Kind]RateCheck
 	// measurements are those that have been made or skipped.
 	measurements []Measurement
-	// attempts holds the rates that each check has shown.
+	// attempts holds the rates that each measurement has shown.
 	attempts map[Measurement][]float64
 	failures []failure
 	// skipped says why a measurement gave no rate, and full which GPUs had no memory for one.

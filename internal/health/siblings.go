@@ -31,7 +31,7 @@ func (n *Node) siblingGroupOf(m Measurement) siblingGroup {
 func (n *Node) bySiblings(m Measurement) Rule {
 	_, tolerance := n.checkOf[m.Kind].Siblings(n, m)
 	share := tolerance.Siblings
-	// The way back is the same link, not another like it.
+	// The way back is the same link, and so no sibling.
 	own, back := n.siblingGroupOf(m), Measurement{Kind: Peer, By: m.By, GPU: m.To, To: m.GPU}
 	if n.siblingRates != nil {
 		rates := n.siblingRates.of(own)
