@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/aclements/go-moremath/stats"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/go-transferbench/transferbench/internal/result"
@@ -51,15 +52,7 @@ func loadNode(path string) (*node, error) {
 
 // medianError estimates how far the median of some samples may be off. One sample gives 0.
 func medianError(samples []float64) float64 {
-	var sum, squares float64
-	n := float64(len(samples))
-	for _, x := range samples {
-		sum += x
-	}
-	for _, x := range samples {
-		squares += (x - sum/n) * (x - sum/n)
-	}
-	return math.Sqrt(math.Pi / 2 * squares / max(n-1, 1) / n)
+	return math.Sqrt(math.Pi / 2 * stats.Variance(samples) / float64(len(samples)))
 }
 
 // gather reads the results in some files and folders, several at a time, and reports those that it cannot use.

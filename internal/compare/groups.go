@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
@@ -16,22 +17,9 @@ const minHosts = 3
 // A group is nodes that are alike in some way, in the order of their hosts.
 type group []*node
 
-// splitBy splits items by a key, in the order in which the keys first appear.
-func splitBy[S ~[]T, T any, K comparable](items S, key func(T) K) (groups []S) {
-	at := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, ok := at[k]; !ok {
-			at[k], groups = len(groups), append(groups, nil)
-		}
-		groups[at[k]] = append(groups[at[k]], item)
-	}
-	return groups
-}
-
 // groupBy returns the groups of nodes with the same key, the largest first.
 func groupBy(nodes group, key func(*node) string) []group {
-	groups := splitBy(nodes, key)
+	groups := partition.ByKey(nodes, key)
 	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(len(b), len(a)) })
 	return groups
 }

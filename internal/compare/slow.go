@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
@@ -27,7 +28,7 @@ func findSlowParts(run *savedRun, comparisons []comparison, basis string) slowPa
 	}
 	networked := func(c comparison) bool { return inNetwork(c.component) }
 	rankOf := func(c comparison) result.Location { return c.component.Part.From.WholeRank() }
-	for _, ofRank := range splitBy(slices.DeleteFunc(slices.Clone(comparisons), networked), rankOf) {
+	for _, ofRank := range partition.ByKey(slices.DeleteFunc(slices.Clone(comparisons), networked), rankOf) {
 		found.addRank(run, rankOf(ofRank[0]), ofRank)
 	}
 	// A GPU that is at fault holds back what the network reads from it or writes to it.
@@ -69,7 +70,7 @@ func (s *slowParts) addRank(run *savedRun, rank result.Location, comparisons []c
 
 // addNetwork adds the parts behind the worse links between adapters, or between the GPUs of two ranks.
 func (s *slowParts) addNetwork(comparisons []comparison) {
-	byLink := splitBy(comparisons, func(c comparison) diagnose.Component { return c.component })
+	byLink := partition.ByKey(comparisons, func(c comparison) diagnose.Component { return c.component })
 	links := make([]diagnose.Link[diagnose.Location], len(byLink))
 	for i, ofLink := range byLink {
 		var states []diagnose.State

@@ -1,10 +1,11 @@
 package diagnose
 
 import (
-	"cmp"
 	"maps"
+	"math"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
@@ -92,6 +93,8 @@ type nodeAnalysis struct {
 	explained map[result.Part]bool
 }
 
+func (a *nodeAnalysis) componentOf(i int) Component { return a.all[i].Component }
+
 // bad returns the indices of the open measurements that are bad and match.
 func (a *nodeAnalysis) bad(match func(Measurement) bool) []int {
 	return slices.DeleteFunc(slices.Clone(a.open), func(i int) bool { return a.all[i].State != Bad || !match(a.all[i]) })
@@ -111,18 +114,12 @@ func (a *nodeAnalysis) worstOfEachGPU(match func(Measurement) bool) map[result.L
 
 // blameEach blames the component of each open bad measurement that matches. It returns the worst measurement of each GPU.
 func (a *nodeAnalysis) blameEach(match func(Measurement) bool) map[result.Location]Measurement {
-	worst, indices := a.worstOfEachGPU(match), map[Component]int{}
-	for _, i := range a.bad(match) {
-		component := a.all[i].Component
-		if _, known := indices[component]; !known {
-			indices[component], a.slow = len(a.slow), append(a.slow, SlowComponent{Component: component})
-		}
-		a.slow[indices[component]].Measurements = append(a.slow[indices[component]].Measurements, i)
+	worst := a.worstOfEachGPU(match)
+	for _, bad := range partition.ByKey(a.bad(match), a.componentOf) {
+		component := a.componentOf(bad[0])
+		a.slow = append(a.slow, SlowComponent{component, bad})
+		a.open = slices.DeleteFunc(a.open, func(i int) bool { return a.componentOf(i) == component })
 	}
-	a.open = slices.DeleteFunc(a.open, func(i int) bool {
-		_, blamed := indices[a.all[i].Component]
-		return blamed
-	})
 	return worst
 }
 
@@ -164,29 +161,23 @@ func (a *nodeAnalysis) blameGPUs(margins Margins) {
 
 // blamePeerLinks blames the GPUs that are slow with all their partners, among the pairs whose measurements match.
 func (a *nodeAnalysis) blamePeerLinks(margins Margins, match func(Measurement) bool) {
-	states, lowest := map[Pair][]State{}, map[Pair]float64{}
-	var rank result.Location
-	for _, i := range a.open {
-		if m := a.all[i]; m.Component.Area == result.AreaPairLink && match(m) {
-			p := Pair{m.Component.Part.From.Index, m.Component.Part.To.Index}
-			states[p], lowest[p] = append(states[p], m.State), min(cmp.Or(lowest[p], m.Share), m.Share)
-			rank = m.Component.Part.From.WholeRank()
+	var links []Link[Location]
+	var lowestShares []float64
+	pairs := slices.DeleteFunc(slices.Clone(a.open), func(i int) bool { return a.componentOf(i).Area != result.AreaPairLink || !match(a.all[i]) })
+	for _, ofPair := range partition.ByKey(pairs, a.componentOf) {
+		states, lowest := []State{}, math.Inf(1)
+		for _, i := range ofPair {
+			states, lowest = append(states, a.all[i].State), min(lowest, a.all[i].Share)
 		}
+		links, lowestShares = append(links, LinkOf(a.componentOf(ofPair[0]).Part, Combine(states))), append(lowestShares, lowest)
 	}
-	links := map[Pair]State{}
-	for p := range states {
-		links[p] = Combine(states[p])
-	}
-	gpus, _ := BlameGPUs(links)
 	causes := map[result.Location]Measurement{}
-	for _, gpu := range gpus {
+	for _, gpu := range slices.DeleteFunc(BlameLinks(links), func(c Culprit[Location]) bool { return c.Scope == OneLink }) {
 		var shares []float64
-		for p, state := range links {
-			if state == Bad && slices.Contains(p[:], gpu) {
-				shares = append(shares, lowest[p])
-			}
+		for _, i := range gpu.Links {
+			shares = append(shares, lowestShares[i])
 		}
-		causes[rank.GPU(gpu)] = Measurement{Share: result.Median(shares)}
+		causes[gpu.Part().From] = Measurement{Share: result.Median(shares)}
 	}
 	// Two bad GPUs share a pair, which counts against both.
 	bad := a.bad(func(m Measurement) bool { return m.Component.Area == result.AreaPairLink })

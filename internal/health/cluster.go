@@ -3,10 +3,10 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/machine/telemetry"
+	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -53,22 +53,13 @@ func NewCluster(machine transfer.Topology, before [][]telemetry.GPU, sites []Sit
 
 // models groups the ranks by their GPUs. Those with none go with the commonest, which they may have lost.
 func (c *Cluster) models() (models [][]*Node) {
-	byName := map[string][]*Node{}
+	models = partition.ByKey(c.nodes, (*Node).model)
 	var bare []*Node
-	for _, n := range c.nodes {
-		if len(n.Machine.GPUs) == 0 {
-			bare = append(bare, n)
-		} else {
-			byName[n.model()] = append(byName[n.model()], n)
-		}
+	if i := slices.IndexFunc(models, func(nodes []*Node) bool { return nodes[0].model() == "" }); i >= 0 && len(models) > 1 {
+		bare = models[i]
+		models = slices.Delete(models, i, i+1)
 	}
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		models = append(models, byName[name])
-	}
-	if len(models) == 0 {
-		return [][]*Node{bare}
-	}
-	slices.SortStableFunc(models, func(a, b []*Node) int { return len(b) - len(a) })
+	slices.SortFunc(models, func(a, b []*Node) int { return cmp.Or(len(b)-len(a), cmp.Compare(a[0].model(), b[0].model())) })
 	models[0] = append(models[0], bare...)
 	return models
 }

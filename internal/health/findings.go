@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
+	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/plural"
 	"github.com/go-transferbench/transferbench/internal/result"
 	"github.com/go-transferbench/transferbench/transfer"
@@ -57,15 +58,9 @@ func (d *Diagnosis) Skip(name, reason string) { d.skipped = append(d.skipped, sk
 
 // Gaps say what should have been checked and was not, beyond what the findings explain. There is one for each reason.
 func (d *Diagnosis) Gaps() []string {
-	gaps, counts := slices.Clone(d.gaps), map[string]int{}
-	for _, s := range d.skipped {
-		counts[s.reason]++
-	}
-	for _, s := range d.skipped {
-		if count := counts[s.reason]; count > 0 {
-			gaps = append(gaps, fmt.Sprintf("%s could not be judged: %s", plural.AndOthers(s.name, count, "check"), s.reason))
-			delete(counts, s.reason)
-		}
+	gaps := slices.Clone(d.gaps)
+	for _, same := range partition.ByKey(d.skipped, func(s skipped) string { return s.reason }) {
+		gaps = append(gaps, fmt.Sprintf("%s could not be judged: %s", plural.AndOthers(same[0].name, len(same), "check"), same[0].reason))
 	}
 	return gaps
 }

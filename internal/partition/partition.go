@@ -1,5 +1,5 @@
 // Package partition slices a transfer among its sub-executors, as upstream TransferBench does,
-// and the pairs of a set among rounds.
+// the pairs of a set among rounds, and a list by a key.
 package partition
 
 // Slice is one sub-executor's part of a buffer.

@@ -17,4 +17,7 @@ var (
 
 // In a measuring preset, a part is an outlier if even its best sample is below this share of the usual speed of comparable
 // parts. UnevenOutlier is for transfers that compete for something, and for latencies, which vary with the address.
-const Outlier, UnevenOutlier = 0.7, 0.6
+const (
+	Outlier       = 0.7
+	UnevenOutlier = 0.6
+)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/diagnose"
 	"github.com/go-transferbench/transferbench/internal/health"
+	"github.com/go-transferbench/transferbench/internal/partition"
 	"github.com/go-transferbench/transferbench/internal/render/csv"
 	"github.com/go-transferbench/transferbench/internal/render/text"
 	"github.com/go-transferbench/transferbench/internal/result"
@@ -38,7 +39,7 @@ func (r checkRun) conclude() {
 		r.Rows(csv.CheckRow(c))
 	}
 	if len(d.Checks) > 0 {
-		r.Print(r.overview(tasks, d.Checks))
+		r.Print(r.overview(tasks))
 	}
 	if coverage := r.cluster.Coverage(); coverage != "" {
 		r.Print(coverage + "\n")
@@ -195,31 +196,23 @@ func NamedParts(findings []result.Finding) string {
 
 // overview returns a table with a row for each kind of check and executor, and then
 // every attempt at the checks that were measured again.
-func (r checkRun) overview(tasks []health.Task, checks []result.Check) string {
-	var (
-		classes  []health.Measurement
-		byClass  = map[health.Measurement][]result.Check{}
-		repeated strings.Builder
-	)
-	for i, task := range tasks {
-		class := task.Class()
-		if byClass[class] == nil {
-			classes = append(classes, class)
-		}
-		byClass[class] = append(byClass[class], checks[i])
-	}
+func (r checkRun) overview(tasks []health.Task) string {
+	var repeated strings.Builder
 	table := text.Table{Borders: r.Style().Borders}
 	// Each unit has a head of its own.
-	slices.SortStableFunc(classes, func(a, b health.Measurement) int { return cmp.Compare(a.Unit(), b.Unit()) })
-	for i, class := range classes {
-		if unit := class.Unit(); i == 0 || unit != classes[i-1].Unit() {
+	byClass := partition.ByKey(tasks, health.Task.Class)
+	slices.SortStableFunc(byClass, func(a, b []health.Task) int { return cmp.Compare(a[0].Class().Unit(), b[0].Class().Unit()) })
+	for i, ofClass := range byClass {
+		class := ofClass[0].Class()
+		if unit := class.Unit(); i == 0 || unit != byClass[i-1][0].Class().Unit() {
 			table.Rule()
 			table.Row("Check", "By", "Count", "Lowest "+string(unit), "Highest "+string(unit), "Result")
 			table.Rule()
 		}
 		var rates []result.Number
 		counts := map[string]int{}
-		for _, c := range byClass[class] {
+		for _, task := range ofClass {
+			c := checkRecord(task)
 			counts[c.Status]++
 			own := c.Rates()
 			rates = append(rates, own.Measured)
