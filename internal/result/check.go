@@ -21,11 +21,11 @@ type Check struct {
 	ExpectedGBps  Number `json:"expected_gbps"`
 	ThresholdGBps Number `json:"floor_gbps"`
 	Basis         string `json:"basis,omitempty"`
-	// TFLOPS takes the place of the measurements in GB/s for a check of computation.
+	// TFLOPS takes the place of the rates in GB/s for a check of computation.
 	TFLOPS *CheckRates `json:"tflops,omitempty"`
 }
 
-// CheckRates are the measurements of a check in one unit.
+// CheckRates are the rates of a check in one unit.
 type CheckRates struct {
 	Measured  Number    `json:"measured"`
 	Attempts  []float64 `json:"attempts"`
@@ -33,7 +33,7 @@ type CheckRates struct {
 	Threshold Number    `json:"floor"`
 }
 
-// InTFLOPS puts those of a computation in one phrase, which is empty if there are none.
+// InTFLOPS puts the rates of a computation in one phrase, which is empty if there are none.
 func (r *CheckRates) InTFLOPS() string {
 	if r == nil || len(r.Attempts) == 0 {
 		return ""
@@ -41,7 +41,7 @@ func (r *CheckRates) InTFLOPS() string {
 	return fmt.Sprintf("%s TFLOP/s (expected %s, floor %s, attempts %s)", r.Measured.Text("%.1f"), r.Expected.Text("%.1f"), r.Threshold.Text("%.1f"), Rates(r.Attempts))
 }
 
-// Rates returns its measurements, whichever their unit.
+// Rates returns the rates of the check, whichever their unit.
 func (c Check) Rates() CheckRates {
 	if c.TFLOPS != nil {
 		return *c.TFLOPS

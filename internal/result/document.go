@@ -53,7 +53,7 @@ type Document struct {
 	Groups  []Group  `json:"groups,omitempty"`
 	// Overlaps holds what transfers and workloads were found to cost each other.
 	Overlaps []Overlap `json:"overlaps,omitempty"`
-	// SpeedOfLight holds rated measurements, and what was measured or estimated by them.
+	// SpeedOfLight holds rated peaks, and what was measured or estimated by them.
 	SpeedOfLight *SpeedOfLight `json:"sol,omitempty"`
 	// Tests must stay last, for [WriteJSON]. While a long run is written, it holds only the latest.
 	Tests []Test `json:"tests"`

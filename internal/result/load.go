@@ -69,7 +69,7 @@ func Percent(share Number) string {
 	return Number{float64(int(1000*share.value+1e-6)) / 10, share.known}.Text("%.1f%%")
 }
 
-// Summary says in one phrase how it went.
+// Summary says in one phrase how the computation went.
 func (l Load) Summary() string {
 	rate := l.Rate.Text("%.3f " + string(l.Unit))
 	switch {

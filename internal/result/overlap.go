@@ -7,7 +7,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/workload"
 )
 
-// Overlap is what a transfer and a workload cost each other. Its fractions are of their rates alone.
+// Overlap is what a transfer and a workload cost each other. What each keeps is a fraction of its rate alone.
 type Overlap struct {
 	Workload string `json:"workload"`
 	// Route is the transfer's, such as "P0->D0->G0".

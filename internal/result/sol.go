@@ -20,7 +20,7 @@ type Roofline struct {
 	Notes  []string `json:"notes,omitempty"`
 }
 
-// Attained is a measured measurement beside the rated one. It has no fraction of one that is doubtful.
+// Attained is a measured rate beside the rated one. Share is unknown if the rated one is doubtful.
 type Attained struct {
 	Rated    Number `json:"rated"`
 	Doubtful bool   `json:"doubtful"`

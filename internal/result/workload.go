@@ -144,7 +144,7 @@ func (w Workload) Statistic() string {
 	return "mean"
 }
 
-// Summary says in one phrase how it went.
+// Summary says in one phrase how the computation went.
 func (w Workload) Summary() string {
 	if w.Status != OK {
 		return w.Remarks()

@@ -9,7 +9,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/sol"
 )
 
-// RatedCell formats a measurement that comes from a table of rates, in text or CSV.
+// RatedCell formats a number that comes from a table of rates, in text or CSV.
 func RatedCell(format string, f result.Number) string { return f.TextOr(format, "unknown") }
 
 // SpeedOfLightTable returns the answer of the preset sol as CSV.

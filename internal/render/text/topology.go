@@ -8,7 +8,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/result"
 )
 
-// The most groups of like ranks that a listing names, and the most that it describes.
+// The most groups of identical ranks that a listing names, and the most that it describes.
 const maxNamedGroups, maxDescribedGroups = 32, 4
 
 // Topology returns a machine as text: its NUMA nodes, its adapters, its GPUs and the links between them.

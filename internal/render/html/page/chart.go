@@ -54,7 +54,7 @@ type dot struct {
 	Tooltip string
 }
 
-// Charts lays the curves out from the highest down, with a few of like height in each chart.
+// Charts lays the curves out from the highest down, with a few of similar height in each chart.
 func (p *Page) Charts() (charts []chart) {
 	rest := slices.SortedStableFunc(slices.Values(p.Curves.Shown), func(a, b Curve) int { return cmp.Compare(b.top(), a.top()) })
 	for len(rest) > 0 {

@@ -48,7 +48,7 @@ func (c Cell) Class() string {
 	return fmt.Sprint("shade", shade)
 }
 
-// Shortfall says in measurements what a shade says in colour.
+// Shortfall says in numbers what a shade says in colour.
 func (c Cell) Shortfall() string {
 	if c.Share == 0 || c.Share >= shades[0] {
 		return ""
