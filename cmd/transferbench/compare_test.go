@@ -177,7 +177,7 @@ func TestNodesWithHalfTheGPUs(t *testing.T) {
 // Simulating every node would take minutes, so each is a run without noise to which its own is added.
 func TestFleetNamesThreeBadPartsAmong256Nodes(t *testing.T) {
 	t.Parallel()
-	dir, dice := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	dir, rng := t.TempDir(), rand.New(rand.NewPCG(1, 2))
 	faults := map[int]string{17: "slow-host:G3=0.9", 101: "slow-peer:G5=0.9", 200: "slow-pair:G1-G2=0.9"}
 	runs := map[string]*result.Document{}
 	for node := range 256 {
@@ -187,7 +187,7 @@ func TestFleetNamesThreeBadPartsAmong256Nodes(t *testing.T) {
 			runs[fault], err = result.ReadFile(saveHealth(t, "hgx-h100", strings.Fields("noise=0 "+fault)...))
 			check(t, err)
 		}
-		doc := withNoise(*runs[fault], dice, 0.01)
+		doc := withNoise(*runs[fault], rng, 0.01)
 		doc.Host = fmt.Sprintf("node%03d", node)
 		text, err := json.Marshal(doc)
 		check(t, err)
@@ -201,14 +201,14 @@ func TestFleetNamesThreeBadPartsAmong256Nodes(t *testing.T) {
 	}
 }
 
-func withNoise(doc result.Document, dice *rand.Rand, noise float64) result.Document {
+func withNoise(doc result.Document, rng *rand.Rand, noise float64) result.Document {
 	doc.Tests, doc.Checks = slices.Clone(doc.Tests), nil
 	for i, test := range doc.Tests {
 		doc.Tests[i].Transfers = slices.Clone(test.Transfers)
 		for j, each := range test.Transfers {
 			each.Seconds, each.Buffers = slices.Clone(each.Seconds), nil
 			for k := range each.Seconds {
-				each.Seconds[k] *= math.Exp(noise * dice.NormFloat64())
+				each.Seconds[k] *= math.Exp(noise * rng.NormFloat64())
 			}
 			doc.Tests[i].Transfers[j] = each
 		}

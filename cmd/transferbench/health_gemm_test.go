@@ -11,7 +11,7 @@ import (
 func TestAcceptanceComputes(t *testing.T) {
 	for _, c := range []struct {
 		machine, arguments, faults, want string
-		code, products                   int
+		code, gemms                      int
 	}{
 		{"rtx-pair", "", "", "", 0, 2},
 		{"hgx-h100", "", "slow-compute:G2=0.6", "G2 slow", 2, 8},
@@ -22,7 +22,7 @@ func TestAcceptanceComputes(t *testing.T) {
 		{"gh200", "--ranks 3", "slow-compute:R2G0=0.6", "R2G0 slow", 2, 3},
 		{"gh200", "--ranks 3", "miscompute:R1G0", "R1G0 corrupt", 3, 3},
 
-		// These spoil the product too, and are still one finding.
+		// These corrupt the GEMM too, and are still one finding.
 		{"h100-pair", "", "slow-mem:G1=0.02", "G1 slow", 2, 2},
 		{"gh200", "", "corrupt:G0-G0", "G0 corrupt", 3, 1},
 		{"gh200", "", "corrupt:G0-C0", "G0-C0 corrupt", 3, 1},
@@ -35,8 +35,8 @@ func TestAcceptanceComputes(t *testing.T) {
 			if got := findingsOf(doc); got != c.want || code != c.code {
 				t.Fatalf("got %q and exit code %d, want %q and %d\n%+v\n%q", got, code, c.want, c.code, doc.Findings, doc.Errors)
 			}
-			if products := slices.DeleteFunc(doc.Checks, func(c result.Check) bool { return c.TFLOPS == nil }); len(products) != c.products {
-				t.Errorf("the products are %+v", products)
+			if gemms := slices.DeleteFunc(doc.Checks, func(c result.Check) bool { return c.TFLOPS == nil }); len(gemms) != c.gemms {
+				t.Errorf("the GEMM checks are %+v", gemms)
 			}
 			for _, f := range doc.Findings {
 				if f.Kind == "slow" && (f.Area == "compute") != strings.Contains(c.faults, "slow-compute") {

@@ -47,7 +47,7 @@ func (m withSchema) Run() int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -64,7 +64,7 @@ func socketBeside(program string) string { return filepath.Join(filepath.Dir(pro
 
 // answerCheck reads the name of a result file, and replies with what is wrong with it or with soundResult.
 func answerCheck(conn net.Conn) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	var path string
 	err := json.NewDecoder(conn).Decode(&path)
 	if err == nil {
@@ -85,7 +85,7 @@ func requestCheck(socket, path string) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	if err := json.NewEncoder(conn).Encode(path); err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func TestTheSchemaRefusesWhatNoRunWrites(t *testing.T) {
 	}
 }
 
-func TestTheCommandIsHeldToTheSchema(t *testing.T) {
+func TestEveryResultIsCheckedAgainstTheSchema(t *testing.T) {
 	// A result that is only read and written again can be one that no run gives.
 	path := filepath.Join(t.TempDir(), "odd.json")
 	check(t, os.WriteFile(path, []byte(`{"schema": 1, "host": "a", "simulated": true, "verdict": "degraded", "errors": [], "warnings": [],

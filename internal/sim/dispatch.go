@@ -46,10 +46,10 @@ func (r *smResources) add(block smResources, times int) {
 	r.shared += times * block.shared
 }
 
-// smsPerBlock returns the share of an SM's rate that one block reaches.
+// smsPerBlock returns the fraction of an SM's rate that one block reaches.
 func (l launch) smsPerBlock() float64 { return min(1, float64(l.grid.Threads)/busyThreads) }
 
-// A dispatcher deals blocks out to a GPU's SMs, launch by launch. Those that do not fit wait.
+// A dispatcher assigns blocks to a GPU's SMs, launch by launch. Those that do not fit wait.
 type dispatcher struct {
 	sms    []smResources
 	cursor int

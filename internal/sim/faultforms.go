@@ -40,11 +40,11 @@ type faultForm struct {
 }
 
 var faultForms = slices.Concat([]faultForm{
-	{"slow-host:G3=0.25", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).hostLink.scale = share })},
+	{"slow-host:G3=0.25", aGPU, slowBy(func(in *injection, fraction float64) { in.gpu(0).hostLink.scale = fraction })},
 	{"slow-peer:G5=0.5", aGPU, (*injection).slowPeer},
-	{"slow-mem:G2=0.6", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).bank.bus.scale = share })},
-	{"slow-compute:G2=0.6", aGPU, slowBy(func(in *injection, share float64) { in.gpu(0).computeFraction = share })},
-	{"slow-nic:R2I0=0.5", anAdapter, slowBy(func(in *injection, share float64) { in.parts[0].adapter.port.scale = share })},
+	{"slow-mem:G2=0.6", aGPU, slowBy(func(in *injection, fraction float64) { in.gpu(0).bank.bus.scale = fraction })},
+	{"slow-compute:G2=0.6", aGPU, slowBy(func(in *injection, fraction float64) { in.gpu(0).computeFraction = fraction })},
+	{"slow-nic:R2I0=0.5", anAdapter, slowBy(func(in *injection, fraction float64) { in.parts[0].adapter.port.scale = fraction })},
 	{"slow-pair:G1-G2=0.5", aGPU, (*injection).slowGPUPair},
 	{"slow-pair:R1-R2=0.5", aRank, (*injection).slowNetworkPair},
 	{"slow-pair:R1I0-R2I0=0.5", anAdapter, (*injection).slowNetworkPair},
@@ -141,11 +141,11 @@ func (in *injection) number(what string, least float64) (float64, error) {
 	return 0, fmt.Errorf("the %s must be a number from %g to 1, not %q", what, least, in.value)
 }
 
-func slowBy(slow func(in *injection, share float64)) func(*injection) error {
+func slowBy(slow func(in *injection, fraction float64)) func(*injection) error {
 	return func(in *injection) error {
-		share, err := in.number("share", 0.0001)
+		fraction, err := in.number("share", 0.0001)
 		if err == nil {
-			slow(in, share)
+			slow(in, fraction)
 		}
 		return err
 	}
@@ -172,7 +172,7 @@ func (in *injection) slowPeer() error {
 	if m := in.parts[0].m; len(m.gpus) == 1 && m.Pod() == "" {
 		return fmt.Errorf("%s has no other GPU", m.Name())
 	}
-	return slowBy(func(in *injection, share float64) { in.gpu(0).slowPeers = newThrottle(share) })(in)
+	return slowBy(func(in *injection, fraction float64) { in.gpu(0).slowPeers = newThrottle(fraction) })(in)
 }
 
 var errOneGPU = errors.New("expected two different GPUs")
@@ -185,13 +185,13 @@ func (in *injection) slowGPUPair() error {
 	if m.hostIndex() == other.hostIndex() && a.index == b.index {
 		return errOneGPU
 	}
-	return slowBy(func(in *injection, share float64) {
+	return slowBy(func(in *injection, fraction float64) {
 		if m.hostIndex() != other.hostIndex() {
-			in.cluster.slowGPUs[[2]*gpu{a, b}], in.cluster.slowGPUs[[2]*gpu{b, a}] = share, share
+			in.cluster.slowGPUs[[2]*gpu{a, b}], in.cluster.slowGPUs[[2]*gpu{b, a}] = fraction, fraction
 			return
 		}
-		m.pair(a, m.gpus[b.index]).slow = newThrottle(share)
-		other.pair(other.gpus[a.index], b).slow = newThrottle(share)
+		m.pair(a, m.gpus[b.index]).slow = newThrottle(fraction)
+		other.pair(other.gpus[a.index], b).slow = newThrottle(fraction)
 	})(in)
 }
 
@@ -203,8 +203,8 @@ func (in *injection) slowNetworkPair() error {
 	if pair[0] == pair[1] {
 		return errors.New("expected two different ranks or adapters")
 	}
-	return slowBy(func(in *injection, share float64) {
-		slow := newThrottle(share)
+	return slowBy(func(in *injection, fraction float64) {
+		slow := newThrottle(fraction)
 		in.cluster.network.slow[pair], in.cluster.network.slow[[2]any{pair[1], pair[0]}] = slow, slow
 	})(in)
 }

@@ -38,7 +38,7 @@ func TestSlowFaultsSlowTheirPartAndNoOther(t *testing.T) {
 		t.Run(c.profile+"/"+c.fault, func(t *testing.T) {
 			for share, list := range map[float64][]string{0.8: c.slowed, 1: c.spared} {
 				for _, transfers := range list {
-					newBench(t, c.profile, c.fault).wantRates(transfers, share*newBench(t, c.profile).race(transfers)[0].gbps)
+					newBench(t, c.profile, c.fault).wantRates(transfers, share*newBench(t, c.profile).runTogether(transfers)[0].gbps)
 				}
 			}
 		})
@@ -57,7 +57,7 @@ func TestDataFaultsStrikeTheirPathAndNoOther(t *testing.T) {
 		for path, lists := range paths {
 			t.Run(fault+":"+path, func(t *testing.T) {
 				transfers := strings.Split(lists[0]+","+lists[1], ",")
-				for i, e := range newBench(t, "hgx-h100", fault+":"+path).race(strings.Join(transfers, ",")) {
+				for i, e := range newBench(t, "hgx-h100", fault+":"+path).runTogether(strings.Join(transfers, ",")) {
 					want := "ok"
 					if i <= strings.Count(lists[0], ",") {
 						want = struck
@@ -80,7 +80,7 @@ func TestDataFaultsOnReadsAndBroadcasts(t *testing.T) {
 		// Faults number nodes as configs do, and these transfers by ID.
 		{"sparse-numa", "corrupt:C0-C3", "H4 C4 H2 1", "flipped"},
 	} {
-		if got := newBench(t, c[0], c[1]).race(c[2])[0].outcome(); got != c[3] {
+		if got := newBench(t, c[0], c[1]).runTogether(c[2])[0].outcome(); got != c[3] {
 			t.Errorf("%q: got %s", c, got)
 		}
 	}
@@ -89,14 +89,14 @@ func TestDataFaultsOnReadsAndBroadcasts(t *testing.T) {
 func TestAHungTransferLeavesOnlyItsOwnStampsUnwritten(t *testing.T) {
 	b := newBench(t, "hgx-h100", "hang:G0-G1")
 	b.Wrecked = true
-	g, hung, sound := b.GPU(0), b.enter("G0 G0 G1"), b.enter("G0 G0 G2")
+	g, hung, sound := b.GPU(0), b.prepare("G0 G0 G1"), b.prepare("G0 G0 G2")
 	move := g.NewMove(256, slices.Concat(g.Team(hung.src, hung.dst, size, 4, 256), g.Team(sound.src, sound.dst, size, 4, 256)))
 	if err := move.Run(); !errors.Is(err, drivertest.ErrTimeout) {
 		t.Fatalf("got %v", err)
 	}
 	for i, stamp := range move.Stamps {
 		if written := stamp != (abi.Stamp{}); written != (i >= 4) {
-			t.Errorf("share %d has the stamp %+v", i, stamp)
+			t.Errorf("sub-executor %d has the stamp %+v", i, stamp)
 		}
 	}
 	for call, err := range map[string]error{
@@ -183,7 +183,7 @@ func samples(t *testing.T, transfer string, count int, faults ...string) []float
 		})
 	}
 	b.OK(group.Wait())
-	e := b.enter(transfer)
+	e := b.prepare(transfer)
 	pool, err := b.Host.StartThreads(e.tasks())
 	b.OK(err)
 	defer pool.Stop()
@@ -256,9 +256,9 @@ func TestBadFaultsAreNamed(t *testing.T) {
 	newBench(t, "hgx-h100", " Slow-Pair: g01 - G2 = 0.5 ").wantRates("G1 D1 G2", 376/2)
 }
 
-func TestDismissStopsACrewsTransfers(t *testing.T) {
+func TestStopCancelsAThreadPoolsTransfers(t *testing.T) {
 	b := newBench(t, "hgx-h100", "hang:C1-C1")
-	slow, hung := b.enter("H0 C0 N 32"), b.enter("H1 C1 N 1")
+	slow, hung := b.prepare("H0 C0 N 32"), b.prepare("H1 C1 N 1")
 	pool, err := b.Host.StartThreads(slices.Concat(slow.tasks(), hung.tasks()))
 	b.OK(err)
 	pool.Arm()

@@ -71,7 +71,7 @@ type gpu struct {
 
 	missing, busy, full, miscomputes bool
 	slowPeers                        *throttle
-	// computeFraction is the share of their rates at which its SMs run workloads.
+	// computeFraction is the fraction of their rates at which its SMs run workloads.
 	computeFraction float64
 
 	// primary is nil while no context is open.

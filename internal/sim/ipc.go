@@ -13,38 +13,38 @@ var _ cu.Exporter = (*context)(nil)
 // An export is device memory that other ranks may import. The cluster's lock guards its importers.
 type export struct {
 	*allocation
-	m         *Machine
-	reach     cu.HandleKind
-	handle    string
-	importers map[*allocation]*Machine
+	m          *Machine
+	handleKind cu.HandleKind
+	handle     string
+	importers  map[*allocation]*Machine
 }
 
-// shareCalls gives the calls that export and import memory.
-var shareCalls = map[cu.HandleKind]struct{ export, take string }{
+// ipcCalls gives the calls that export and import memory.
+var ipcCalls = map[cu.HandleKind]struct{ export, open string }{
 	cu.IPCHandle:    {"cuIpcGetMemHandle", "cuIpcOpenMemHandle"},
 	cu.FabricHandle: {"cuMemCreate", "cuMemImportFromShareableHandle"},
 }
 
-func (m *Machine) checkReach(reach cu.HandleKind) error {
+func (m *Machine) checkHandleKind(kind cu.HandleKind) error {
 	switch {
-	case reach != cu.IPCHandle && reach != cu.FabricHandle:
-		return driverError(cu.ErrInvalidValue, "there is no reach %d", reach)
-	case reach == cu.FabricHandle && m.Pod() == "":
+	case kind != cu.IPCHandle && kind != cu.FabricHandle:
+		return driverError(cu.ErrInvalidValue, "there is no kind of handle %d", kind)
+	case kind == cu.FabricHandle && m.Pod() == "":
 		return driverError(cu.ErrNotSupported, "fabric handles need an NVLink domain and an IMEX channel, and %s has neither", m.Name())
 	}
 	return nil
 }
 
-func (c *context) AllocShared(reach cu.HandleKind, bytes int64) (p cu.Ptr, handle []byte, err error) {
-	err = c.do(shareCalls[reach].export, func() error {
-		if err := c.m.checkReach(reach); err != nil {
+func (c *context) AllocShared(kind cu.HandleKind, bytes int64) (p cu.Ptr, handle []byte, err error) {
+	err = c.do(ipcCalls[kind].export, func() error {
+		if err := c.m.checkHandleKind(kind); err != nil {
 			return err
 		}
 		a, err := c.alloc(device, bytes)
 		if err != nil {
 			return err
 		}
-		a.exported = &export{a, c.m, reach, fmt.Sprintf("memory %d", c.m.nextSerial()), map[*allocation]*Machine{}}
+		a.exported = &export{a, c.m, kind, fmt.Sprintf("memory %d", c.m.nextSerial()), map[*allocation]*Machine{}}
 		p, handle = a.base, []byte(a.exported.handle)
 		c.m.cluster.mu.Lock()
 		defer c.m.cluster.mu.Unlock()
@@ -78,13 +78,13 @@ func (c *context) FreeShared(p cu.Ptr) error {
 	})
 }
 
-func (c *context) Import(reach cu.HandleKind, handle []byte, bytes int64) (cu.Ptr, error) {
-	return driverCall(c, shareCalls[reach].take, func() (cu.Ptr, error) {
+func (c *context) Import(kind cu.HandleKind, handle []byte, bytes int64) (cu.Ptr, error) {
+	return driverCall(c, ipcCalls[kind].open, func() (cu.Ptr, error) {
 		m := c.m
 		m.cluster.mu.Lock()
 		defer m.cluster.mu.Unlock()
 		x := m.cluster.exports[string(handle)]
-		if err := c.checkImport(x, reach, bytes); err != nil {
+		if err := c.checkImport(x, kind, bytes); err != nil {
 			return 0, err
 		}
 		a := &allocation{size: bytes, kind: device, home: &m.seenFrom(x).place, owner: c.primary, contents: x.contents, imported: x}
@@ -97,19 +97,19 @@ func (c *context) Import(reach cu.HandleKind, handle []byte, bytes int64) (cu.Pt
 	})
 }
 
-func (p *primary) checkImport(x *export, reach cu.HandleKind, bytes int64) error {
+func (p *primary) checkImport(x *export, kind cu.HandleKind, bytes int64) error {
 	m := p.m
-	if err := m.checkReach(reach); err != nil {
+	if err := m.checkHandleKind(kind); err != nil {
 		return err
 	}
 	switch {
-	case x == nil || x.reach != reach:
-		return driverError(cu.ErrInvalidHandle, "no such memory is exported with that reach")
+	case x == nil || x.handleKind != kind:
+		return driverError(cu.ErrInvalidHandle, "no such memory is exported with that kind of handle")
 	case bytes != x.size:
 		return driverError(cu.ErrInvalidValue, "the memory has %d bytes, not %d", x.size, bytes)
-	case reach == cu.IPCHandle && x.m == m:
+	case kind == cu.IPCHandle && x.m == m:
 		return driverError(cu.ErrInvalidContext, "a process cannot open its own IPC handle")
-	case reach == cu.IPCHandle && x.m.hostIndex() != m.hostIndex():
+	case kind == cu.IPCHandle && x.m.hostIndex() != m.hostIndex():
 		return driverError(cu.ErrInvalidHandle, "an IPC handle of %s means nothing on %s", x.m.hostName(), m.hostName())
 	case !m.sharesWith(x.m):
 		return driverError(cu.ErrNotSupported, "%s and %s are not in one NVLink domain, so IMEX does not join them", x.m.hostName(), m.hostName())
@@ -184,11 +184,11 @@ func (m *Machine) seenFrom(x *export) *gpu {
 	g.place = place{name: fmt.Sprintf("R%d%s", x.m.rank, far.name), gpu: g, node: far.node}
 	g.bank = &bank{at: &g.place, bus: far.bank.bus.twin(1)}
 	if far.slowPeers != nil {
-		g.slowPeers = newThrottle(far.slowPeers.share)
+		g.slowPeers = newThrottle(far.slowPeers.fraction)
 	}
 	for _, near := range m.gpus {
-		if share, slow := m.cluster.slowGPUs[[2]*gpu{near, far}]; slow {
-			m.pair(near, g).slow = newThrottle(share)
+		if fraction, slow := m.cluster.slowGPUs[[2]*gpu{near, far}]; slow {
+			m.pair(near, g).slow = newThrottle(fraction)
 		}
 	}
 	m.proxyGPUs[far] = g
@@ -206,7 +206,7 @@ func (m *Machine) allotted(g *gpu, direction int) []hop {
 	defer m.cluster.mu.Unlock()
 	g.allotment.scale = far.nvswitch.scale * float64(max(g.importedHere, 1)) / float64(max(far.imports, 1))
 	if far.slowPeers != nil {
-		g.allotment.scale *= far.slowPeers.share
+		g.allotment.scale *= far.slowPeers.fraction
 	}
 	return []hop{{g.allotment, direction}}
 }

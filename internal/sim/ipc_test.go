@@ -71,7 +71,7 @@ func (r ranks) cross(reach cu.HandleKind, transfers string) (list []*crossing) {
 		return nil
 	})
 	for _, c := range list {
-		c.outcome = (&entrant{dst: []cu.Ptr{c.dst}, wrong: []verify.Tally{c.check()}}).outcome()
+		c.outcome = (&benchTransfer{dst: []cu.Ptr{c.dst}, wrong: []verify.Tally{c.check()}}).outcome()
 	}
 	return list
 }
@@ -143,7 +143,7 @@ func TestSharingHasTheDriversLimits(t *testing.T) {
 	p, handle := export(cu.FabricHandle)
 	for want, err := range map[string]error{
 		"means nothing on simulated-1": take(1, cu.IPCHandle, ipc, 4096), "its own IPC handle": take(0, cu.IPCHandle, ipc, 4096),
-		"IMEX": take(18, cu.FabricHandle, handle, 4096), "with that reach": take(1, cu.FabricHandle, ipc, 4096),
+		"IMEX": take(18, cu.FabricHandle, handle, 4096), "with that kind of handle": take(1, cu.FabricHandle, ipc, 4096),
 		"4096 bytes, not 8192": take(1, cu.FabricHandle, handle, 8192), "not an allocation of device": owner.Free(cu.DeviceMemory, p),
 	} {
 		wantError(t, "a call", err, want)

@@ -89,7 +89,7 @@ func (k avgPoolVariant) checkTiling(l launch, params *abi.AvgPoolParams, height,
 	down, across, threads := params.Down.Value, params.Across.Value, uint64(l.grid.Threads)
 	if k.rows == 0 {
 		if down != height || across != width || bits.OnesCount32(params.Lanes) != 1 || params.Lanes > abi.WarpThreads {
-			return l.badLaunch("planes of %d x %d dealt out as %d x %d, to teams of %d", height, width, down, across, params.Lanes)
+			return l.badLaunch("planes of %d x %d tiled as %d x %d, to teams of %d", height, width, down, across, params.Lanes)
 		}
 		return l.expect(ceilDiv(params.Planes*uint64(down)*uint64(across), max(threads/uint64(params.Lanes), 1)*abi.AvgPoolDepth))
 	}
@@ -105,7 +105,7 @@ func (k avgPoolVariant) checkTiling(l launch, params *abi.AvgPoolParams, height,
 	}
 	if uint64(down) != ceilDiv(uint64(height), outputRows) || uint64(across)*abi.AvgPoolChunk != uint64(params.Width)*uint64(k.elementBytes) ||
 		strips == 0 || strips*uint64(across) > threads {
-		return l.badLaunch("planes dealt out as %d strips of %d chunks, %d to a block of %d threads", down, across, strips, threads)
+		return l.badLaunch("planes tiled as %d strips of %d chunks, %d to a block of %d threads", down, across, strips, threads)
 	}
 	if bytes := staged * uint64(params.PooledW) * uint64(k.elementBytes); bytes > uint64(l.grid.SharedBytes) {
 		return driverError(cu.ErrIllegalAddress, "%s stages %d bytes in %d of shared memory", l.function.entry, bytes, l.grid.SharedBytes)

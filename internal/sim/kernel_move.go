@@ -77,7 +77,7 @@ func (l *moveLaunch) run() error {
 	l.perBlock, l.needs = threads/lanes, l.gpu.block(l.function, l.grid)
 	count := int(l.params.Count)
 	if count == 0 || l.grid.Blocks*l.perBlock < count {
-		return driverError(cu.ErrLaunchFailed, "%d sub-executors were launched for %d shares", l.grid.Blocks*l.perBlock, count)
+		return driverError(cu.ErrLaunchFailed, "%d sub-executors were launched for %d items of work", l.grid.Blocks*l.perBlock, count)
 	}
 	l.m.clock.After(launchDelay, l.primary.attempt(func() error {
 		if err := l.readWorkList(); err != nil {
@@ -226,10 +226,10 @@ func (l *moveLaunch) readWorkList() error {
 			return driverError(cu.ErrLaunchFailed, "subExecutors %d and %d have the same Ends, but not as many of them", t.subExecutors[0], i)
 		}
 		if row.Bytes > 0 && (row.Unroll < 1 || int(row.Unroll) > l.depth) {
-			return driverError(cu.ErrLaunchFailed, "share %d asks %s to unroll %d times", i, l.function.entry, row.Unroll)
+			return driverError(cu.ErrLaunchFailed, "sub-executor %d asks %s to unroll %d times", i, l.function.entry, row.Unroll)
 		}
 		if ring := int(row.Unroll) * int(row.TeamStride) * abi.BulkUnit; bulk && (row.Unroll < 2 || ring == 0 || ring > l.grid.SharedBytes) {
-			return driverError(cu.ErrIllegalAddress, "share %d has %d stages of %d bytes in all, in %d of shared memory", i, row.Unroll, ring, l.grid.SharedBytes)
+			return driverError(cu.ErrIllegalAddress, "sub-executor %d has %d stages of %d bytes in all, in %d of shared memory", i, row.Unroll, ring, l.grid.SharedBytes)
 		}
 		l.subExecutors[i].transfer = t
 		t.subExecutors, t.unfinished = append(t.subExecutors, i), t.unfinished+1
@@ -280,7 +280,7 @@ func checkRanks(table []abi.BlockWork, subExecutors []int) error {
 	for _, i := range subExecutors {
 		row := &table[i]
 		if row.Rank >= row.Team || int(row.Team) > len(subExecutors) {
-			return driverError(cu.ErrLaunchFailed, "share %d is member %d of a team of %d, in a transfer of %d shares", i, row.Rank, row.Team, len(subExecutors))
+			return driverError(cu.ErrLaunchFailed, "sub-executor %d is member %d of a team of %d, in a transfer of %d sub-executors", i, row.Rank, row.Team, len(subExecutors))
 		}
 		ranks := members[row.Team]
 		if ranks == nil {
@@ -291,7 +291,7 @@ func checkRanks(table []abi.BlockWork, subExecutors []int) error {
 	}
 	for _, ranks := range members {
 		if slices.Min(ranks) != slices.Max(ranks) {
-			return driverError(cu.ErrLaunchFailed, "the ranks of the transfer of share %d do not cover its team", subExecutors[0])
+			return driverError(cu.ErrLaunchFailed, "the ranks of the transfer of sub-executor %d do not cover its team", subExecutors[0])
 		}
 	}
 	return nil

@@ -128,7 +128,7 @@ func TestSparseNodes(t *testing.T) {
 	}
 }
 
-func TestCrewsArePinnedAndSayWhenTheyAreCrowded(t *testing.T) {
+func TestThreadPoolsArePinnedAndSayWhenTheyAreCrowded(t *testing.T) {
 	b := newBench(t, writeProfile(t, smallProfile))
 	for _, want := range [][]int{{4, 6}, {4, 6, 4}} {
 		pool, err := b.Host.StartThreads(make([]host.Task, len(want)))

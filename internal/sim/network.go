@@ -54,7 +54,7 @@ func (n *network) faultsOf(e *endpoint) faultFlags {
 	return e.adapter.faultFlags | e.partner.adapter.faultFlags | n.flags[pairs[0]] | n.flags[pairs[1]]
 }
 
-// time works out how long each transfer takes when all start together. That is the same in every
+// time computes how long each transfer takes when all start together. That is the same in every
 // iteration and for every rank, so whoever starts first does it, on a clock and on links of its own.
 func (n *network) time() {
 	if n.timed {
@@ -91,10 +91,10 @@ func (e *endpoint) delay() time.Duration {
 func (n *network) flowOf(e *endpoint, own *throttle) timeline.Flow {
 	from, to := e.sides()
 	ports := []hop{{from.adapter.port, out}, {to.adapter.port, in}}
-	path, share := slices.Concat(from.inside, ports, to.inside), min(from.adapter.port.scale, to.adapter.port.scale)
+	path, fraction := slices.Concat(from.inside, ports, to.inside), min(from.adapter.port.scale, to.adapter.port.scale)
 	for _, pair := range e.pairs() {
 		if slow := n.slow[pair]; slow != nil {
-			path, share = append(path, slow.twinsOf(ports)...), min(share, slow.share*from.adapter.port.scale, slow.share*to.adapter.port.scale)
+			path, fraction = append(path, slow.twinsOf(ports)...), min(fraction, slow.fraction*from.adapter.port.scale, slow.fraction*to.adapter.port.scale)
 		}
 	}
 	flow := timeline.Flow{Bytes: float64(e.total())}
@@ -107,7 +107,7 @@ func (n *network) flowOf(e *endpoint, own *throttle) timeline.Flow {
 		longest = max(longest, s.Bytes)
 	}
 	for _, side := range [...]*endpoint{from, to} {
-		limit := side.adapter.model.Connection * share * float64(e.Bytes) / float64(max(longest, 1))
+		limit := side.adapter.model.Connection * fraction * float64(e.Bytes) / float64(max(longest, 1))
 		if limit > 0 && (flow.Limit == 0 || limit < flow.Limit) {
 			flow.Limit = limit
 		}

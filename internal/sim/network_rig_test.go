@@ -50,7 +50,7 @@ type side struct {
 	rank   int
 	letter rune
 	// keeper holds the memory, for fills and checks.
-	keeper *entrant
+	keeper *benchTransfer
 	// traffic and index say where it has been opened.
 	traffic nic.Traffic
 	index   int
@@ -65,7 +65,7 @@ func (r ranks) side(text string, source, active bool, slices int) *side {
 	_, err := fmt.Sscanf(text, "R%d%c%d%c%d", &s.rank, &memory, &index, &s.letter, &s.Adapter)
 	b := r[s.rank]
 	b.OK(err)
-	s.keeper = &entrant{keepers: map[cu.Ptr]*drivertest.GPU{}}
+	s.keeper = &benchTransfer{keepers: map[cu.Ptr]*drivertest.GPU{}}
 	if memory == 'C' {
 		s.Address = b.Pageable(index, size)
 		return s
@@ -141,7 +141,7 @@ func (r ranks) send(transfers string) (deliveries []delivery) {
 		}
 		outcome := active.traffic.Outcome(active.index)
 		r[0].OK(outcome.Err)
-		e := entrant{stuck: !outcome.Done, dst: []cu.Ptr{dst.Address}}
+		e := benchTransfer{stuck: !outcome.Done, dst: []cu.Ptr{dst.Address}}
 		e.wrong = []verify.Tally{r[dst.rank].scan(dst.keeper, dst.Address, abi.CheckKernel, patternOf(i, false))}
 		deliveries = append(deliveries, delivery{e.outcome(), outcome.Stop - outcome.Start})
 	}

@@ -63,7 +63,7 @@ func (v view) wrote(bytes int64, pattern *verify.Pattern) {
 	}
 }
 
-// word returns the word at an offset. One in the hole is worked out from the fill, and is 0 without one.
+// word returns the word at an offset. One in the hole is computed from the fill, and is 0 without one.
 func (c *contents) word(at int64) uint32 {
 	switch {
 	case at >= c.holeEnd:

@@ -32,7 +32,7 @@ func runRateCases(t *testing.T, cases map[string][]rateCase) {
 }
 
 // The figures are those of the profiles' sources. The sources add the two directions of a pair, and reads and writes of memory.
-func TestProfilesGiveTheirSourcesFigures(t *testing.T) {
+func TestProfilesGiveTheirSourcesRates(t *testing.T) {
 	cases := map[string][]rateCase{
 		"hgx-h100": {
 			rates("C0 D0 G0", 53.7), rates("G0 D0 C0", 54.2), rates("C0 G0 G0", 51.3), rates("G0 G0 C0", 52.6),
@@ -151,10 +151,10 @@ func TestStreamsBeyondTheQueuesSerialise(t *testing.T) {
 	for queues, wantLate := range map[int]int{0: 2, 9: 1, 32: 0} {
 		b := newBench(t, "hgx-h100")
 		b.machine.SetHardwareQueues(queues)
-		field := b.race(strings.Repeat(",N G0 G0 1", 10)[1:])
+		running := b.runTogether(strings.Repeat(",N G0 G0 1", 10)[1:])
 		late := 0
-		for _, e := range field {
-			if e.move.Stamps[0].Start >= field[0].move.Stamps[0].Stop {
+		for _, e := range running {
+			if e.move.Stamps[0].Start >= running[0].move.Stamps[0].Stop {
 				late++
 			}
 		}
@@ -166,17 +166,17 @@ func TestStreamsBeyondTheQueuesSerialise(t *testing.T) {
 
 func TestOneGateReleasesAllGPUs(t *testing.T) {
 	b := newBench(t, "h100-pair")
-	field := []*entrant{b.enter("G0 G0 G1"), b.enter("G1 G1 G0")}
+	running := []*benchTransfer{b.prepare("G0 G0 G1"), b.prepare("G1 G1 G0")}
 	b.GPU(1).NewGate(0)
 	gate := b.GPU(0).NewGate(drivertest.Patience)
-	for _, e := range field {
+	for _, e := range running {
 		e.gpu.Hold(e.stream, gate)
 		b.OK(e.issue())
 		b.Host.Idle(0)
 	}
 	gate.Open()
 	opened := b.Host.Now()
-	for _, e := range field {
+	for _, e := range running {
 		b.OK(e.gpu.Await(e.stop))
 		if slices.ContainsFunc(e.move.Stamps, func(s abi.Stamp) bool { return time.Duration(s.Start)-opened != 4200*time.Nanosecond }) {
 			t.Errorf("the gate opened at %d, and %s started at %d", opened, e.exe, e.move.Stamps[0].Start)
@@ -186,7 +186,7 @@ func TestOneGateReleasesAllGPUs(t *testing.T) {
 
 func TestOnlyWaitsPassTime(t *testing.T) {
 	b := newBench(t, "hgx-h100")
-	e := b.enter("G0 D0 G1")
+	e := b.prepare("G0 D0 G1")
 	began := b.Host.Now()
 	b.OK(e.issue())
 	if reached, _ := e.gpu.Reached(e.stop); reached || b.Host.Now() != began {

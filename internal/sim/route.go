@@ -198,10 +198,10 @@ func newEvenLink(spec profile.Link, count int) *link {
 	return l
 }
 
-// twin returns a link of its own that runs at a share of this one's rates.
-func (l *link) twin(share float64) *link {
+// twin returns a link of its own that runs at a fraction of this one's rates.
+func (l *link) twin(fraction float64) *link {
 	twin := newLink(profile.Rate{}, profile.Rate{}, profile.Rate{})
-	twin.rates, twin.scale = l.rates, l.scale*share
+	twin.rates, twin.scale = l.rates, l.scale*fraction
 	return twin
 }
 
@@ -227,14 +227,14 @@ func rising(from, to int) int {
 	return in
 }
 
-// A throttle slows some of the traffic on a path to a share of its rate, and leaves the rest alone.
-// That traffic also crosses a slower twin of each link, so the share holds one way and both ways.
+// A throttle slows some of the traffic on a path to a fraction of its rate, and leaves the rest alone.
+// That traffic also crosses a slower twin of each link, so the fraction holds one way and both ways.
 type throttle struct {
-	share float64
-	twins map[*link]*link
+	fraction float64
+	twins    map[*link]*link
 }
 
-func newThrottle(share float64) *throttle { return &throttle{share, map[*link]*link{}} }
+func newThrottle(fraction float64) *throttle { return &throttle{fraction, map[*link]*link{}} }
 
 // twinsOf returns nothing for a nil throttle.
 func (t *throttle) twinsOf(path []hop) []hop {
@@ -244,7 +244,7 @@ func (t *throttle) twinsOf(path []hop) []hop {
 	twins := make([]hop, len(path))
 	for i, h := range path {
 		if t.twins[h.link] == nil {
-			t.twins[h.link] = h.link.twin(t.share)
+			t.twins[h.link] = h.link.twin(t.fraction)
 		}
 		twins[i] = hop{t.twins[h.link], h.direction}
 	}

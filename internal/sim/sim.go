@@ -176,7 +176,7 @@ type cluster struct {
 	host         string
 	ranksPerHost int
 	faults       faults
-	// slowGPUs has the shares of pairs of GPUs on different ranks, both ways round.
+	// slowGPUs has the speed fractions of slow pairs of GPUs on different ranks, both ways round.
 	slowGPUs map[[2]*gpu]float64
 
 	// mu guards the rest, and is taken after a machine's own.

@@ -138,7 +138,7 @@ func TestBadMoves(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "hgx-h100")
 			b.Wrecked = c.want != 0
-			e := b.enter("G0 G0 G0 4")
+			e := b.prepare("G0 G0 G0 4")
 			shares := e.gpu.Team(e.src, e.dst, size, 4, 512)
 			c.change(shares, e.move)
 			b.OK(e.gpu.Upload(e.gpu.Stream, e.move.Params.WorkList, abi.Cast[byte](shares)))

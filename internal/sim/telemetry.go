@@ -53,10 +53,10 @@ func (g *gpu) negotiated() telemetry.PCIeLink {
 func (g *gpu) newOwnHostLink() *link {
 	l := newHostLink(g.model.HostLink)
 	if best := telemetry.PCIeLink(g.model.Rated.PCIe); g.negotiated() != best {
-		share := g.negotiated().GBps() / best.GBps()
+		fraction := g.negotiated().GBps() / best.GBps()
 		for direction := range l.rates {
-			l.rates[direction].Engine *= share
-			l.rates[direction].Kernel *= share
+			l.rates[direction].Engine *= fraction
+			l.rates[direction].Kernel *= fraction
 		}
 	}
 	return l

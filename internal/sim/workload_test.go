@@ -17,7 +17,7 @@ func launchRelu(b bench, s cu.Stream, input, output cu.Ptr, elements int) {
 	b.OK(g.Launch(s, kernel, cu.Grid{Blocks: (elements + tile - 1) / tile, Threads: threads}, abi.Bytes(&params)))
 }
 
-func TestARepeatedPassSeesEveryChange(t *testing.T) {
+func TestARepeatedWorkloadSeesEveryChange(t *testing.T) {
 	b := newBench(t, "gh200")
 	g := b.GPU(0)
 	input, output := g.Holding([]byte{1, 0x80, 0x7F, 0xFF}), g.Memory(cu.DeviceMemory, 4)
@@ -38,7 +38,7 @@ func TestARepeatedPassSeesEveryChange(t *testing.T) {
 	}
 }
 
-func TestAFillWaitsOnlyForAPassThatFillsTheSMs(t *testing.T) {
+func TestAFillWaitsOnlyForAWorkloadThatFillsTheSMs(t *testing.T) {
 	b := newBench(t, "gh200", "slow-mem:G0=0.01")
 	g, other := b.GPU(0), b.GPU(0).AddStream()
 	data, word := g.Memory(cu.DeviceMemory, 1<<30), g.Memory(cu.DeviceMemory, 4)

@@ -12,7 +12,7 @@ type Resource struct {
 	// OnlyWith lists resources that must all be in use for this one to limit anything.
 	OnlyWith []*Resource
 
-	// While rates are worked out: the service not yet given, what the flows that can still rise cost,
+	// While rates are computed: the service not yet given, what the flows that can still rise cost,
 	// and the rate at which they would use it up.
 	spare, demand, most float64
 	inUse               bool

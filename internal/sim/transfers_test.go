@@ -42,8 +42,8 @@ func benchOf(t *testing.T, m *sim.Machine) bench {
 	return bench{r, m}
 }
 
-// An entrant is a transfer in a race, and then how it went.
-type entrant struct {
+// A benchTransfer is one of the transfers that run together, with its outcome.
+type benchTransfer struct {
 	exe      string
 	gpu      *drivertest.GPU
 	src, dst []cu.Ptr
@@ -66,11 +66,11 @@ type entrant struct {
 
 var location = regexp.MustCompile(`([A-Z])(\d+)`)
 
-// enter sets up a transfer written as "SRC EXE DST [COUNT]", where a node is named by its ID.
+// prepare sets up a transfer written as "SRC EXE DST [COUNT]", where a node is named by its ID.
 // Peer access is enabled wherever it can be.
-func (b bench) enter(text string) *entrant {
+func (b bench) prepare(text string) *benchTransfer {
 	b.Helper()
-	e := &entrant{keepers: map[cu.Ptr]*drivertest.GPU{}}
+	e := &benchTransfer{keepers: map[cu.Ptr]*drivertest.GPU{}}
 	var src, dst string
 	_, _ = fmt.Sscan(text, &src, &e.exe, &dst, &e.count)
 	ordinal, _ := strconv.Atoi(e.exe[1:])
@@ -120,7 +120,7 @@ func (b bench) enter(text string) *entrant {
 	return e
 }
 
-func (b bench) scan(e *entrant, p cu.Ptr, kernel string, pattern verify.Pattern) (tally verify.Tally) {
+func (b bench) scan(e *benchTransfer, p cu.Ptr, kernel string, pattern verify.Pattern) (tally verify.Tally) {
 	if keeper := e.keepers[p]; keeper != nil {
 		tally, err := keeper.Scan(kernel, p, size, pattern)
 		b.OK(err)
@@ -133,7 +133,7 @@ func (b bench) scan(e *entrant, p cu.Ptr, kernel string, pattern verify.Pattern)
 	return tally
 }
 
-func (e *entrant) issue() error {
+func (e *benchTransfer) issue() error {
 	g := e.gpu
 	err := g.Record(e.stream, e.start)
 	switch {
@@ -148,7 +148,7 @@ func (e *entrant) issue() error {
 }
 
 // tasks returns the threads of a CPU transfer, or the one that issues a GPU's.
-func (e *entrant) tasks() (tasks []host.Task) {
+func (e *benchTransfer) tasks() (tasks []host.Task) {
 	if e.gpu != nil {
 		return []host.Task{{Node: host.AnyNode, Call: e.issue}}
 	}
@@ -167,17 +167,17 @@ func (e *entrant) tasks() (tasks []host.Task) {
 	return tasks
 }
 
-// race runs transfers together, once. They are separated by commas.
-func (b bench) race(transfers string) []*entrant {
+// runTogether runs transfers together, once. They are separated by commas.
+func (b bench) runTogether(transfers string) []*benchTransfer {
 	b.Helper()
 	var (
-		field []*entrant
-		tasks []host.Task
+		running []*benchTransfer
+		tasks   []host.Task
 	)
 	for text := range strings.SplitSeq(transfers, ",") {
-		e := b.enter(text)
+		e := b.prepare(text)
 		e.firstTask = len(tasks)
-		field, tasks = append(field, e), append(tasks, e.tasks()...)
+		running, tasks = append(running, e), append(tasks, e.tasks()...)
 	}
 	pool, err := b.Host.StartThreads(tasks)
 	b.OK(err)
@@ -185,18 +185,18 @@ func (b bench) race(transfers string) []*entrant {
 	pool.Arm()
 	pool.Open()
 	pool.Wait(drivertest.Patience)
-	for _, e := range field {
+	for _, e := range running {
 		b.finish(e, pool)
 	}
-	for _, e := range field {
+	for _, e := range running {
 		for _, p := range e.dst {
 			e.wrong = append(e.wrong, b.scan(e, p, abi.CheckKernel, verify.Pattern{Count: uint32(len(e.src)), Summable: true}))
 		}
 	}
-	return field
+	return running
 }
 
-func (b bench) finish(e *entrant, pool host.ThreadPool) {
+func (b bench) finish(e *benchTransfer, pool host.ThreadPool) {
 	b.Helper()
 	var seconds float64
 	for i := range e.tasks() {
@@ -218,7 +218,7 @@ func (b bench) finish(e *entrant, pool host.ThreadPool) {
 }
 
 // outcome sums up how a transfer went: ok, stuck, misread, or the damage at each destination.
-func (e *entrant) outcome() string {
+func (e *benchTransfer) outcome() string {
 	switch {
 	case e.stuck:
 		return "stuck"
@@ -243,11 +243,11 @@ func (e *entrant) outcome() string {
 	return strings.Join(words, "+")
 }
 
-// wantRates fails unless the data of a race is right and its simulated rates are within 1% of those given.
+// wantRates fails unless the transfers move the right data and their simulated rates are within 1% of those given.
 // One rate stands for all.
 func (b bench) wantRates(transfers string, want ...float64) {
 	b.Helper()
-	for i, e := range b.race(transfers) {
+	for i, e := range b.runTogether(transfers) {
 		want := want[min(i, len(want)-1)]
 		if !near(e.gbps, want) || strings.Trim(e.outcome(), "ok+") != "" {
 			b.Errorf("transfer %d of %q: %.1f GB/s and %s, want %.1f and ok", i, transfers, e.gbps, e.outcome(), want)
