@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-transferbench/transferbench/internal/result"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 var (
@@ -58,10 +59,10 @@ func (c computed) best(shape string) (best result.Workload, err error) {
 }
 
 // rateOf returns the way to read the rate of a shape, which must have come from cuBLASLt if that is asked for.
-func rateOf(shape string, by result.Implementation) func(computed) (float64, error) {
+func rateOf(shape string, by transfer.Implementation) func(computed) (float64, error) {
 	return func(c computed) (float64, error) {
 		w, err := c.best(shape)
-		if err == nil && by == result.CuBLASLt && w.Method.Implementation != by {
+		if err == nil && by == transfer.CuBLASLt && w.Method.Implementation != by {
 			err = skip(fmt.Sprintf("ours did not run through cuBLASLt, but %s", w.Method))
 		}
 		return number(w.Rate), err
@@ -69,7 +70,7 @@ func rateOf(shape string, by result.Implementation) func(computed) (float64, err
 }
 
 // bestBatchOf is as [rateOf], but takes the fastest iteration, as torch_baseline.py does.
-func bestBatchOf(shape string, by result.Implementation) func(computed) (float64, error) {
+func bestBatchOf(shape string, by transfer.Implementation) func(computed) (float64, error) {
 	return func(c computed) (fastest float64, err error) {
 		if _, err := rateOf(shape, by)(c); err != nil {
 			return 0, err
@@ -113,14 +114,14 @@ func (b *bench) workloads() []row {
 	}
 	theirs := func(name string) *samples { return new(torch.samples(bestOf(name))) }
 
-	small, large := relu.samples(rateOf(fmt.Sprint("elements=", 16*mib), result.OwnKernel)), relu.samples(rateOf(fmt.Sprint("elements=", gib), result.OwnKernel))
+	small, large := relu.samples(rateOf(fmt.Sprint("elements=", 16*mib), transfer.OwnKernel)), relu.samples(rateOf(fmt.Sprint("elements=", gib), transfer.OwnKernel))
 	rows := []row{
 		{"`relu` at 16M, against PyTorch", gbps, above(1), small, theirs("relu int8 16M")},
 		{"`relu` at 1G, against PyTorch", gbps, above(1), large, theirs("relu int8 1G")},
 		{"`relu` at 1G, against the traffic of `ceiling.cu`'s best copy", gbps, atLeast(0.97), large, new(ceiling.samples(copyTraffic))},
 	}
 	for _, p := range poolings() {
-		ours := pool.samples(rateOf(p.shape, result.OwnKernel))
+		ours := pool.samples(rateOf(p.shape, transfer.OwnKernel))
 		rows = append(rows,
 			row{p.what + ", against the memory's peak", gbps, atLeast(p.share), ours, new(pool.samples(peakOf(p.shape)))},
 			row{p.what + ", against PyTorch", gbps, noTarget, ours, theirs(p.torchName)})
@@ -130,10 +131,10 @@ func (b *bench) workloads() []row {
 	b.noteMethod("`gemm`", &library, cube)
 	b.noteMethod("`gemm --gemm-own-kernel`", &own, cube)
 	return append(rows,
-		row{"`bgemm`, against PyTorch's int8 product", tops, atLeast(3), binary.samples(rateOf(bits, result.OwnKernel)), theirs("int8 product 8192")},
-		row{"`gemm` through cuBLASLt, against PyTorch", tflops, atLeast(0.98), library.samples(rateOf(cube, result.CuBLASLt)), theirs(torchProduct)},
-		row{"The same, as the best of 5 batches of 40", tflops, atLeast(0.98), batched.samples(bestBatchOf(cube, result.CuBLASLt)), theirs(torchProduct)},
-		row{"`gemm` by our own kernel, against PyTorch", tflops, atLeast(0.5), own.samples(rateOf(cube, result.OwnKernel)), theirs(torchProduct)})
+		row{"`bgemm`, against PyTorch's int8 product", tops, atLeast(3), binary.samples(rateOf(bits, transfer.OwnKernel)), theirs("int8 product 8192")},
+		row{"`gemm` through cuBLASLt, against PyTorch", tflops, atLeast(0.98), library.samples(rateOf(cube, transfer.CuBLASLt)), theirs(torchProduct)},
+		row{"The same, as the best of 5 batches of 40", tflops, atLeast(0.98), batched.samples(bestBatchOf(cube, transfer.CuBLASLt)), theirs(torchProduct)},
+		row{"`gemm` by our own kernel, against PyTorch", tflops, atLeast(0.5), own.samples(rateOf(cube, transfer.OwnKernel)), theirs(torchProduct)})
 }
 
 func (b *bench) noteMethod(what string, r *runs[computed], shape string) {

@@ -66,6 +66,8 @@ type TransferResult struct {
 	Cached bool
 	// Method says what moved the data, such as "4 blocks of 1024 threads, 8 x 16 bytes".
 	Method string
+	// Implementation is set for a workload.
+	Implementation Implementation
 	// SrcAdapter and DstAdapter are, for a networked executor, the adapters that the data left and
 	// arrived by: positions in [Topology.Adapters] of the source's rank and of the destination's.
 	SrcAdapter, DstAdapter int
@@ -141,3 +143,15 @@ type Need struct {
 	// Limit names what bounds Free, such as "the cgroup's memory limit".
 	Limit string
 }
+
+// An Implementation is the code that computed a workload, as far as that decides what rate to expect.
+type Implementation int
+
+// The implementations.
+const (
+	// OwnKernel is one of this program's kernels. For a GEMM, it runs on the tensor cores.
+	OwnKernel Implementation = iota
+	// PlainKernel is this program's GEMM without tensor cores, to which no tensor rate applies.
+	PlainKernel
+	CuBLASLt
+)

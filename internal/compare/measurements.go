@@ -258,7 +258,7 @@ func workloadMeasurements(test result.Test) (measurements []measurement) {
 			f.detail = circumstances(test, 0)
 		}
 		// A host that lacks the library has no slow GPU for that.
-		if w.Method.Implementation == result.CuBLASLt {
+		if w.Method.Implementation == transfer.CuBLASLt {
 			f.name += " by cuBLASLt"
 		}
 		if f.component.Area == result.AreaGPUMemory && (w.Unit != result.GBPerSecond || w.Cached) {

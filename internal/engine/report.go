@@ -21,7 +21,8 @@ func (l *localPart) report() (answer lockstep.Answer) {
 			load.Mismatch = t.Mismatch
 			answer.Loads = append(answer.Loads, load)
 		} else if t.Local {
-			each.Staged, each.Cached, each.Method, each.CPUs = t.Staged, t.Cached, t.Method, l.cpusUsed(i)
+			each.Staged, each.Cached, each.CPUs = t.Staged, t.Cached, l.cpusUsed(i)
+			each.Method, each.Implementation = t.Method, t.Implementation
 			each.Validated, each.Queued = blindSpot(t) == "", 2*times.queued > iterations
 			each.Timing, each.Start = times.series.timing(t.Bytes), times.delay/float64(max(iterations, 1))
 		}

@@ -26,7 +26,7 @@ const (
 var gemm = workload.Gemm{M: 8192, N: 8192, K: 8192}
 
 // gemmCode names each implementation, as the baseline knows it.
-var gemmCode = map[result.Implementation]string{result.CuBLASLt: "cuBLASLt", result.OwnKernel: "kernel", result.PlainKernel: "plain kernel"}
+var gemmCode = map[transfer.Implementation]string{transfer.CuBLASLt: "cuBLASLt", transfer.OwnKernel: "kernel", transfer.PlainKernel: "plain kernel"}
 
 // gemmCheck multiplies matrices on all GPUs at once, at the level that asks for it.
 type gemmCheck struct{}
@@ -50,7 +50,7 @@ func (gemmCheck) Siblings(n *Node, m Measurement) (any, thresholds.Tolerance) {
 
 // A gemmRun says how a GPU ran its GEMM.
 type gemmRun struct {
-	by result.Implementation
+	by transfer.Implementation
 	// loaded is its latest reading from the end of the load.
 	loaded telemetry.GPU
 	// braked reports that its hardware had cut the clocks to protect it, at the end of every attempt.
@@ -66,7 +66,7 @@ func (t GemmTask) Work() workload.Task {
 }
 
 // Ran records what computed an attempt, and what the GPU said of its clocks as that ended.
-func (t GemmTask) Ran(by result.Implementation, loaded telemetry.GPU) {
+func (t GemmTask) Ran(by transfer.Implementation, loaded telemetry.GPU) {
 	braked := slices.Contains(loaded.Throttles, telemetry.HardwareThermal) || slices.Contains(loaded.Throttles, telemetry.PowerBrake)
 	earlier, again := t.node.gemms[t.measurement.GPU]
 	t.node.gemms[t.measurement.GPU] = gemmRun{by, loaded, braked && (earlier.braked || !again)}
@@ -96,9 +96,9 @@ func (gemmCheck) Threshold(n *Node, m Measurement) Rule {
 	rated, _ := sol.Rated(n.Machine.GPUs[m.GPU], "bf16")
 	efficiency := thresholds.GemmCuBLASLt
 	switch {
-	case run.by == result.PlainKernel:
+	case run.by == transfer.PlainKernel:
 		return Rule{}
-	case run.by == result.OwnKernel:
+	case run.by == transfer.OwnKernel:
 		efficiency = thresholds.GemmOwnKernel
 	case len(run.throttles()) > 0:
 		efficiency = thresholds.GemmThrottled

@@ -118,7 +118,7 @@ func TestGemmEvidence(t *testing.T) {
 
 func TestABrakeThatLetsGoIsNoFault(t *testing.T) {
 	n, _ := runGemm(ratedH100, Site{}, healthy, capped(700, 700, telemetry.PowerBrake))
-	n.task(Measurement{Kind: Gemm, By: kernel}).(GemmTask).Ran(result.CuBLASLt, telemetry.GPU{})
+	n.task(Measurement{Kind: Gemm, By: kernel}).(GemmTask).Ran(transfer.CuBLASLt, telemetry.GPU{})
 	if found := n.diagnose().Findings; len(found) > 0 {
 		t.Errorf("got %+v", found)
 	}

@@ -109,7 +109,7 @@ func Computed(machine transfer.Topology, tasks []workload.Task, result transfer.
 	}
 	for i, each := range result.Transfers {
 		w := &record.Workloads[i]
-		w.Method, w.Cached, w.Stuck, w.Best = ParseMethod(each.Method), each.Cached, each.Stuck, best
+		w.Method, w.Cached, w.Stuck, w.Best = Method{each.Implementation, each.Method}, each.Cached, each.Stuck, best
 		w.Status, w.Reason, w.Mismatch = outcomeOf(machine.Notation(), each)
 		if w.Status != OK {
 			continue
@@ -157,33 +157,21 @@ func (w Workload) Summary() string {
 	return JoinNonEmpty(", ", figures, share, w.Method.String(), w.Remarks())
 }
 
-// An Implementation is the code that computed a workload, as far as that decides what rate to expect.
-type Implementation int
-
-// The implementations.
-const (
-	// OwnKernel is one of this program's kernels. For a GEMM, it runs on the tensor cores.
-	OwnKernel Implementation = iota
-	// PlainKernel is this program's GEMM without tensor cores, to which no tensor rate applies.
-	PlainKernel
-	CuBLASLt
-)
-
 // A Method says how a workload was computed. Its text form begins with the name of its implementation.
 type Method struct {
-	Implementation Implementation
+	Implementation transfer.Implementation
 	text           string
 }
 
-// ParseMethod is the inverse of [Method.String].
+// ParseMethod is the inverse of [Method.String]. A saved result has only the text form.
 func ParseMethod(text string) Method {
 	switch {
 	case strings.HasPrefix(text, "cuBLASLt"):
-		return Method{CuBLASLt, text}
+		return Method{transfer.CuBLASLt, text}
 	case strings.HasPrefix(text, workload.PlainGemm):
-		return Method{PlainKernel, text}
+		return Method{transfer.PlainKernel, text}
 	}
-	return Method{OwnKernel, text}
+	return Method{transfer.OwnKernel, text}
 }
 
 func (m Method) String() string { return m.text }

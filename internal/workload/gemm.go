@@ -97,7 +97,7 @@ func (g Gemm) launch(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) gemmLaunch {
 	}
 	var lack string
 	if l.tiling, lack = gpu.ampereTiling(abi.AmpereTilings); lack != "" {
-		l.method = PlainGemm + ", since " + lack
+		l.method, l.implementation = PlainGemm+", since "+lack, transfer.PlainKernel
 	}
 	return l
 }
@@ -118,7 +118,7 @@ func (g Gemm) throughLibrary(gpu *GPU, inputs []cu.Ptr, output cu.Ptr) (Pass, er
 	}
 	pass := Pass{
 		Launch: func(s cu.Stream) error { return plan.Launch(s, inputs[0], inputs[1], output, workspace) },
-		Calls:  libraryCalls, Method: "cuBLASLt " + library.Version(),
+		Calls:  libraryCalls, Method: "cuBLASLt " + library.Version(), Implementation: transfer.CuBLASLt,
 		Close: func() error {
 			plan.Close()
 			return gpu.Free(cu.DeviceMemory, workspace)

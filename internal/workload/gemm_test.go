@@ -72,6 +72,12 @@ func (l *ledger) once(t *testing.T, gpu *GPU, work Work) (method string, _ error
 	if err != nil {
 		return "", err
 	}
+	// A saved result has only the text, from which the implementation must follow.
+	for implementation, name := range map[transfer.Implementation]string{transfer.CuBLASLt: "cuBLASLt", transfer.PlainKernel: PlainGemm} {
+		if (pass.Implementation == implementation) != strings.HasPrefix(pass.Method, name) {
+			t.Errorf("%+v: %q has implementation %d", work, pass.Method, pass.Implementation)
+		}
+	}
 	before := len(l.calls)
 	if err := pass.Launch(1); err != nil || len(l.calls)-before > pass.Calls {
 		t.Errorf("%+v: a launch of %d calls made %v: %v", work, pass.Calls, l.calls[before:], err)

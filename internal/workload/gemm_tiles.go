@@ -6,6 +6,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
+	"github.com/go-transferbench/transferbench/transfer"
 )
 
 // tileGroup is the usual [abi.GemmParams.Group]. With it, the tiles of some 130 SMs make a square.
@@ -20,8 +21,9 @@ type gemmLaunch struct {
 	tiling abi.Tiling
 	params abi.GemmParams
 	// pack has each pass begin by packing the operands, and count has it count their set bits too.
-	pack, count bool
-	method      string
+	pack, count    bool
+	method         string
+	implementation transfer.Implementation
 }
 
 // pitch returns the bytes of a row once it is packed.
@@ -56,6 +58,7 @@ func (l gemmLaunch) prepare(gpu *GPU) (Pass, error) {
 	p := &l.params
 	grid := cu.Grid{Blocks: l.tiling.Blocks(p), Threads: l.tiling.Threads, SharedBytes: l.tiling.SharedBytes()}
 	gemm, err := gpu.oneLaunch(ptx.Variant{Entry: l.kernel + l.tiling.Suffix(), SharedBytes: grid.SharedBytes}, grid, abi.Bytes(p), l.method)
+	gemm.Implementation = l.implementation
 	if err != nil || !l.pack {
 		return gemm, err
 	}
@@ -86,6 +89,7 @@ func (l gemmLaunch) prepare(gpu *GPU) (Pass, error) {
 			}
 			return gemm.Launch(s)
 		},
-		Calls: pack.Calls + gemm.Calls, Method: l.method, Close: func() error { return gpu.Free(cu.DeviceMemory, scratch) },
+		Calls: pack.Calls + gemm.Calls, Method: l.method, Implementation: l.implementation,
+		Close: func() error { return gpu.Free(cu.DeviceMemory, scratch) },
 	}, nil
 }

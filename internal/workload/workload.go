@@ -80,7 +80,8 @@ type Pass struct {
 	Launch func(cu.Stream) error
 	Calls  int
 	// Method says in a few words what computes it, such as "cuBLASLt 12.9".
-	Method string
+	Method         string
+	Implementation transfer.Implementation
 	// Close, if set, releases what the pass holds. No launch is running then.
 	Close func() error
 }

@@ -41,8 +41,9 @@ type Transfer struct {
 	Job     *schedule.Job
 	Threads []host.Task
 	Load    Load
-	// Method, Cached and Staged are as in [transfer.TransferResult]. A Job has a method by default.
+	// Method, Implementation, Cached and Staged are as in [transfer.TransferResult]. A Job has a method by default.
 	Method         string
+	Implementation transfer.Implementation
 	Cached, Staged bool
 
 	// Outcome is that of the latest iteration, and the rest is what has gone wrong so far.

@@ -53,7 +53,7 @@ func (w *work) prepareOnGPU(t *backend.Transfer, gpu *workload.GPU) error {
 	if err != nil {
 		return err
 	}
-	t.Method = pass.Method
+	t.Method, t.Implementation = pass.Method, pass.Implementation
 	if !t.Background {
 		t.Job = backend.NewJob(t.Exe, t.Sources(), t.Destinations())
 		t.Job.Pass, t.Job.Calls = pass.Launch, pass.Calls

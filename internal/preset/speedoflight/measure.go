@@ -88,7 +88,7 @@ func ratingOf(gpu transfer.GPU) sol.Rating {
 func roofline(gpu transfer.GPU, read result.Transfer, product result.Workload) result.Roofline {
 	rating := ratingOf(gpu)
 	memory, tensor := result.Attained{Rated: read.PeakGBps}, result.Attained{Measured: product.Rate}
-	if product.Method.Implementation == result.PlainKernel {
+	if product.Method.Implementation == transfer.PlainKernel {
 		tensor.Measured = result.Number{}
 	}
 	if !read.Cached {
