@@ -140,6 +140,7 @@ func (d *Document) EachTest(visit func(Test)) error {
 	return nil
 }
 
+// TopologyCommand is the [Document.Command] of a run that only describes the machine.
 const TopologyCommand = "topology"
 
 // JudgesNothing reports a pass that says nothing of the machine: that of a plan or a listing.

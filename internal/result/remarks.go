@@ -21,6 +21,7 @@ func (t Transfer) Between() string {
 	return fmt.Sprintf(" from %s to %s", t.SrcAdapter, t.DstAdapter)
 }
 
+// DetailedRoute is like [Transfer.Route] with the count of sub-executors, as in "G0 -> G0:8 -> G1".
 func DetailedRoute(t Transfer) string {
 	if p := t.Pong; p != nil {
 		return fmt.Sprintf("%s -> %s -> %s + %s -> %s -> %s", t.Src, t.Exe, t.Dst, p.Src, p.Exe, p.Dst)
@@ -51,6 +52,7 @@ func LinksCrossed(t Transfer) string {
 	return cmp.Or(strings.Join(links, "-"), localLink)
 }
 
+// FormatBytes writes a size in GiB or MiB, with one decimal.
 func FormatBytes(bytes int64) string {
 	if bytes >= 1<<30 {
 		return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
@@ -117,6 +119,7 @@ func (t Test) Cell(format string, figure Number) string {
 	return figure.Text(format)
 }
 
+// FailedCell stands in a table for a measurement whose test failed.
 const FailedCell = "FAILED"
 
 // Cell formats a measurement that comes from some transfers. It says FAILED if one of

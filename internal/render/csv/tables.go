@@ -69,6 +69,7 @@ func OverlapRow(o result.Overlap) []string {
 	}
 }
 
+// GroupRows returns the table of the kinds of machine in a fleet.
 func GroupRows(groups []result.Group) (columns []string, rows [][]string) {
 	for _, g := range groups {
 		about := []string{g.Command}

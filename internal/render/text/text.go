@@ -22,6 +22,7 @@ type Style struct {
 	Count bool
 }
 
+// NewStyle returns the style that the settings ask for.
 func NewStyle(values *settings.Values) Style {
 	style := Style{
 		Iterations:  settings.ShowIterations.Get(values),
@@ -75,6 +76,7 @@ func Header(doc *result.Document, title string, values *settings.Values) string 
 // SomeSimulated labels a comparison of results that are not all real.
 const SomeSimulated = "Simulated results are among these. Their figures were not measured on hardware.\n"
 
+// SimulatedLine says that a result is simulated, and is empty for a real one.
 func SimulatedLine(doc *result.Document) string {
 	if !doc.Simulated {
 		return ""
@@ -170,6 +172,7 @@ func detailLines(p result.Details) string {
 	return text.String()
 }
 
+// StartedText says when the run began, in UTC.
 func StartedText(doc *result.Document) string {
 	if doc.Started.IsZero() {
 		return "at an unknown time"
