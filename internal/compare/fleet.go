@@ -122,18 +122,16 @@ func normsOf(g group, deviations float64) norms {
 // implies. Both lean to the better half, so that even half of the machines being slow does not hide them.
 func middle(values []float64, higherIsBetter bool) (centre, spread float64) {
 	const deviationsPerDistance = 1.4826 // of a normal distribution
-	slices.Sort(values)
+	centre, high := result.MedianBounds(values)
 	if higherIsBetter {
-		slices.Reverse(values)
+		centre = high
 	}
-	half := (len(values) - 1) / 2
-	centre = values[half]
 	distances := make([]float64, len(values))
 	for i, value := range values {
 		distances[i] = math.Abs(value - centre)
 	}
-	slices.Sort(distances)
-	return centre, deviationsPerDistance * distances[half]
+	distance, _ := result.MedianBounds(distances)
+	return centre, deviationsPerDistance * distance
 }
 
 // judge compares one node with the norms of its group.

@@ -51,6 +51,9 @@ func FuzzAnyTextComesBack(f *testing.F) {
 
 func TestMedian(t *testing.T) {
 	numbers := []float64{9, 1, 4, 2}
+	if low, high := MedianBounds(numbers); low != 2 || high != 4 {
+		t.Errorf("the two in the middle are %v and %v", low, high)
+	}
 	if even, odd := Median(numbers), Median(numbers[:3]); even != 3 || odd != 4 || numbers[0] != 9 {
 		t.Errorf("got %v and %v, and left %v", even, odd, numbers)
 	}

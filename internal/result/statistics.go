@@ -52,7 +52,14 @@ func Percentile(sorted []float64, p int) float64 {
 
 // Median returns the middle one of some numbers, or the mean of the two in the middle. There must be at least one.
 func Median(numbers []float64) float64 {
+	low, high := MedianBounds(numbers)
+	return (low + high) / 2
+}
+
+// MedianBounds returns the two numbers in the middle, which are the same for an odd count. It is
+// for a caller that must lean to one side when exactly half of the numbers are bad.
+func MedianBounds(numbers []float64) (low, high float64) {
 	sorted := slices.Clone(numbers)
 	slices.Sort(sorted)
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	return sorted[(len(sorted)-1)/2], sorted[len(sorted)/2]
 }

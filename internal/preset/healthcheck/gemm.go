@@ -45,7 +45,7 @@ func (r checkRun) recordGemms(batch []health.Task, record result.Test, clocks []
 		case w.Status != result.OK:
 			gemm.Skip(w.Reason)
 		default:
-			gemm.Measured(w.Amount / middle(w.Seconds))
+			gemm.Measured(w.Amount / medianTime(w.Seconds))
 		}
 	}
 }

@@ -244,12 +244,15 @@ func (r checkRun) record(task health.Task, planned []transfer.Transfer, results 
 	if task.Class().Kind == health.Duplex {
 		bytes /= 2
 	}
-	if gbps := float64(bytes) / 1e9 / middle(longest); r.rounds != nil {
+	if gbps := float64(bytes) / 1e9 / medianTime(longest); r.rounds != nil {
 		r.rounds.rates[task] = append(r.rounds.rates[task], gbps)
 	} else {
 		task.Measured(gbps)
 	}
 }
 
-// middle returns the median time, or the longer of the two in the middle.
-func middle(seconds []float64) float64 { return slices.Sorted(slices.Values(seconds))[len(seconds)/2] }
+// medianTime returns the median time, or the longer of the two in the middle.
+func medianTime(seconds []float64) float64 {
+	_, longer := result.MedianBounds(seconds)
+	return longer
+}
