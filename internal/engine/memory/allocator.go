@@ -40,8 +40,8 @@ func (r Request) reuseKey() Request {
 // Reuse gives blocks the memory of the latest test where it fits exactly, frees the rest, and returns the blocks
 // that are still without. That hides no error, because every test has data of its own and poisons its destinations.
 func (a *Allocator) Reuse(blocks []*Block) (fresh []*Block, freeing error) {
-	spare := map[Request][]Block{}
-	for _, old := range a.held {
+	before, spare, reused := a.held, map[Request][]Block{}, map[uint64]bool{}
+	for _, old := range before {
 		spare[old.Request.reuseKey()] = append(spare[old.Request.reuseKey()], old)
 	}
 	a.held = nil
@@ -55,9 +55,10 @@ func (a *Allocator) Reuse(blocks []*Block) (fresh []*Block, freeing error) {
 		old := spare[key][0]
 		b.Address, b.Handle, b.Unverified = old.Address, old.Handle, old.Unverified
 		spare[key], a.held = spare[key][1:], append(a.held, old)
+		reused[old.Address] = true
 	}
-	for _, unused := range spare {
-		for _, old := range unused {
+	for _, old := range before {
+		if !reused[old.Address] {
 			freeing = cmp.Or(freeing, old.free())
 		}
 	}
