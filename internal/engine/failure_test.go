@@ -12,6 +12,7 @@ import (
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
 	"github.com/go-transferbench/transferbench/internal/engine/backend"
 	"github.com/go-transferbench/transferbench/internal/engine/gpucopy"
+	"github.com/go-transferbench/transferbench/internal/engine/probe"
 	"github.com/go-transferbench/transferbench/internal/machine/host"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -40,6 +41,17 @@ func TestStuckTransferIsNamedWithinSeconds(t *testing.T) {
 		if virtual := e.host.Now(); virtual > 8*time.Second {
 			t.Errorf("%s: it took %v of simulated time", c.route, virtual)
 		}
+	}
+}
+
+func TestStuckProbeSaysThatItHoldsTheGPU(t *testing.T) {
+	e := openWith(t, Config{Simulate: "h100-pair", Faults: []string{"hang:G0-G0"}})
+	_, err := e.Probe(t.Context(), probe.Request{Probe: probe.WallClock{Blocks: 2}, Iterations: 1})
+	if !errors.Is(err, transfer.ErrStuck) || !strings.HasSuffix(err.Error(), "; its work still holds the GPU") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := e.Probe(t.Context(), probe.Request{Probe: probe.WallClock{GPU: 1, Blocks: 2}, Iterations: 1}); !errors.Is(err, errAbandoned) {
+		t.Errorf("the next probe gave %v", err)
 	}
 }
 

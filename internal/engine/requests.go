@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -107,6 +108,9 @@ func (e *Engine) Probe(ctx context.Context, request probe.Request) (probe.Result
 	p, err := e.newPlan([]lockstep.Assignment{request.Assign(&measured)}, request.Options(), "probe")
 	if err == nil {
 		_, err = e.execute(ctx, p)
+	}
+	if err != nil && errors.Is(e.unusable, errAbandoned) {
+		err = fmt.Errorf("%w; its work still holds the GPU", err)
 	}
 	if err != nil {
 		return probe.Result{}, err
