@@ -17,7 +17,7 @@ import (
 	"github.com/go-transferbench/transferbench/parser"
 )
 
-func upload() command.Command {
+func Upload() command.Command {
 	return command.Command{
 		Name: "upload", Summary: "Copy from the host to each GPU in turn", Example: "upload 64M", Title: "Upload",
 		Settings: []settings.Any{shared.NumGPUs},
@@ -43,7 +43,7 @@ func TestThePresetOfTheGuideRuns(t *testing.T) {
 	if shown, _, _ = strings.Cut(shown, "```"); shown == "" || !strings.Contains(string(source), shown) {
 		t.Errorf("CONTRIBUTING.md does not show this file's preset (%v, %v)", guideErr, err)
 	}
-	p, engine := upload(), &labelling{}
+	p, engine := Upload(), &labelling{}
 	values, _, err := p.Resolve(nil, settings.Input{Getenv: func(string) string { return "" }})
 	if err != nil {
 		t.Fatal(err)
