@@ -65,7 +65,8 @@ func newRelease(t *testing.T) release {
 
 func (r release) testGoInstall(t *testing.T, cgo string) {
 	bin := t.TempDir()
-	shell(t, r.clone, `env "$1" GOBIN="$2" go install ./cmd/transferbench`, cgo, bin)
+	// The flag is Go's default, which a machine's GOFLAGS may have changed.
+	shell(t, r.clone, `env "$1" GOBIN="$2" go install -buildvcs=auto ./cmd/transferbench`, cgo, bin)
 	r.checkRuns(t, filepath.Join(r.clone, "examples"), filepath.Join(bin, "transferbench"))
 }
 

@@ -12,4 +12,3 @@ func ByKey[S ~[]T, T any, K comparable](items S, key func(T) K) (groups []S) {
 	}
 	return groups
 }
-
