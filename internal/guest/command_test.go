@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/go-transferbench/transferbench/internal/guest"
+	"github.com/go-transferbench/transferbench/internal/machine/host"
 )
 
 // document is the part of the command's JSON that these tests read.
@@ -43,7 +44,7 @@ type observation struct {
 	document
 	exit     int
 	mappings []mapping
-	// pinned lists the CPU of each thread that is confined to one.
+	// pinned lists the CPU of each thread that is confined to one, but for those that only fill and check buffers.
 	pinned []int
 }
 
@@ -80,7 +81,7 @@ func pinnedThreads(t *testing.T, pid int) (cpus []int) {
 	must(t, err)
 	for _, thread := range threads {
 		status, _ := os.ReadFile(thread) // the thread may have ended
-		if cpu, err := strconv.Atoi(allowedCPUs(string(status))); err == nil {
+		if cpu, err := strconv.Atoi(allowedCPUs(string(status))); err == nil && !bytes.Contains(status, []byte(host.UntimedThread)) {
 			cpus = append(cpus, cpu)
 		}
 	}

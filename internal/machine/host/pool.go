@@ -3,6 +3,7 @@ package host
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -69,7 +70,7 @@ func newPool(tasks []Task, cpus [][]int, now func() time.Duration, spin bool) (*
 	for i, task := range tasks {
 		w, err := newWorker(task, queues[i], p.newNotifier())
 		if err == nil {
-			err = p.start(w, cpus[i])
+			err = p.start(w, cpus[i], task.Untimed)
 		}
 		if err != nil {
 			p.Stop()
@@ -86,8 +87,11 @@ func (p *pool) newNotifier() notifier {
 	return newSchedulerNotifier()
 }
 
+// UntimedThread is the name by which ps and top tell the threads of untimed tasks from those of transfers.
+const UntimedThread = "tb-untimed"
+
 // start gives a worker its thread, and returns when that is in place.
-func (p *pool) start(w *worker, cpus []int) error {
+func (p *pool) start(w *worker, cpus []int, untimed bool) error {
 	leave := func() {}
 	if w.call == nil {
 		p.movers.Add(1)
@@ -95,6 +99,9 @@ func (p *pool) start(w *worker, cpus []int) error {
 	}
 	err := numa.Go(cpus, func() {
 		defer leave()
+		if untimed {
+			_ = os.WriteFile("/proc/thread-self/comm", []byte(UntimedThread), 0) // The name only helps an observer.
+		}
 		p.serve(w)
 	})
 	if err != nil {
