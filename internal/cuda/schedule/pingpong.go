@@ -98,7 +98,7 @@ func (s *gpuWork) planHalves(options transfer.Options) error {
 	if len(s.halves) == 0 {
 		return nil
 	}
-	if s.gate.off() {
+	if s.gate.Off() {
 		return errNoGate
 	}
 	d, count, streams, events := s.device, len(s.halves), len(s.queues), 2*len(s.steps)
@@ -126,7 +126,7 @@ func (s *gpuWork) planHalves(options transfer.Options) error {
 	}
 	launch := &step{context: d.context, start: d.events[events], stop: d.events[events+1], submit: func(stream cu.Stream) error {
 		clear(results)
-		params.Gate = s.gate.params
+		params.Gate = s.gate.Params()
 		return d.context.Launch(stream, function, cu.Grid{Blocks: count, Threads: 1}, abi.Bytes(params))
 	}}
 	s.queues = slices.Insert(s.queues, 0, &queue{context: d.context, stream: d.streams[streams], steps: []*step{launch}, selfGated: true})

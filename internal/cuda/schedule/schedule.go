@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/abi"
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
+	"github.com/go-transferbench/transferbench/internal/cuda/startgate"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -42,7 +43,7 @@ func (p *plannedJob) stamped() bool {
 // gpuWork is the work of one GPU: steps, laid out on queues.
 type gpuWork struct {
 	device *Device
-	gate   *gate
+	gate   *startgate.Gate
 	jobs   []*plannedJob
 	halves []*half
 	// loaded means that a workload keeps the GPU's SMs busy.
@@ -58,7 +59,7 @@ type gpuWork struct {
 
 func (s *gpuWork) plan(options transfer.Options, hardwareQueues int) (err error) {
 	d := s.device
-	if s.gateKernel, err = s.gate.load(d); err != nil {
+	if s.gateKernel, err = d.loadGate(s.gate); err != nil {
 		return err
 	}
 	s.loaded = options.Load != ""
@@ -123,7 +124,7 @@ func (s *gpuWork) planQueues() error {
 	gated := 0
 	for _, q := range s.queues {
 		// Under load the gate's kernel would itself wait for an SM, and hide that wait from the transfer's time.
-		if q.ownThread = q.ownThread || s.loaded || s.gate.off() || gated+q.calls() > maxGatedCalls; !q.ownThread {
+		if q.ownThread = q.ownThread || s.loaded || s.gate.Off() || gated+q.calls() > maxGatedCalls; !q.ownThread {
 			gated += q.calls()
 		}
 	}
@@ -138,11 +139,11 @@ func (s *gpuWork) arm() error {
 			continue
 		}
 		if !q.selfGated {
-			if err := s.gate.hold(q.context, q.stream, s.gateKernel); err != nil {
+			if err := s.gate.Hold(q.context, q.stream, s.gateKernel); err != nil {
 				return err
 			}
 		}
-		if s.gate.expired() {
+		if s.gate.Expired() {
 			// The iteration is void. If launches block, a stuck one would also hang this thread.
 			q.skip()
 		} else if err := q.issue(); err != nil {

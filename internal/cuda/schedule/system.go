@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-transferbench/transferbench/internal/cuda/cu"
 	"github.com/go-transferbench/transferbench/internal/cuda/ptx"
+	"github.com/go-transferbench/transferbench/internal/cuda/startgate"
 	"github.com/go-transferbench/transferbench/transfer"
 )
 
@@ -35,7 +36,7 @@ type System struct {
 	gpus   []transfer.GPU
 	// opened holds a Device for each GPU, whose context is made on first use.
 	opened []*Device
-	gate   gate
+	gate   startgate.Gate
 	// seed keeps the flags of its ping-pongs apart from those of any other System.
 	seed uint64
 }
@@ -165,7 +166,7 @@ func (s *System) Exporter(gpu int) (cu.Exporter, error) {
 
 // Close releases the GPUs. Buffers must have been freed, and no work may be running.
 func (s *System) Close() error {
-	first := s.gate.close()
+	first := s.gate.Close()
 	for _, d := range s.opened {
 		first = cmp.Or(first, d.blame(d.close()))
 	}

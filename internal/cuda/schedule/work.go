@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-transferbench/transferbench/internal/cuda/startgate"
 	"github.com/go-transferbench/transferbench/internal/defaults"
 	"github.com/go-transferbench/transferbench/transfer"
 )
@@ -13,7 +14,7 @@ import (
 // Work is a set of jobs that start together. An iteration is [Work.Arm], [Work.Start],
 // polling [Work.Finished], and [Work.Outcomes]. None of those allocates.
 type Work struct {
-	gate *gate
+	gate *startgate.Gate
 	gpus []*gpuWork
 	// planned and outcomes have an entry for each job.
 	planned  []plannedJob
@@ -72,7 +73,7 @@ func (w *Work) Warnings() []string {
 			warnings = append(warnings, fmt.Sprintf("on GPU %d, %s, so each transfer is timed from their common start", gpu.device.index, cause))
 		}
 	}
-	if w.gate.off() {
+	if w.gate.Off() {
 		warnings = append(warnings, "kernel launches block, as they do under a profiler, so the start gate is off: "+
 			"times are the host's, include launch cost, and run from the common start")
 	}
@@ -95,10 +96,10 @@ func (w *Work) Issuers() []func() error {
 
 // Arm queues one iteration behind the gate. After an error, only [Work.Drained] may be called.
 func (w *Work) Arm() error {
-	w.gate.shut()
+	w.gate.Shut()
 	for _, gpu := range w.gpus {
 		if err := gpu.arm(); err != nil {
-			w.gate.open()
+			w.gate.Open()
 			return gpu.device.blame(err)
 		}
 	}
@@ -107,7 +108,7 @@ func (w *Work) Arm() error {
 
 // Start opens the gate.
 func (w *Work) Start() {
-	w.gate.open()
+	w.gate.Open()
 	for _, gpu := range w.gpus {
 		gpu.start()
 	}
@@ -141,7 +142,7 @@ func (w *Work) JobFinished(job int) bool {
 // Outcomes returns an entry for each job of an iteration that has finished, valid until the next.
 // It returns none if the gate gave way early; the jobs must then be prepared and run again.
 func (w *Work) Outcomes() ([]Outcome, error) {
-	if !w.gate.held() {
+	if !w.gate.Held() {
 		return nil, nil
 	}
 	for _, gpu := range w.gpus {
@@ -151,7 +152,7 @@ func (w *Work) Outcomes() ([]Outcome, error) {
 	}
 	for i := range w.planned {
 		if p := &w.planned[i]; p.pingPong != nil {
-			*p.outcome = p.pingPong.outcome(w.gate.params.Ticket)
+			*p.outcome = p.pingPong.outcome(w.gate.Params().Ticket)
 		}
 	}
 	return w.outcomes, nil
