@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-transferbench/transferbench/internal/cluster"
 	"github.com/go-transferbench/transferbench/internal/render"
@@ -24,6 +25,20 @@ type outcome struct {
 	leftTests bool
 }
 
+// reportLostRanks puts their findings last, by rank: which of several was missed first is chance.
+func (o outcome) reportLostRanks(w *render.Writer) {
+	position := map[result.Part]int{}
+	for _, rank := range o.lost {
+		finding := result.LostRanks(rank)[0]
+		w.Fail(result.Stuck, rank.Error())
+		w.Find(finding)
+		position[finding.Part] = 1 + rank.Rank
+		// The code of a lost job does not depend on the preset: a rank that has lost rank 0 has no other.
+		w.ExitCode = 0
+	}
+	slices.SortStableFunc(w.Doc.Findings, func(a, b result.Finding) int { return position[a.Part] - position[b.Part] })
+}
+
 // conclude settles the verdict, and returns the exit code that goes with it.
 func (o outcome) conclude(r *request, w *render.Writer) int {
 	stop := r.stopper.cause()
@@ -32,12 +47,7 @@ func (o outcome) conclude(r *request, w *render.Writer) int {
 			w.Fail(result.Incomplete, each.Error())
 		}
 	}
-	for _, rank := range o.lost {
-		w.Fail(result.Stuck, rank.Error())
-		w.Find(result.LostRanks(rank)[0])
-		// The code of a lost job does not depend on the preset: a rank that has lost rank 0 has no other.
-		w.ExitCode = 0
-	}
+	o.reportLostRanks(w)
 	if stop != nil && stop.call != nil {
 		w.Fail(result.Stuck, fmt.Sprintf("The run was %s", stop))
 		reportStuckCall(w, stop, o.machine)
